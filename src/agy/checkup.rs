@@ -1,0 +1,60 @@
+//! A one-off look at whether a data directory's files can be read, for `doctor`.
+
+use std::fs;
+
+use super::layout::{Layout, id_of_store};
+use super::row::Schema;
+use super::store;
+use crate::observation::Wanted;
+use crate::sqlite::{Database, Error};
+
+/// How many of the newest stores are tried.
+const STORES: usize = 10;
+
+pub struct SummariesFacts {
+    pub rows: i64,
+    pub missing_columns: Vec<&'static str>,
+}
+
+pub fn summaries(layout: &Layout) -> Result<SummariesFacts, Error> {
+    let facts = Database::new(layout.summaries()).read_patiently(|snapshot| {
+        Ok(match Schema::read(snapshot.sql)? {
+            Schema::Empty => Err(Error::Missing),
+            Schema::Unknown(why) => Err(Error::Damaged(why)),
+            Schema::Known(table) => {
+                let rows = snapshot.sql.query_row(
+                    "SELECT count(*) FROM conversation_summaries",
+                    [],
+                    |row| row.get(0),
+                )?;
+                Ok(SummariesFacts {
+                    rows,
+                    missing_columns: table.missing_columns,
+                })
+            }
+        })
+    });
+    facts.flatten()
+}
+
+/// The outcome of reading each of the newest stores.
+pub fn stores(layout: &Layout) -> Vec<Result<(), Error>> {
+    let entries = fs::read_dir(layout.stores())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let dated = |entry: fs::DirEntry| {
+        let path = layout
+            .store(id_of_store(&entry.file_name())?)
+            .filter(|path| *path == entry.path())?;
+        Some((entry.metadata().ok()?.modified().ok()?, path))
+    };
+    let mut stores: Vec<_> = entries.filter_map(dated).collect();
+    stores.sort_unstable();
+    let read = |(_, path)| {
+        Database::new(path).read_patiently(|snapshot| {
+            store::read(snapshot.sql, &Wanted::default(), i64::MAX).map(drop)
+        })
+    };
+    stores.into_iter().rev().take(STORES).map(read).collect()
+}

@@ -1,0 +1,127 @@
+//! agy's numbers, strings and protobuf messages, each named once. `docs/agy.md` says how sure each is.
+
+use crate::event::Reason;
+
+pub mod row_status {
+    pub const IDLE: &str = "CASCADE_RUN_STATUS_IDLE";
+    pub const RUNNING: &str = "CASCADE_RUN_STATUS_RUNNING";
+    pub const BUSY: &str = "CASCADE_RUN_STATUS_BUSY";
+    pub const CANCELING: &str = "CASCADE_RUN_STATUS_CANCELING";
+}
+
+/// The `app_data_dir` of a row that is mirrored from the desktop app.
+pub const DESKTOP_APP: &str = "antigravity";
+pub const QUESTION_TOOL: &str = "ask_question";
+
+pub mod step_type {
+    pub const PROMPT: i64 = 14;
+    pub const REPLY: i64 = 15;
+    pub const ERROR_NOTE: i64 = 17;
+    pub const SYSTEM_MESSAGE: i64 = 101;
+    pub const TOOL: i64 = 132;
+    pub const QUESTION: i64 = 138;
+    pub const BOOKKEEPING: [i64; 3] = [23, 90, 98];
+}
+
+pub mod step_status {
+    pub const PENDING: i64 = 1;
+    pub const RUNNING: i64 = 2;
+    pub const DONE: i64 = 3;
+    pub const CLEARED: i64 = 5;
+    pub const CANCELED: i64 = 6;
+    pub const ERROR: i64 = 7;
+    pub const GENERATING: i64 = 8;
+    pub const WAITING: i64 = 9;
+    pub const QUEUED: i64 = 11;
+    pub const INTERRUPTED: i64 = 12;
+}
+
+pub mod run_code {
+    pub const ERROR: i32 = 1;
+    pub const USER_CANCELED: i32 = 2;
+    pub const MAX_INVOCATIONS: i32 = 3;
+    pub const NO_TOOL_CALL: i32 = 4;
+}
+
+/// Why a run ended: agy's code, its name in a Stop payload, and our reason.
+const RUN_ENDS: [(i32, &str, Reason); 9] = [
+    (run_code::ERROR, "ERROR", Reason::Error),
+    (
+        run_code::USER_CANCELED,
+        "USER_CANCELED",
+        Reason::Interrupted,
+    ),
+    (run_code::MAX_INVOCATIONS, "MAX_INVOCATIONS", Reason::Limit),
+    (run_code::NO_TOOL_CALL, "NO_TOOL_CALL", Reason::Completed),
+    (6, "MAX_FORCED_INVOCATIONS", Reason::Limit),
+    (8, "TERMINAL_STEP_TYPE", Reason::Completed),
+    (9, "TERMINAL_CUSTOM_HOOK", Reason::Completed),
+    (10, "INJECTED_RESPONSE", Reason::Completed),
+    (11, "MAX_TOKEN_BUDGET_EXCEEDED", Reason::Limit),
+];
+
+pub fn reason_of_run(code: i32) -> Reason {
+    RUN_ENDS
+        .iter()
+        .find(|end| end.0 == code)
+        .map_or(Reason::Unknown, |end| end.2)
+}
+
+/// agy's name for a turn's end: that of the run's own code where we have it.
+pub fn termination_name(reason: Option<Reason>, code: Option<i32>) -> &'static str {
+    let (reason, code) = match reason {
+        Some(Reason::Denied | Reason::Dismissed | Reason::Exited) => {
+            (Some(Reason::Interrupted), None)
+        }
+        reason => (reason, code),
+    };
+    let mut ends = RUN_ENDS.iter().filter(|end| Some(end.2) == reason);
+    ends.find(|end| code.is_none_or(|code| code == end.0))
+        .map_or("UNSPECIFIED", |end| end.1)
+}
+
+// Only the fields that we use. Text is read as bytes, since prost refuses a string that is not UTF-8.
+
+#[derive(prost::Message)]
+pub struct StepMetadata {
+    #[prost(message, optional, tag = "1")]
+    pub created: Option<Time>,
+    #[prost(message, optional, tag = "4")]
+    pub call: Option<ToolCall>,
+}
+
+#[derive(prost::Message)]
+pub struct Time {
+    #[prost(int64, tag = "1")]
+    pub seconds: i64,
+    #[prost(int32, tag = "2")]
+    pub nanos: i32,
+}
+
+#[derive(prost::Message)]
+pub struct ToolCall {
+    #[prost(bytes = "vec", tag = "2")]
+    pub name: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub arguments: Vec<u8>,
+}
+
+#[derive(prost::Message)]
+pub struct ErrorDetails {
+    #[prost(bytes = "vec", tag = "1")]
+    pub for_user: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub short: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub full: Vec<u8>,
+}
+
+#[derive(prost::Message)]
+pub struct RunData {
+    #[prost(int32, tag = "1")]
+    pub code: i32,
+    #[prost(int64, tag = "3")]
+    pub last_step: i64,
+    #[prost(bytes = "vec", tag = "12")]
+    pub error: Vec<u8>,
+}

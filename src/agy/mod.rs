@@ -1,0 +1,20 @@
+//! All knowledge of agy's files. A change in agy should touch only this folder.
+
+mod backoff;
+pub mod checkup;
+pub mod codes;
+pub mod layout;
+mod presence;
+pub mod procfs;
+mod refill;
+mod row;
+mod source;
+mod step;
+pub mod stop_hooks;
+pub mod store;
+mod store_reader;
+mod summaries;
+mod transcript;
+
+pub use layout::Layout;
+pub use source::Source;

@@ -1,0 +1,193 @@
+//! What `/proc` says of locks and processes. Nothing here opens a lock file.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use nix::time::{ClockId, clock_gettime};
+
+use crate::event::text::clean_some;
+use crate::observation::Process;
+
+/// `USER_HZ`, which is 100 wherever agy runs.
+const TICK: Duration = Duration::from_millis(10);
+const PF_EXITING: u64 = 0x4;
+/// The kernel gives `/proc/locks` a page at a time, and a line can slip between two pages.
+const ONE_PAGE: usize = 3900;
+
+/// A granted `flock`. The device is as the kernel's lock table has it, which is not always `stat`'s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Flock {
+    pub inode: u64,
+    pub device: u64,
+    pub pid: i32,
+}
+
+/// Every granted `flock` in sight. It can take 8 ms, as the kernel waits for other CPUs.
+pub fn flocks() -> io::Result<BTreeSet<Flock>> {
+    let mut text = String::with_capacity(64 * 1024);
+    File::open("/proc/locks")?.read_to_string(&mut text)?;
+    if text.len() > ONE_PAGE {
+        File::open("/proc/locks")?.read_to_string(&mut text)?;
+    }
+    Ok(text.lines().filter_map(flock).collect())
+}
+
+/// `1: FLOCK  ADVISORY  WRITE 4242 fe:01:1234 0 EOF`. A waiter's line has `->` before the kind.
+fn flock(line: &str) -> Option<Flock> {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let [_, "FLOCK", _, "WRITE", pid, file, ..] = words[..] else {
+        return None;
+    };
+    let mut parts = file.split(':');
+    let mut part = |radix| u64::from_str_radix(parts.next()?, radix).ok();
+    let device = nix::sys::stat::makedev(part(16)?, part(16)?);
+    Some(Flock {
+        inode: part(10)?,
+        device,
+        pid: pid.parse().ok()?,
+    })
+}
+
+pub fn descriptor(pid: i32, fd: u32) -> PathBuf {
+    format!("/proc/{pid}/fd/{fd}").into()
+}
+
+/// Whether this descriptor is on that file, as device and inode, and holds its lock.
+pub fn holds(pid: i32, fd: u32, file: (u64, u64)) -> bool {
+    let locks = |info: String| {
+        info.lines()
+            .any(|line| line.strip_prefix("lock:").and_then(flock).is_some())
+    };
+    fs::metadata(descriptor(pid, fd)).is_ok_and(|open| identity(&open) == file)
+        && fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}")).is_ok_and(locks)
+}
+
+/// The descriptor through which a process holds a file's lock.
+pub fn locking_descriptor(pid: i32, file: (u64, u64)) -> io::Result<Option<u32>> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd"))?.flatten();
+    Ok(entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .find(|&fd| holds(pid, fd, file)))
+}
+
+pub fn identity(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
+
+struct Stat {
+    exiting: bool,
+    tty: u64,
+    ticks: u64,
+}
+
+fn stat(pid: i32) -> Option<Stat> {
+    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The command's name comes before these, in parentheses, and may hold anything.
+    let after_name = bytes.rsplit(|&byte| byte == b')').next()?;
+    let fields: Vec<&str> = str::from_utf8(after_name)
+        .ok()?
+        .split_whitespace()
+        .collect();
+    let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+    Some(Stat {
+        exiting: number(9)? & PF_EXITING != 0,
+        tty: number(7).unwrap_or(0),
+        ticks: number(22)?,
+    })
+}
+
+/// When a live process started, in ticks. A process closes its files after it has begun to exit.
+pub fn start_ticks(pid: i32) -> Option<u64> {
+    stat(pid)
+        .filter(|stat| !stat.exiting)
+        .map(|stat| stat.ticks)
+}
+
+pub fn process(pid: i32) -> Option<Process> {
+    let stat = stat(pid).filter(|stat| !stat.exiting)?;
+    let link = |name: &str| fs::read_link(format!("/proc/{pid}/{name}")).ok();
+    let standard_tty = || {
+        ["fd/0", "fd/1", "fd/2"]
+            .into_iter()
+            .filter_map(link)
+            .find(|path| path.starts_with("/dev/pts"))
+    };
+    let tty = match (
+        nix::sys::stat::major(stat.tty),
+        nix::sys::stat::minor(stat.tty),
+    ) {
+        (136, minor) => Some(format!("/dev/pts/{minor}").into()),
+        (4, minor @ 1..64) => Some(format!("/dev/tty{minor}").into()),
+        _ => standard_tty(),
+    };
+    let mut process = Process {
+        pid,
+        ticks: stat.ticks,
+        started: started(stat.ticks),
+        cwd: link("cwd").map(Into::into),
+        tty: tty.map(Into::into),
+        ..Process::default()
+    };
+    read_environment(&mut process);
+    Some(process)
+}
+
+fn started(ticks: u64) -> Option<Timestamp> {
+    let uptime = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
+    let age = uptime.checked_sub(TICK.checked_mul(ticks.try_into().ok()?)?)?;
+    Timestamp::now().checked_sub(age).ok()
+}
+
+/// Keeps three variables. The rest may be secrets.
+fn read_environment(process: &mut Process) {
+    let Ok(file) = File::open(format!("/proc/{}/environ", process.pid)) else {
+        return;
+    };
+    for entry in BufReader::new(file).split(0).map_while(Result::ok) {
+        if let Some(pane) = entry.strip_prefix(b"TMUX_PANE=") {
+            process.tmux_pane = clean_some(&String::from_utf8_lossy(pane));
+        } else if let Some(tmux) = entry.strip_prefix(b"TMUX=") {
+            // SOCKET,PID,SESSION, where the socket's path may hold commas too.
+            let socket = tmux
+                .rsplitn(3, |&byte| byte == b',')
+                .last()
+                .filter(|socket| !socket.is_empty());
+            process.tmux_socket = socket.map(|socket| OsString::from_vec(socket.to_vec()));
+        } else if entry.starts_with(b"AGY_EVENT=") {
+            process.nested = true;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_granted_exclusive_flocks_count() {
+        let held = flock("2: FLOCK  ADVISORY  WRITE 4242 fe:01:1234 0 EOF");
+        assert_eq!(
+            held,
+            Some(Flock {
+                inode: 1234,
+                device: nix::sys::stat::makedev(0xfe, 1),
+                pid: 4242
+            })
+        );
+        assert_eq!(
+            flock("2: -> FLOCK  ADVISORY  WRITE 4243 fe:01:1234 0 EOF"),
+            None
+        );
+        assert_eq!(
+            flock("3: POSIX  ADVISORY  WRITE 4242 fe:01:1234 0 EOF"),
+            None
+        );
+    }
+}

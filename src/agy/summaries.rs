@@ -1,0 +1,251 @@
+//! Finds the rows of `conversation_summaries.db` that matter now, without scanning it each time.
+//!
+//! The pages that a commit wrote name the rows worth a look. Only when that trail is lost is the
+//! table scanned, a slice in each read, so that a large table never holds up an event.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, Result};
+
+use super::row::{self, Entry, Schema, Table};
+use crate::observation::{Row, Status};
+use crate::sqlite::{self, Database, Identity, Snapshot};
+
+const SLICE: usize = 500;
+/// This many new rows at rest in one read are a refill: nobody forks so fast.
+const BULK: usize = 20;
+const MAX_NESTING: usize = 16;
+
+pub struct Summaries {
+    database: Database,
+    known: Option<Known>,
+}
+
+struct Known {
+    table: Table,
+    mark: Mark,
+}
+
+/// Where the last read left off.
+#[derive(Clone, Copy)]
+struct Mark {
+    file: Identity,
+    schema_version: i64,
+    last_rowid: i64,
+    /// The scan in progress has passed this rowid.
+    scanned: Option<i64>,
+}
+
+/// Whom a read should tell about, besides every running row that it comes across.
+pub struct Interest<'a> {
+    /// Always.
+    pub asked: &'a [&'a str],
+    /// If their rows may have changed.
+    pub followed: &'a [&'a str],
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub entries: BTreeMap<String, Entry>,
+    /// The first ancestor of each subagent among them.
+    pub roots: BTreeMap<String, String>,
+    /// This is not the file that the last good read saw.
+    pub replaced: bool,
+    /// Many rows have come or gone at once.
+    pub filled: bool,
+    pub emptied: bool,
+}
+
+impl Summaries {
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            database: Database::tracking_changes(path),
+            known: None,
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        self.database.path()
+    }
+
+    pub fn is_scanning(&self) -> bool {
+        self.known
+            .as_ref()
+            .is_some_and(|known| known.mark.scanned.is_some())
+    }
+
+    pub fn missing_columns(&self) -> &[&'static str] {
+        self.known
+            .as_ref()
+            .map_or(&[], |known| &known.table.missing_columns)
+    }
+
+    /// Reads the rows of interest, and with `scan` one more slice of a scan in progress.
+    pub fn read(&mut self, interest: &Interest<'_>, scan: bool) -> Result<Reading, sqlite::Error> {
+        let known = self.known.as_ref();
+        let outcome = self
+            .database
+            .read(|snapshot| read(snapshot, known, interest, scan))
+            .flatten();
+        match outcome {
+            Ok((reading, mark, table)) => {
+                let table = table.or_else(|| self.known.take().map(|known| known.table));
+                self.known = table.map(|table| Known { table, mark });
+                Ok(reading)
+            }
+            Err(busy @ sqlite::Error::Busy(_)) => Err(busy),
+            Err(error) => {
+                self.known = None;
+                Err(error)
+            }
+        }
+    }
+}
+
+type Outcome = Result<(Reading, Mark, Option<Table>), sqlite::Error>;
+
+fn read(
+    snapshot: &Snapshot<'_>,
+    known: Option<&Known>,
+    interest: &Interest<'_>,
+    scan: bool,
+) -> Result<Outcome> {
+    let sql = snapshot.sql;
+    let schema_version = sql
+        .prepare_cached("PRAGMA schema_version")?
+        .query_row([], |row| row.get(0))?;
+    let known = known.filter(|known| known.mark.file == snapshot.file);
+    let changes = snapshot.changes.filter(|changes| !changes.incomplete);
+    let mut new_table = None;
+    let (table, changes) = match known {
+        Some(known) if changes.is_some() && known.mark.schema_version == schema_version => {
+            (&known.table, changes)
+        }
+        _ => match Schema::read(sql)? {
+            Schema::Known(table) => (&*new_table.insert(table), None),
+            Schema::Empty => return Ok(Err(sqlite::Error::Missing)),
+            Schema::Unknown(why) => return Ok(Err(sqlite::Error::Damaged(why))),
+        },
+    };
+
+    let mut reading = Reading {
+        replaced: known.is_none(),
+        ..Reading::default()
+    };
+    let mut mark = Mark {
+        file: snapshot.file,
+        schema_version,
+        last_rowid: 0,
+        scanned: known.and_then(|known| known.mark.scanned),
+    };
+    let mut ids: Vec<String> = interest.asked.iter().map(|&id| id.to_owned()).collect();
+    let mut consider = |row: &rusqlite::Row<'_>| -> Result<Status> {
+        let status = row::status(row.get_ref(1)?);
+        let matters =
+            |id: &&str| status == Status::Running || interest.followed.binary_search(id).is_ok();
+        ids.extend(row::id(row.get_ref(0)?).filter(matters).map(str::to_owned));
+        Ok(status)
+    };
+
+    if table.has_rowids {
+        mark.last_rowid = sql
+            .prepare_cached("SELECT max(rowid) FROM conversation_summaries")?
+            .query_row([], |row| row.get::<_, Option<i64>>(0))?
+            .unwrap_or(0);
+        let before = known.map_or(0, |known| known.mark.last_rowid);
+        reading.emptied = mark.last_rowid < before / 2;
+        if mark.last_rowid > before {
+            let mut at_rest = 0;
+            slice(sql, before, |row| {
+                consider(row).map(|status| at_rest += usize::from(status != Status::Running))
+            })?;
+            reading.filled = at_rest >= BULK;
+        }
+        match changes {
+            Some(changes) => {
+                let mut query = sql.prepare_cached(
+                    "SELECT conversation_id, status FROM conversation_summaries WHERE rowid = ?1",
+                )?;
+                for rowid in &changes.rowids {
+                    query
+                        .query([rowid])?
+                        .next()?
+                        .map(&mut consider)
+                        .transpose()?;
+                }
+            }
+            None => mark.scanned = Some(i64::MIN),
+        }
+        // A small table is done at once, as its rows could come and go before the next read.
+        if let Some(after) = mark
+            .scanned
+            .filter(|_| scan || mark.last_rowid < SLICE as i64)
+        {
+            mark.scanned = slice(sql, after, |row| consider(row).map(drop))?;
+        }
+    } else {
+        let mut query =
+            sql.prepare_cached("SELECT conversation_id, status FROM conversation_summaries")?;
+        query
+            .query_map([], &mut consider)?
+            .try_for_each(|row| row.map(drop))?;
+    }
+    if changes.is_none() {
+        ids.extend(interest.followed.iter().map(|&id| id.to_owned()));
+    }
+
+    ids.sort_unstable();
+    ids.dedup();
+    for id in ids {
+        let entry = table.entry(sql, &id)?;
+        if let Entry::Row(Row {
+            parent: Some(parent),
+            ..
+        }) = &entry
+        {
+            reading
+                .roots
+                .insert(id.clone(), first_ancestor(sql, table, parent.clone())?);
+        }
+        reading.entries.insert(id, entry);
+    }
+    Ok(Ok((reading, mark, new_table)))
+}
+
+fn first_ancestor(sql: &Connection, table: &Table, mut id: String) -> Result<String> {
+    for _ in 0..MAX_NESTING {
+        let Entry::Row(Row {
+            parent: Some(parent),
+            ..
+        }) = table.entry(sql, &id)?
+        else {
+            break;
+        };
+        id = parent;
+    }
+    Ok(id)
+}
+
+/// Shows `see` the next rows after a rowid. Returns where to go on, or `None` at the table's end.
+fn slice(
+    sql: &Connection,
+    mut after: i64,
+    mut see: impl FnMut(&rusqlite::Row<'_>) -> Result<()>,
+) -> Result<Option<i64>> {
+    let mut query = sql.prepare_cached("SELECT conversation_id, status, rowid FROM conversation_summaries WHERE rowid > ?1 ORDER BY rowid")?;
+    let mut rows = query.query([after])?;
+    for _ in 0..SLICE {
+        let Some(row) = rows.next()? else {
+            return Ok(None);
+        };
+        let rowid = row.get(2)?;
+        // Only in a damaged tree do rowids fail to rise, and then a scan might never end.
+        if rowid <= after {
+            return Err(rusqlite::Error::IntegralValueOutOfRange(2, rowid));
+        }
+        after = rowid;
+        see(row)?;
+    }
+    Ok(Some(after))
+}

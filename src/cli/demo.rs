@@ -1,0 +1,149 @@
+//! `demo`: a scripted agy, through the real watcher and runner.
+
+use std::fs;
+use std::io::{self, Write as _};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::Options;
+use crate::config::Config;
+use crate::daemon::{Daemon, Input, Settings};
+use crate::event::Kind;
+use crate::hooks::OWN_PATH;
+use crate::screen::{Palette, Tone};
+use crate::standin::{Agy, Ending, Script, Write};
+
+const CONFIG: &str = r#"
+[[hook]]
+name = "after-deny"
+on = "turn_end"
+reason = "denied"
+shell = 'echo "this hook ran: you denied \`$AGY_DETAIL\` in $AGY_CONVERSATION_ID"'
+"#;
+/// Slow enough to follow.
+const BEAT: Duration = Duration::from_millis(200);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn run(options: &Options) -> Result<()> {
+    let folder = tempfile::Builder::new()
+        .prefix("agy-hookd-demo-")
+        .tempdir()?;
+    let (data_dir, workspace) = (folder.path().join("agy"), folder.path().join("shop"));
+    fs::create_dir(&workspace)?;
+    let config = match options.config {
+        Some(_) => options.origin()?.load()?,
+        None => Config::parse(CONFIG, Some(&folder.path().join("config.toml")))?,
+    };
+    let mut program = Command::new(&*OWN_PATH);
+    program.current_dir(&workspace).env_remove("AGY_EVENT");
+    let mut agy = Agy::start(program, &data_dir)?;
+    let mut daemon = Daemon::start(
+        Settings::new(config, None, vec![data_dir]),
+        Input::Files,
+        None,
+        None,
+    )?;
+
+    let mut script = Script::new("7f3a9c52-1d4e-4b8a-9c60-5e2f8d1b7a34");
+    (script.title, script.workspace_uris) = ("Fix the checkout page".to_owned(), "[]".to_owned());
+    let scenes = [
+        (
+            "You send a prompt, and agy answers.",
+            vec![
+                (script.open().into(), Kind::ConversationOpen),
+                (script.prompt(), Kind::TurnStart),
+                (script.end(Ending::Reply), Kind::TurnEnd),
+            ],
+        ),
+        (
+            "agy asks to run a command, and you approve.",
+            with_dialog(
+                &mut script,
+                |script| script.ask_permission("cargo test"),
+                Ending::Reply,
+            ),
+        ),
+        (
+            "agy asks again, and you deny.",
+            with_dialog(
+                &mut script,
+                |script| script.ask_permission("rm -rf build"),
+                Ending::Deny { run: None },
+            ),
+        ),
+        (
+            "agy has a question, and you press Esc.",
+            with_dialog(
+                &mut script,
+                |script| script.ask_question("Postgres or SQLite?"),
+                Ending::Esc,
+            ),
+        ),
+    ];
+    let narrate = |words: &str| {
+        writeln!(
+            io::stdout(),
+            "\n{}",
+            Palette::of(&io::stdout()).paint(Tone::Strong, words)
+        )
+    };
+    writeln!(
+        io::stdout(),
+        "A scripted agy plays in a temporary folder, and the real daemon watches it."
+    )?;
+    for (words, beats) in scenes {
+        narrate(words)?;
+        for (writes, kind) in beats {
+            agy.play(writes)?;
+            expect(&mut daemon, kind)?;
+        }
+    }
+    narrate("You quit agy in mid-turn.")?;
+    agy.play(script.prompt())?;
+    expect(&mut daemon, Kind::TurnStart)?;
+    agy.exit()?;
+    expect(&mut daemon, Kind::ConversationClose)?;
+    daemon.finish();
+    daemon.run();
+    Ok(writeln!(
+        io::stdout(),
+        "\nFor notifications from your own agy: agy-hookd service install\nFor hooks of your own:               agy-hookd init"
+    )?)
+}
+
+fn with_dialog(
+    script: &mut Script,
+    ask: fn(&mut Script) -> Vec<Write>,
+    ending: Ending,
+) -> Vec<(Vec<Write>, Kind)> {
+    vec![
+        (script.prompt(), Kind::TurnStart),
+        (ask(script), Kind::Waiting),
+        (script.end(ending), Kind::TurnEnd),
+    ]
+}
+
+/// Runs the daemon until it has reported this event, and for a beat more.
+fn expect(daemon: &mut Daemon, kind: Kind) -> Result<()> {
+    let (mut until, mut seen) = (Instant::now() + PATIENCE, false);
+    while Instant::now() < until && daemon.is_running() {
+        if daemon
+            .step(Some(until))
+            .iter()
+            .any(|event| event.kind == kind)
+        {
+            (until, seen) = (Instant::now() + BEAT, true);
+        }
+    }
+    if !daemon.is_running() {
+        daemon.run();
+    }
+    ensure!(daemon.is_running(), "the demo was interrupted");
+    ensure!(
+        seen,
+        "the demo saw no {kind}. Run `agy-hookd doctor`, and check that the temporary folder is on a local file system"
+    );
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! `import`: agy's Stop hooks as a config of ours.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use toml::Value;
+
+use crate::agy::layout::DEFAULT_HOOKS_FILE;
+use crate::agy::stop_hooks::{self, ENDS_WITHOUT_STOP};
+use crate::config::{BUILT_IN, Config, Template};
+use crate::event::text::{printable, shorten};
+use crate::places::{self, show};
+
+const MAX_SIZE: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// agy's hooks file
+    #[arg(default_value = DEFAULT_HOOKS_FILE)]
+    file: PathBuf,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (file, mut text) = (places::absolute(&arguments.file)?, String::new());
+    let read = File::open(&file).and_then(|file| file.take(MAX_SIZE + 1).read_to_string(&mut text));
+    let size = read.with_context(|| {
+        format!(
+            "cannot read {}; name the hooks.json that agy uses",
+            show(&file)
+        )
+    })?;
+    ensure!(
+        size as u64 <= MAX_SIZE,
+        "{} is over the limit of 1 MiB. Name the hooks.json that agy uses",
+        show(&file)
+    );
+    let folder = file.parent().and_then(Path::to_str).context(
+        "the file's folder is not named in UTF-8, as TOML needs. Give a path through a symlink",
+    )?;
+    let listing = stop_hooks::list(&file, &text)?;
+
+    let mut config = format!(
+        "# The Stop hooks of {}, for the ends at which agy does not run them.\n",
+        show(&file)
+    );
+    let mut names = BTreeSet::new();
+    for hook in &listing.hooks {
+        let base = shorten(&printable(&hook.group), 100);
+        let mut candidates = (1..).map(|nth| {
+            if nth == 1 {
+                base.clone()
+            } else {
+                format!("{base}-{nth}")
+            }
+        });
+        let name = candidates
+            .find(|name| !name.trim().is_empty() && names.insert(name.clone()))
+            .unwrap_or_default();
+        config += &format!(
+            "\n[[hook]]\nname = {}\non = \"turn_end\"\nreason = {}\nshell = {}\ncwd = {}\ntimeout = {}\npayload = \"agy\"\n",
+            Value::from(name),
+            Value::from(ENDS_WITHOUT_STOP.map(|reason| reason.name()).to_vec()),
+            Value::from(hook.command.as_str()),
+            Value::from(Template::escape(folder)),
+            hook.timeout_s,
+        );
+    }
+    // This config replaces the built-in one, so its notification is offered too.
+    let built_in = BUILT_IN
+        .split("\n\n")
+        .filter(|paragraph| paragraph.lines().any(|line| line == "[[hook]]"));
+    config += "\n# For the built-in notifications as well, uncomment this hook.\n";
+    config.extend(
+        built_in
+            .flat_map(str::lines)
+            .filter(|line| !line.starts_with('#'))
+            .map(|line| format!("# {line}\n")),
+    );
+    Config::parse(&config, None).map_err(|error| {
+        anyhow::anyhow!("a hook in {} cannot be imported: {error}", show(&file))
+    })?;
+
+    for skipped in &listing.skipped {
+        writeln!(io::stderr(), "skipped {}", printable(skipped))?;
+    }
+    writeln!(
+        io::stderr(),
+        "imported {} Stop hook(s). Add the output to {}",
+        listing.hooks.len(),
+        show(&places::config_file()?)
+    )?;
+    Ok(io::stdout().write_all(config.as_bytes())?)
+}

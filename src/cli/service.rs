@@ -1,0 +1,205 @@
+//! `service`: the systemd user unit.
+
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Options, unit};
+use crate::hooks::process;
+use crate::places::{self, show};
+use crate::state::StateDir;
+
+const UNIT: &str = "agy-hookd.service";
+const SEE_LOG: &str = "journalctl --user -u agy-hookd";
+
+#[derive(Clone, Copy, clap::Subcommand)]
+pub enum Action {
+    /// Write the unit, enable it and start it
+    ///
+    /// The unit has this binary's path, the given --config and --data-dir, and this shell's PATH.
+    /// Run it again after any of those changes, or after an upgrade.
+    Install,
+    /// Stop the service, and remove what install wrote; the config and the history stay
+    Uninstall,
+    /// Say whether the service is installed and running; exit 1 if it is not running
+    Status,
+    /// Print the unit that install would write
+    Print,
+}
+
+pub fn run(options: &Options, action: Action) -> Result<ExitCode> {
+    match action {
+        Action::Install => install(options)?,
+        Action::Uninstall => uninstall()?,
+        Action::Print => io::stdout().write_all(unit::text(options)?.as_bytes())?,
+        Action::Status => {
+            let condition = condition()?;
+            writeln!(io::stdout(), "{}", condition.describe())?;
+            return Ok(if condition == Condition::Running {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::FAILURE
+            });
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(PartialEq)]
+pub enum Condition {
+    Running,
+    NotInstalled,
+    NoManager,
+    /// With systemd's word for its state.
+    Stopped(String),
+}
+
+impl Condition {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Running => format!("installed and running (active). Its log: {SEE_LOG}"),
+            Self::NotInstalled => "not installed. Run `agy-hookd service install`".to_owned(),
+            Self::NoManager => {
+                "installed, but no systemd user manager answers. Start `agy-hookd run` yourself"
+                    .to_owned()
+            }
+            Self::Stopped(state) => format!(
+                "installed, but not running ({state}). See `{SEE_LOG}`, then run `agy-hookd service install`"
+            ),
+        }
+    }
+}
+
+pub fn condition() -> Result<Condition> {
+    let state = systemctl(&["is-active", UNIT]).unwrap_or_else(|words| words);
+    Ok(match state.as_str() {
+        "active" | "reloading" => Condition::Running,
+        _ if !unit_file()?.exists() => Condition::NotInstalled,
+        "inactive" | "failed" | "activating" | "deactivating" => Condition::Stopped(state),
+        _ => Condition::NoManager,
+    })
+}
+
+fn install(options: &Options) -> Result<()> {
+    // A service that cannot start helps nobody, so the config is checked first.
+    options.settings()?;
+    let (file, text, mut out) = (unit_file()?, unit::text(options)?, io::stdout());
+    ensure_ours(&file)?;
+    create_parent(&file)
+        .and_then(|()| fs::write(&file, text))
+        .with_context(|| format!("cannot write {}", show(&file)))?;
+    writeln!(out, "wrote {}", show(&file))?;
+
+    if let Err(why) = systemctl(&["daemon-reload"]) {
+        let link = wants_link()?;
+        let enabled = link.is_symlink()
+            || create_parent(&link)
+                .and_then(|()| symlink(&file, &link))
+                .is_ok();
+        let done = if enabled {
+            "written and enabled for the next login under systemd"
+        } else {
+            "written, not enabled"
+        };
+        bail!(
+            "no systemd user manager answers ({why}). The unit is {done}, and not started. To run without systemd, start `agy-hookd run` from your session's autostart or in tmux"
+        );
+    }
+    let step = |verb: &str| {
+        systemctl(&[verb, UNIT]).map_err(|why| {
+            anyhow::anyhow!(
+                "the unit is written, but `systemctl --user {verb}` failed: {why}. See `{SEE_LOG}`"
+            )
+        })
+    };
+    step("enable")?;
+    if let Some(pid) = StateDir::locate()?
+        .daemon()
+        .filter(|_| systemctl(&["is-active", UNIT]).is_err())
+    {
+        bail!(
+            "the service is enabled and not started, as a daemon already runs with pid {pid}. Stop that one, and run this again"
+        );
+    }
+    step("restart")?;
+    writeln!(out, "the service is enabled and running")?;
+    writeln!(out, "  try it:                agy-hookd test turn_end")?;
+    writeln!(out, "  see its log:           {SEE_LOG} -f")?;
+    Ok(writeln!(
+        out,
+        "  keep it after logout:  loginctl enable-linger"
+    )?)
+}
+
+fn uninstall() -> Result<()> {
+    let (file, mut out) = (unit_file()?, io::stdout());
+    ensure_ours(&file)?;
+    let was_installed = file.exists();
+    let stopped = systemctl(&["disable", "--now", UNIT]);
+    for path in [&wants_link()?, &file] {
+        match fs::remove_file(path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                bail!("cannot remove {}: {error}", show(path))
+            }
+            _ => {}
+        }
+    }
+    let _ = systemctl(&["daemon-reload"]);
+    Ok(match (was_installed, stopped) {
+        (true, Ok(_)) => writeln!(
+            out,
+            "stopped the service and removed {}. The config and the history stay",
+            show(&file)
+        ),
+        (true, Err(why)) => writeln!(
+            out,
+            "removed {}. systemd stopped nothing ({why})",
+            show(&file)
+        ),
+        (false, _) => writeln!(out, "the service is not installed"),
+    }?)
+}
+
+fn ensure_ours(file: &Path) -> Result<()> {
+    let is_ours = fs::read(file).map_or(true, |text| text.starts_with(unit::MARK.as_bytes()));
+    ensure!(
+        is_ours,
+        "{} was not written by agy-hookd, and is left as it is. Move it away first",
+        show(file)
+    );
+    Ok(())
+}
+
+fn unit_file() -> Result<PathBuf> {
+    Ok(places::config_home()?.join("systemd/user").join(UNIT))
+}
+
+fn wants_link() -> Result<PathBuf> {
+    Ok(unit_file()?
+        .with_file_name("default.target.wants")
+        .join(UNIT))
+}
+
+fn create_parent(file: &Path) -> io::Result<()> {
+    file.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+/// The first line that it printed, either way.
+fn systemctl(arguments: &[&str]) -> Result<String, String> {
+    let exit = process::run(
+        Command::new("systemctl").arg("--user").args(arguments),
+        Duration::from_secs(30),
+    );
+    let exit = exit.map_err(|error| format!("cannot run systemctl: {error}"))?;
+    let words = exit.output.lines().next().unwrap_or_default().to_owned();
+    if exit.succeeded() {
+        Ok(words)
+    } else {
+        Err(words)
+    }
+}

@@ -1,0 +1,173 @@
+//! `test`: the hooks on a sample event.
+
+use std::env;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use clap::error::ErrorKind;
+use jiff::Timestamp;
+
+use super::{Options, history};
+use crate::agy::{Layout, procfs};
+use crate::config::{Origin, suggest};
+use crate::daemon::control::{self, About, Request, Response};
+use crate::daemon::{Daemon, Input, Settings};
+use crate::event::{Event, Kind, Reason};
+use crate::hooks::{Outcome, Record};
+use crate::places::this_host;
+use crate::screen::Palette;
+use crate::state::StateDir;
+
+const SAMPLE_ID: &str = "00000000-0000-4000-8000-000000000000";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The event, such as turn_end or waiting
+    #[arg(value_parser = kind)]
+    event: Kind,
+    /// Its reason; the default is the most usual one
+    #[arg(long, value_name = "R", value_parser = reason)]
+    reason: Option<Reason>,
+}
+
+fn kind(name: &str) -> Result<Kind, String> {
+    Kind::parse(name).ok_or_else(|| suggest("event", name, Kind::ALL.into_iter().map(Kind::name)))
+}
+
+fn reason(name: &str) -> Result<Reason, String> {
+    Reason::parse(name)
+        .ok_or_else(|| suggest("reason", name, Reason::ALL.into_iter().map(Reason::name)))
+}
+
+pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
+    let (kind, mut out) = (arguments.event, io::stdout());
+    if let Some(reason) = arguments
+        .reason
+        .filter(|reason| !kind.reasons().contains(reason))
+    {
+        let possible: Vec<_> = kind.reasons().iter().map(|reason| reason.name()).collect();
+        let remedy = if possible.is_empty() {
+            "Leave out --reason".to_owned()
+        } else {
+            format!("Use one of: {}", possible.join(", "))
+        };
+        clap::Error::raw(
+            ErrorKind::InvalidValue,
+            format!("{kind} never has the reason `{reason}`. {remedy}\n"),
+        )
+        .print()?;
+        return Ok(ExitCode::from(2));
+    }
+
+    // The daemon's config is the one to test, unless the user names another.
+    let (state, mut origin) = (StateDir::locate()?, options.origin()?);
+    let daemon = control::ask::<About>(&state, &Request::About)?
+        .filter(|about| !origin.is_explicit || origin.path == Path::new(&about.config_file));
+    if let Some(about) = &daemon {
+        origin = Origin {
+            path: about.config_file.clone().into(),
+            ..origin
+        };
+    }
+    let settings = Settings::new(origin.load()?, None, options.data_dirs()?);
+    let data_dir = daemon
+        .as_ref()
+        .and_then(|about| about.data_dirs.first())
+        .map(Path::new)
+        .or(settings.data_dirs().first().map(AsRef::as_ref));
+    let event = sample(
+        kind,
+        arguments.reason.or(kind.reasons().first().copied()),
+        data_dir,
+    );
+
+    let (palette, place) = (
+        Palette::of(&out),
+        if daemon.is_some() {
+            "in the daemon"
+        } else {
+            "here, outside any daemon"
+        },
+    );
+    writeln!(
+        out,
+        "{}\n{}, run {place}",
+        palette.event(&event),
+        settings.config.summary()
+    )?;
+    let request = Request::Test(Box::new(event));
+    let records = match daemon
+        .map(|_| control::ask(&state, &request))
+        .transpose()?
+        .flatten()
+    {
+        Some(records) => records,
+        None => run_here(settings, request)?,
+    };
+    for record in &records {
+        writeln!(out, "{}", history::line(palette, record))?;
+        record
+            .output
+            .lines()
+            .try_for_each(|line| writeln!(out, "    {line}"))?;
+    }
+    if records
+        .iter()
+        .all(|record| record.outcome == Outcome::Skipped)
+    {
+        writeln!(out, "no hook matches this event")?;
+    }
+    Ok(if records.iter().any(Record::has_failed) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+fn run_here(settings: Settings, request: Request) -> Result<Vec<Record>> {
+    let mut daemon = Daemon::start(settings, Input::None, None, None)?;
+    let (reply, response) = crossbeam_channel::bounded(1);
+    daemon.answer((request, reply));
+    daemon.step(Some(Instant::now()));
+    daemon.finish();
+    daemon.run();
+    let Ok(Response::Test(records)) = response.try_recv() else {
+        bail!("the test was interrupted")
+    };
+    Ok(records)
+}
+
+/// An event as if agy ran in this terminal, so that a click or a bell comes here.
+fn sample(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> Event {
+    let (tool, detail) = match reason {
+        Some(Reason::Question) => (
+            Some("ask_question"),
+            Some("Which database should the sample use?"),
+        ),
+        Some(Reason::Permission | Reason::Approved | Reason::Denied | Reason::Dismissed) => {
+            (Some("run_command"), Some("echo sample"))
+        }
+        Some(Reason::Error) => (None, Some("A sample error")),
+        _ => (None, None),
+    };
+    Event {
+        reason,
+        title: Some("A sample event from agy-hookd test".to_owned()),
+        step_count: Some(12),
+        workspaces: env::current_dir().into_iter().collect(),
+        duration: kind.closes().then_some(Duration::from_secs(72)),
+        background: (kind == Kind::TurnEnd).then_some(false),
+        tool: tool.map(str::to_owned),
+        detail: detail.map(str::to_owned),
+        terminal: procfs::process(std::process::id().cast_signed())
+            .map(|process| process.terminal())
+            .unwrap_or_default(),
+        host: this_host(),
+        transcript: data_dir.and_then(|dir| Layout(dir.to_owned()).full_transcript(SAMPLE_ID)),
+        data_dir: data_dir.map(Path::to_owned),
+        ..Event::new(kind, SAMPLE_ID, Timestamp::now())
+    }
+}

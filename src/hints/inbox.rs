@@ -1,0 +1,174 @@
+//! Where the watchers' threads leave hints for the loop. It merges repeats, so it cannot grow.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
+use std::mem;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Sender;
+use notify::EventKind;
+use notify::event::AccessKind;
+
+use super::Sense;
+
+/// Past this many distinct hints we look at everything instead.
+const MAX_HINTS: usize = 1024;
+/// After a doze the thread stays up this long, to take all that the kernel has queued.
+const AWAKE: Duration = Duration::from_millis(2);
+
+/// A file that one of the targets covers was touched.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hint {
+    pub target: usize,
+    pub name: OsString,
+    pub closed: bool,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub hints: BTreeSet<Hint>,
+    /// Events were lost, or a path leads somewhere else now.
+    pub upheaval: bool,
+}
+
+#[derive(Default)]
+pub struct Filter {
+    /// A change to any of these is an upheaval.
+    pub entries: HashSet<PathBuf>,
+    /// The targets in each watched folder.
+    pub targets: HashMap<(Sense, PathBuf), Vec<Target>>,
+}
+
+pub struct Target {
+    pub index: usize,
+    /// The one file that it is about, or `None` for all.
+    pub file: Option<OsString>,
+}
+
+#[derive(Default)]
+pub struct Mail {
+    pub filter: Filter,
+    pub batch: Batch,
+    doze_until: Option<Instant>,
+    awake_until: Option<Instant>,
+}
+
+pub struct Inbox {
+    mail: Mutex<Mail>,
+    alarm: Condvar,
+    bell: Sender<()>,
+}
+
+impl Inbox {
+    pub fn new(bell: Sender<()>) -> Self {
+        Self {
+            mail: Mutex::default(),
+            alarm: Condvar::new(),
+            bell,
+        }
+    }
+
+    pub fn mail(&self) -> MutexGuard<'_, Mail> {
+        self.mail.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Has the thread for busy folders sleep through its events until then, or wakes it.
+    pub fn doze(&self, until: Option<Instant>) {
+        if mem::replace(&mut self.mail().doze_until, until).is_some() && until.is_none() {
+            self.alarm.notify_all();
+        }
+    }
+
+    /// Runs on a watcher's thread.
+    pub fn post(&self, sense: Sense, event: notify::Result<notify::Event>) {
+        let mut mail = self.mail();
+        if sense == Sense::BusyFolder {
+            mail = self.sleep(mail);
+        }
+        let news = match event {
+            Ok(event) if !event.need_rescan() => {
+                event
+                    .paths
+                    .iter()
+                    .filter(|path| mail.sort(sense, event.kind, path))
+                    .count()
+                    > 0
+            }
+            _ => !mem::replace(&mut mail.batch.upheaval, true),
+        };
+        drop(mail);
+        if news {
+            // A full bell is already ringing.
+            let _ = self.bell.try_send(());
+        }
+    }
+
+    /// While this thread sleeps the kernel merges the repeated events of a streaming file.
+    fn sleep<'a>(&self, mut mail: MutexGuard<'a, Mail>) -> MutexGuard<'a, Mail> {
+        if mail.awake_until.is_some_and(|until| Instant::now() < until) {
+            return mail;
+        }
+        while let Some(left) = mail
+            .doze_until
+            .and_then(|until| until.checked_duration_since(Instant::now()))
+        {
+            mail = self
+                .alarm
+                .wait_timeout(mail, left)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
+            mail.awake_until = Some(Instant::now() + AWAKE);
+        }
+        mail
+    }
+}
+
+impl Mail {
+    /// Files an event, and returns whether it is news.
+    fn sort(&mut self, sense: Sense, kind: EventKind, path: &Path) -> bool {
+        let was_upheaval = self.batch.upheaval;
+        let moves = matches!(
+            kind,
+            EventKind::Create(_)
+                | EventKind::Remove(_)
+                | EventKind::Modify(notify::event::ModifyKind::Name(_))
+        );
+        let closed = matches!(kind, EventKind::Access(AccessKind::Close(_)));
+        let is_entry = (moves || (closed && sense == Sense::Opens && path.starts_with("/proc")))
+            && self.filter.entries.contains(path);
+        // A deleted lock file can no longer tell of its release.
+        self.batch.upheaval |= is_entry || (sense == Sense::Opens && moves && !kind.is_create());
+
+        let mut news = false;
+        if let Some((folder, name)) = path.parent().zip(path.file_name()) {
+            for Target { index, file } in self
+                .filter
+                .targets
+                .get(&(sense, folder.to_owned()))
+                .into_iter()
+                .flatten()
+            {
+                let suffix = file.as_ref().map_or(Some(&[][..]), |file| {
+                    name.as_bytes().strip_prefix(file.as_bytes())
+                });
+                if matches!(suffix, Some(b"" | b"-wal" | b"-journal"))
+                    && !name.as_bytes().ends_with(b"-shm")
+                {
+                    if self.batch.hints.len() == MAX_HINTS {
+                        self.batch.upheaval = true;
+                    } else {
+                        news |= self.batch.hints.insert(Hint {
+                            target: *index,
+                            name: name.to_owned(),
+                            closed,
+                        });
+                    }
+                }
+            }
+        }
+        news || self.batch.upheaval != was_upheaval
+    }
+}

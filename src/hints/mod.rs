@@ -1,0 +1,202 @@
+//! File events, boiled down to hints of where to look. Knows nothing of agy.
+//!
+//! A target may be missing, late, deleted, made again or behind symlinks. Any change in where a
+//! path leads is an upheaval: all watches are set anew, and the caller looks at everything.
+
+mod inbox;
+mod route;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+use std::{io, mem};
+
+use anyhow::anyhow;
+use crossbeam_channel::Receiver;
+use nix::errno::Errno;
+use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+
+pub use inbox::{Batch, Hint};
+use inbox::{Filter, Inbox, Target};
+use route::Route;
+
+/// How a path is watched. Each sense has a watcher of its own, as a watcher has one event mask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Sense {
+    /// Only whether the path still leads to the same place.
+    Place,
+    /// Writes to one file, or to its SQLite log or journal.
+    File,
+    /// Writes to the files of a folder. [`Hints::doze`] can put these off.
+    BusyFolder,
+    /// Opens and closes of the files of a folder, or of a file given as `/proc/PID/fd/N`.
+    Opens,
+}
+
+impl Sense {
+    fn mask(self) -> EventKindMask {
+        let places = EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME;
+        match self {
+            Self::Place => places,
+            // With opens in the mask, our own reads would wake us for ever.
+            Self::File | Self::BusyFolder => EventKindMask::CORE,
+            Self::Opens => places | EventKindMask::ALL_ACCESS,
+        }
+    }
+}
+
+pub struct Hints {
+    inbox: Arc<Inbox>,
+    bell: Receiver<()>,
+    watchers: BTreeMap<Sense, RecommendedWatcher>,
+    watched: BTreeSet<(Sense, PathBuf)>,
+}
+
+impl Default for Hints {
+    fn default() -> Self {
+        let (ring, bell) = crossbeam_channel::bounded(1);
+        Self {
+            inbox: Arc::new(Inbox::new(ring)),
+            bell,
+            watchers: BTreeMap::new(),
+            watched: BTreeSet::new(),
+        }
+    }
+}
+
+impl Hints {
+    /// Rings when there is something to [`take`](Self::take).
+    pub fn bell(&self) -> &Receiver<()> {
+        &self.bell
+    }
+
+    pub fn take(&self) -> Batch {
+        mem::take(&mut self.inbox.mail().batch)
+    }
+
+    /// Puts off the hints from busy folders until then. `None` ends that at once.
+    pub fn doze(&self, until: Option<Instant>) {
+        self.inbox.doze(until);
+    }
+
+    /// Watches these absolute paths and no others. A hint's `target` is an index into them.
+    pub fn watch(&mut self, targets: &[(Sense, PathBuf)]) -> anyhow::Result<()> {
+        self.doze(None);
+        let mut plan = Plan::new(targets);
+        // A path that moves while the watches are being set raises no event, so they are checked.
+        for _ in 0..8 {
+            self.apply(&plan, targets)?;
+            if mem::replace(&mut plan, Plan::new(targets)) == plan {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, plan: &Plan, targets: &[(Sense, PathBuf)]) -> anyhow::Result<()> {
+        for (sense, path) in mem::take(&mut self.watched) {
+            // The kernel has already dropped the watch of a deleted folder.
+            let _ = self
+                .watchers
+                .get_mut(&sense)
+                .map(|watcher| watcher.unwatch(&path));
+        }
+        let (wanted, filter) = plan.watches(targets);
+        self.inbox.mail().filter = filter;
+        for (sense, path) in wanted {
+            match self
+                .watcher(sense)
+                .and_then(|watcher| watcher.watch(&path, RecursiveMode::NonRecursive))
+            {
+                Ok(()) => drop(self.watched.insert((sense, path))),
+                Err(error) => check(&error, &path)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn watcher(&mut self, sense: Sense) -> notify::Result<&mut RecommendedWatcher> {
+        use std::collections::btree_map::Entry;
+        Ok(match self.watchers.entry(sense) {
+            Entry::Occupied(watcher) => watcher.into_mut(),
+            Entry::Vacant(place) => {
+                let inbox = Arc::clone(&self.inbox);
+                let config = Config::default().with_event_kinds(sense.mask());
+                place.insert(RecommendedWatcher::new(
+                    move |event| inbox.post(sense, event),
+                    config,
+                )?)
+            }
+        })
+    }
+}
+
+#[derive(PartialEq)]
+struct Plan {
+    routes: Vec<Route>,
+}
+
+impl Plan {
+    fn new(targets: &[(Sense, PathBuf)]) -> Self {
+        Self {
+            routes: targets.iter().map(|(_, path)| Route::of(path)).collect(),
+        }
+    }
+
+    fn watches(&self, targets: &[(Sense, PathBuf)]) -> (BTreeSet<(Sense, PathBuf)>, Filter) {
+        let (mut wanted, mut filter) = (BTreeSet::new(), Filter::default());
+        for (index, ((sense, path), route)) in targets.iter().zip(&self.routes).enumerate() {
+            if path.starts_with("/proc") {
+                wanted.insert((*sense, path.clone()));
+                filter.entries.insert(path.clone());
+                continue;
+            }
+            for entry in &route.entries {
+                filter
+                    .entries
+                    .extend(entry.ancestors().take(2).map(Path::to_owned));
+                wanted.extend(
+                    entry
+                        .parent()
+                        .map(|folder| (Sense::Place, folder.to_owned())),
+                );
+            }
+            let place = route.end.as_deref().and_then(|end| match sense {
+                Sense::Place => None,
+                Sense::File => Some((end.parent()?, end.file_name())),
+                Sense::BusyFolder | Sense::Opens => route.is_folder.then_some((end, None)),
+            });
+            if let Some((folder, file)) = place {
+                wanted.insert((*sense, folder.to_owned()));
+                filter
+                    .targets
+                    .entry((*sense, folder.to_owned()))
+                    .or_default()
+                    .push(Target {
+                        index,
+                        file: file.map(Into::into),
+                    });
+            }
+        }
+        (wanted, filter)
+    }
+}
+
+/// A folder that has just gone, or that we may not read, is no reason to stop. A full kernel is.
+fn check(error: &notify::Error, path: &Path) -> anyhow::Result<()> {
+    let is = |errno: Errno, error: &io::Error| error.raw_os_error() == Some(errno as i32);
+    let limit = match &error.kind {
+        notify::ErrorKind::MaxFilesWatch => "watches",
+        notify::ErrorKind::Io(error) if is(Errno::ENOSPC, error) => "watches",
+        notify::ErrorKind::Io(error) if is(Errno::EMFILE, error) => "instances",
+        _ => {
+            log::debug!("cannot watch {}: {error}", path.display());
+            return Ok(());
+        }
+    };
+    Err(anyhow!(
+        "cannot watch {}: no inotify {limit} are left. Raise the sysctl fs.inotify.max_user_{limit}, or set poll_interval = \"1s\" in the config",
+        path.display()
+    ))
+}

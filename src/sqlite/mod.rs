@@ -1,0 +1,338 @@
+//! Lock-free, validated snapshots of a database that another process is writing.
+//!
+//! SQLite's own readers take locks and create `-wal` and `-shm` files. We `pread` the main file and
+//! the log instead, let SQLite run the SQL over that view, and then check that nothing moved under
+//! it. Knows nothing of agy.
+
+mod changes;
+mod files;
+mod vfs;
+mod view;
+mod wal;
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+use std::{fmt, io, mem, thread};
+
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
+
+pub use changes::Changes;
+use files::Stamp;
+pub use files::{Identity, open as open_regular, sibling};
+use view::View;
+use wal::{Header, Wal};
+
+/// File times move in ticks of up to 10 ms. Within a tick, a second write leaves the time as it was.
+const TICK: Duration = Duration::from_millis(12);
+/// The largest value that a query may load, in bytes.
+const MAX_VALUE: i32 = 2 << 20;
+
+#[derive(Debug)]
+pub enum Error {
+    Missing,
+    /// A writer was in the way. The same read can succeed after this long.
+    Busy(Duration),
+    /// The files held still and cannot be read.
+    Damaged(String),
+}
+
+/// A database file that is read again and again. The log's index is kept between reads.
+pub struct Database {
+    path: PathBuf,
+    connection: Option<Connection>,
+    /// The main file at the last read, and since when we have known it so.
+    main: Option<(Stamp, Instant)>,
+    wal: Option<(Identity, Wal)>,
+    version: u32,
+    /// Present if changes are tracked.
+    changes: Option<Changes>,
+    /// Lets us read the last commits of a log that its writer has since deleted.
+    held_log: Option<File>,
+}
+
+/// What a query may know about its snapshot besides the tables.
+pub struct Snapshot<'a> {
+    pub sql: &'a Connection,
+    /// What changed since the last read that succeeded, if changes are tracked.
+    pub changes: Option<&'a Changes>,
+    pub file: Identity,
+    /// Equal in two snapshots only if their content is.
+    pub version: u32,
+}
+
+impl Database {
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            connection: None,
+            main: None,
+            wal: None,
+            version: 0,
+            changes: None,
+            held_log: None,
+        }
+    }
+
+    /// A database whose snapshots say which rows changed.
+    pub fn tracking_changes(path: PathBuf) -> Self {
+        Self {
+            changes: Some(Changes::default()),
+            ..Self::new(path)
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Runs `query` on one committed state of the database. It may run more than once.
+    pub fn read<T>(
+        &mut self,
+        mut query: impl FnMut(&Snapshot<'_>) -> rusqlite::Result<T>,
+    ) -> Result<T, Error> {
+        for _ in 0..3 {
+            if let Some(value) = self.attempt(&mut query)? {
+                return Ok(value);
+            }
+        }
+        Err(Error::Busy(Duration::from_millis(1)))
+    }
+
+    /// Like [`Self::read`], for a command that can afford to wait up to a second.
+    pub fn read_patiently<T>(
+        &mut self,
+        mut query: impl FnMut(&Snapshot<'_>) -> rusqlite::Result<T>,
+    ) -> Result<T, Error> {
+        let start = Instant::now();
+        loop {
+            match self.read(&mut query) {
+                Err(Error::Busy(pause)) if start.elapsed() < Duration::from_secs(1) => {
+                    thread::sleep(pause)
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// `None` if the files moved during the read.
+    fn attempt<T>(
+        &mut self,
+        query: &mut impl FnMut(&Snapshot<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>, Error> {
+        let real = files::resolve(&self.path);
+        let (view, stamp, log) = self.open(&real)?;
+        let (result, view) = vfs::lend(view, || self.run(query, stamp.identity));
+        let Some(mut view) = view else {
+            return Ok(None);
+        };
+
+        // What this read was shown is dealt with, if it holds. What arrived during it is not.
+        let shown = self.changes.as_mut().map(mem::take);
+        let held_still = self.held_still(&real, &mut view, stamp);
+        let succeeded = result.is_ok() && matches!(held_still, Ok(true));
+        if let (false, Some(shown), Some(changes)) = (succeeded, shown, &mut self.changes) {
+            changes.rowids.extend(shown.rowids);
+            changes.incomplete |= shown.incomplete;
+        }
+        if let (Some(identity), Some((file, wal))) = (log, view.wal) {
+            self.wal = Some((identity, wal));
+            self.held_log = self.changes.is_some().then_some(file);
+        }
+        if !succeeded {
+            // It may have read a torn schema.
+            self.connection = None;
+        }
+        if !held_still? {
+            return Ok(None);
+        }
+        result
+            .map(Some)
+            .map_err(|error| Error::Damaged(error.to_string()))
+    }
+
+    /// Opens both files and brings the index up to the last commit.
+    fn open(&mut self, real: &Path) -> Result<(View, Stamp, Option<Identity>), Error> {
+        let Some((main, metadata)) = files::open(real)? else {
+            (self.main, self.wal, self.held_log, self.connection) = (None, None, None, None);
+            return Err(Error::Missing);
+        };
+        let stamp = Stamp::of(&metadata)?;
+        let mut log = None;
+        if let Some((file, metadata)) = files::open(&sibling(real, "-wal"))? {
+            let identity = Stamp::of(&metadata)?.identity;
+            log = Header::read(&file)?.map(|header| (file, identity, header));
+        }
+
+        let earlier = self.main.map(|(stamp, _)| stamp);
+        let since = self
+            .main
+            .filter(|_| earlier == Some(stamp))
+            .map_or_else(Instant::now, |(_, since)| since);
+        self.main = Some((stamp, since));
+        let same_file = earlier.is_some_and(|earlier| earlier.identity == stamp.identity);
+        let kept = match (self.wal.take(), &log) {
+            (Some((was, wal)), Some((file, is, header)))
+                if same_file && was == *is && wal.header == *header && wal.is_intact(file)? =>
+            {
+                Some(wal)
+            }
+            (None, None) if earlier == Some(stamp) => None,
+            (old, _) => {
+                let unbroken = match old {
+                    Some((_, old)) => same_file && self.finish_log(old, &main).unwrap_or(false),
+                    None => earlier == Some(stamp),
+                };
+                self.start_over(unbroken);
+                None
+            }
+        };
+        self.held_log = None;
+
+        let mut view = View {
+            main,
+            main_size: stamp.size,
+            wal: None,
+            version: 0,
+            read_from_main: Vec::new(),
+        };
+        let identity = log.as_ref().map(|(_, identity, _)| *identity);
+        if let Some((file, _, header)) = log {
+            let mut wal = kept.unwrap_or_else(|| Wal::new(header));
+            self.advance(&mut wal, &file)?;
+            view.wal = Some((file, wal));
+        } else {
+            // With no log, only the file's time shows a write. It must be old enough to show the next.
+            let age = SystemTime::now()
+                .duration_since(stamp.modified)
+                .unwrap_or_default()
+                .max(since.elapsed());
+            if age < TICK || files::has_hot_journal(real)? {
+                return Err(Error::Busy(TICK.checked_sub(age).unwrap_or(TICK)));
+            }
+        }
+        view.version = self.version;
+        Ok((view, stamp, identity))
+    }
+
+    /// Forgets what SQLite has cached, as the log is not the one that it read.
+    fn start_over(&mut self, unbroken: bool) {
+        self.version = self.version.wrapping_add(1);
+        if !unbroken {
+            self.connection = None;
+            self.changes
+                .iter_mut()
+                .for_each(|changes| changes.incomplete = true);
+        }
+    }
+
+    fn advance(&mut self, wal: &mut Wal, file: &File) -> io::Result<()> {
+        let before = wal.frames();
+        let result = wal.advance(file, |frame| {
+            if let Some(changes) = &mut self.changes {
+                changes.note(frame);
+            }
+        });
+        if wal.frames() != before {
+            self.version = self.version.wrapping_add(1);
+        }
+        result
+    }
+
+    /// Reads the last commits of a log that has been restarted or deleted. Returns whether those
+    /// and the current log are certain to be all that happened.
+    fn finish_log(&mut self, mut old: Wal, main: &File) -> io::Result<bool> {
+        let Some(file) = self.held_log.take() else {
+            return Ok(false);
+        };
+        self.advance(&mut old, &file)?;
+        let (log, header) = (file.metadata()?, Header::read(&file)?);
+        if old.frames() == 0 || !old.is_intact(&file)? || !old.is_whole(log.len()) {
+            return Ok(false);
+        }
+        if log.nlink() > 0 {
+            return Ok(header.is_some_and(|header| header.is_next_after(&old.header)));
+        }
+        // Deleting the log set its ctime. If the main file is older, no later log was folded in.
+        let main = main.metadata()?;
+        Ok(header == Some(old.header)
+            && (main.mtime(), main.mtime_nsec()) < (log.ctime(), log.ctime_nsec()))
+    }
+
+    fn run<T>(
+        &mut self,
+        query: &mut impl FnMut(&Snapshot<'_>) -> rusqlite::Result<T>,
+        file: Identity,
+    ) -> rusqlite::Result<T> {
+        let sql = match &mut self.connection {
+            Some(connection) => connection,
+            none => none.insert(connect()?),
+        };
+        sql.prepare_cached("BEGIN")?.execute([])?;
+        let value = query(&Snapshot {
+            sql,
+            changes: self.changes.as_ref(),
+            file,
+            version: self.version,
+        })?;
+        sql.prepare_cached("COMMIT")?.execute([])?;
+        // Each page is then read, and so validated, by the read that uses it.
+        sql.release_memory()?;
+        Ok(value)
+    }
+
+    /// The validation. New commits alone do not fail it, or a busy writer would starve us.
+    fn held_still(&mut self, real: &Path, view: &mut View, before: Stamp) -> io::Result<bool> {
+        let log_held = match &mut view.wal {
+            Some((file, wal)) => {
+                self.advance(wal, file)?;
+                // A checkpoint writes only pages that are in the log.
+                !view
+                    .read_from_main
+                    .iter()
+                    .any(|&page| wal.locate(page).is_some())
+                    && wal.is_intact(file)?
+                    && Header::read(file)? == Some(wal.header)
+                    && file.metadata()?.nlink() > 0
+            }
+            None => match files::open(&sibling(real, "-wal"))? {
+                Some((file, _)) => Header::read(&file)?.is_none(),
+                None => true,
+            },
+        };
+        Ok(log_held && Stamp::of(&view.main.metadata()?)? == before)
+    }
+}
+
+/// The schema comes from outside, so it may not run code or claim memory.
+fn connect() -> rusqlite::Result<Connection> {
+    let connection = vfs::connect()?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE)?;
+    connection.execute_batch(
+        "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON",
+    )?;
+    Ok(connection)
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing => f.write_str("no such file"),
+            Self::Busy(_) => f.write_str("it changes faster than it can be read"),
+            Self::Damaged(why) => f.write_str(why),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

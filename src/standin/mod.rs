@@ -1,0 +1,10 @@
+//! A scripted agy, for `demo`, the tests and the benchmarks.
+//!
+//! A [`Script`] says what agy would write. An [`Agy`] is another process that writes it, with real
+//! SQLite in WAL mode and real `flock`, and with no busy timeout: any lock of ours would fail it.
+
+mod process;
+mod script;
+
+pub use process::{Agy, serve};
+pub use script::{Ending, STORE_SCHEMA, SUMMARIES_SCHEMA, Script, Write, quote};

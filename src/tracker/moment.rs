@@ -1,0 +1,49 @@
+//! Time as the tracker is told it.
+
+use std::ops::Add;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Deadlines and durations use `steady`, which counts through a suspend and never jumps.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub wall: Timestamp,
+    pub steady: Steady,
+}
+
+/// Microseconds since any fixed point.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Steady(pub i64);
+
+impl Steady {
+    /// Zero if `earlier` is not earlier.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+impl Add<Duration> for Steady {
+    type Output = Self;
+
+    fn add(self, later: Duration) -> Self {
+        Self(
+            self.0
+                .saturating_add(later.as_micros().try_into().unwrap_or(i64::MAX)),
+        )
+    }
+}
+
+impl Moment {
+    /// Moves a saved moment onto today's steady clock, which may have begun again since.
+    pub(super) fn rebase(&mut self, now: Self) {
+        let age = now.wall.as_microsecond() - self.wall.as_microsecond();
+        self.steady = Steady(now.steady.0.saturating_sub(age.max(0)));
+    }
+}
+
+/// The time from one wall-clock reading to another, unless they are out of order.
+pub(super) fn between(start: Timestamp, end: Timestamp) -> Option<Duration> {
+    end.duration_since(start).try_into().ok()
+}
