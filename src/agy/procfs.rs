@@ -71,6 +71,8 @@ pub fn holds(pid: i32, fd: u32, file: (u64, u64)) -> bool {
 
 /// The descriptor through which a process holds a file's lock.
 pub fn locking_descriptor(pid: i32, file: (u64, u64)) -> io::Result<Option<u32>> {
+    // From another user namespace the list can be read, and no link in it followed.
+    fs::read_link(format!("/proc/{pid}/cwd"))?;
     let entries = fs::read_dir(format!("/proc/{pid}/fd"))?.flatten();
     Ok(entries
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())

@@ -141,7 +141,7 @@ fn attach_runs(
             .and_then(|blob| RunData::decode(blob).ok());
         Ok((row.get::<_, i64>(0)?, data.filter(|data| data.code != 0)))
     })?;
-    let mut newest = None;
+    let (mut newest, mut bound) = (None, end);
     for run in runs.take(MAX_ROWS) {
         let (number, data) = run?;
         // A run that we cannot read has ended all the same. The newest is taken to reach the last step.
@@ -163,6 +163,10 @@ fn attach_runs(
             error: clean_some(&String::from_utf8_lossy(&data.error)),
         };
         newest.get_or_insert_with(|| run.clone());
+        // Runs end at rising steps. One that does not is ahead of its steps, or from before a rewind.
+        if run.last_step >= std::mem::replace(&mut bound, run.last_step) {
+            break;
+        }
         let is_last_needed = stretches
             .first()
             .is_none_or(|first| run.last_step < first.end);

@@ -16,7 +16,7 @@ use super::verdict::Verdict;
 use crate::event::{Kind, Reason};
 use crate::observation::{
     Fate, Ledger, Lock, LoggedDeny, Novelty, Observation, Process, Progress, Row, RowRead, Status,
-    Store, Wanted,
+    Store, Stretch, Wanted,
 };
 
 /// Its serialised form is stored in the state folder. `tests/it/restart.rs` pins it.
@@ -93,12 +93,33 @@ impl Conversation {
             && seen.novelty == Novelty::FirstLook)
             || self.catching_up;
         let holder = seen.lock.holder();
-        let released = self.held
-            && !holder
+        let released = match self.held {
+            true => !holder
                 .zip(self.process.as_ref())
-                .is_some_and(|(now, before)| now.is(before));
+                .is_some_and(|(now, before)| now.is(before)),
+            // The owner came and went unseen, if the lock's new holder is younger than the turn.
+            false => {
+                !self.turns.is_empty()
+                    && !self.is_leaving()
+                    && self
+                        .evidence(seen)
+                        .account
+                        .stretches
+                        .first()
+                        .is_some_and(|first| cursor::is_older(first, holder))
+            }
+        };
         if released {
             self.note_release(report.now);
+        }
+
+        // The ledger answers for the cursor as it was at the read, so this precedes any move of it.
+        if let Some(ledger) = seen
+            .store
+            .ledger()
+            .filter(|ledger| self.cursor.is_rewound(ledger))
+        {
+            self.rewind(ledger, &seen.row);
         }
 
         // What was open comes to its end first, so that the pairs nest.
@@ -250,7 +271,7 @@ impl Conversation {
         let (ledger, holder) = (seen.store.ledger(), seen.lock.holder());
         let unfinished = ledger
             .and_then(|ledger| ledger.stretches.last())
-            .filter(|last| !last.has_ended());
+            .filter(|last| !last.has_ended() && !self.cursor.has_used(last));
         let left_by_crash = unfinished.is_some_and(|last| {
             cursor::is_older(last, holder) && Some(last.opener.step) < row.progress.steps
         });
@@ -276,19 +297,15 @@ impl Conversation {
     fn follow_turns(&mut self, seen: &Observation, may_start: bool, report: &mut Report<'_>) {
         let ledger = seen.store.ledger();
         self.note_row(seen);
-        let was_rewound = ledger.is_some_and(|ledger| self.cursor.is_rewound(ledger));
         match &seen.row {
             RowRead::Found(row) if row.status == Status::Running => {
                 self.note_running(row, seen, may_start, report)
             }
-            RowRead::Found(row) => self.note_stopped(row, ledger, report.now),
+            RowRead::Found(row) => self.note_stopped(row, seen, report.now),
             RowRead::Missing => self.note_missing(report.now),
             RowRead::Failed => {}
         }
         if let Some(ledger) = ledger {
-            if was_rewound {
-                self.rewind(ledger);
-            }
             self.cursor.note(ledger, seen.lock.holder());
         }
         // The ledger's answer is to the dialog that was open when it was read.
@@ -329,13 +346,16 @@ impl Conversation {
             return;
         }
         match self.rest {
-            None if self.turns.is_empty() => self.cursor = Cursor::in_turn(row.progress.steps),
+            None if self.turns.is_empty() => self
+                .cursor
+                .start_over(seen.store.ledger(), Cursor::in_turn(row.progress.steps)),
             _ => self.cursor.note_start(row.progress.steps),
         }
         self.begin(Turn::new(report.moment(), row.progress), report);
     }
 
-    fn note_stopped(&mut self, row: &Row, ledger: Option<&Ledger>, now: Moment) {
+    fn note_stopped(&mut self, row: &Row, seen: &Observation, now: Moment) {
+        let ledger = seen.store.ledger();
         self.stale = false;
         match (self.turns.back_mut(), &mut self.rest) {
             (Some(turn), _) => {
@@ -344,7 +364,10 @@ impl Conversation {
             }
             (None, None) => {
                 self.rest = Some(row.progress);
-                self.cursor = Cursor::at_rest(ledger, row.progress.steps);
+                self.cursor.start_over(
+                    ledger,
+                    Cursor::at_rest(ledger, row.progress.steps, seen.lock.holder()),
+                );
             }
             // Fewer steps at a newer time are a rewind. Another agy's copy would be older.
             (None, Some(rest))
@@ -354,6 +377,8 @@ impl Conversation {
             }
             (None, Some(_)) => {}
         }
+        self.cursor
+            .note_idle(row.progress.steps.filter(|_| row.status == Status::Idle));
     }
 
     fn note_missing(&mut self, now: Moment) {
@@ -363,10 +388,13 @@ impl Conversation {
         }
     }
 
-    fn rewind(&mut self, ledger: &Ledger) {
-        self.cursor = match self.turns.front() {
-            Some(turn) => Cursor::in_turn(turn.steps_at_start),
-            None => Cursor::at_rest(Some(ledger), None),
+    fn rewind(&mut self, ledger: &Ledger, row: &RowRead) {
+        self.cursor = match (self.turns.front(), row) {
+            (Some(turn), _) => self.cursor.rewound_to(turn.steps_at_start),
+            (None, RowRead::Found(row)) if row.status == Status::Running => {
+                self.cursor.rewound_to(row.progress.steps)
+            }
+            (None, _) => Cursor::past(Some(ledger), None),
         };
         self.rest
             .iter_mut()
@@ -521,14 +549,18 @@ impl Conversation {
         let Some(turn) = self.turns.pop_front() else {
             return;
         };
-        let stop = turn
-            .stop
-            .as_ref()
-            .filter(|_| !account.followed || !self.turns.is_empty());
+        let stop = turn.stop.as_ref().filter(|stop| {
+            // The row's stop may be that of a later turn.
+            !account.is_followed()
+                || (!self.turns.is_empty()
+                    && account
+                        .last()
+                        .is_none_or(|last| stop.row.progress.steps <= Some(last.end)))
+        });
         let mut progress = stop.map_or(turn.high, |stop| turn.high.highest(stop.row.progress));
         if let Some(last) = account
             .last()
-            .filter(|_| account.followed && stop.is_none())
+            .filter(|_| account.is_followed() && stop.is_none())
         {
             progress.steps = progress.steps.and(Some(last.end));
         }
@@ -589,7 +621,15 @@ impl Conversation {
         else {
             return;
         };
-        if !account.followed || turn.lock_released {
+        let is_new_holders = |next: &Stretch| {
+            turn.lock_released
+                && seen.lock.holder().is_some()
+                && !cursor::is_older(next, seen.lock.holder())
+        };
+        if account
+            .next
+            .is_none_or(|next| is_new_holders(next) && !self.catching_up)
+        {
             (self.stale, self.rest) = (true, Some(row.progress));
         } else if !self.catching_up {
             let next = Turn::new(

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::observation::{Dialog, Ledger, Opener, Process, Run, Stretch, Wanted};
 
+/// More turns than can end while the store lags.
+const MAX_IDLE_COUNTS: usize = 8;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cursor {
@@ -23,14 +26,17 @@ pub struct Cursor {
     spent: i64,
     /// The last used stretch and its last step. A rewind changes or removes them.
     anchor: Option<(Opener, i64)>,
+    /// The counts of recent IDLE rows, believed or not. A system message after a run that ended at
+    /// one of them opens a new turn. After any other run, it is a Stop hook that continues the turn.
+    idle_counts: Vec<i64>,
 }
 
 /// One turn as the store tells it.
 #[derive(Clone, Copy, Default)]
 pub struct Account<'a> {
     pub stretches: &'a [Stretch],
-    /// The next turn has begun in the store, so this one has no more to come.
-    pub followed: bool,
+    /// Where the next turn has begun, if it has. Then this one has no more to come.
+    pub next: Option<&'a Stretch>,
 }
 
 /// Where the next turn begins, besides at a prompt that follows an end.
@@ -52,11 +58,11 @@ impl Cursor {
 
     /// For a conversation at rest. A last stretch that has not ended stays in play: its prompt may
     /// have come before its row, or another agy may have written the row IDLE.
-    pub fn at_rest(ledger: Option<&Ledger>, steps: Option<i64>) -> Self {
+    pub fn at_rest(ledger: Option<&Ledger>, steps: Option<i64>, holder: Option<&Process>) -> Self {
         let mut cursor = Self::past(ledger, steps);
         if let Some(last) = ledger
             .and_then(|ledger| ledger.stretches.last())
-            .filter(|last| !last.has_ended())
+            .filter(|last| !last.has_ended() && !is_older(last, holder))
         {
             cursor.floor = Some(last.opener.step);
         }
@@ -90,15 +96,46 @@ impl Cursor {
         }
     }
 
+    /// Such a stretch looks unfinished, as its run is no longer asked for.
+    pub fn has_used(&self, stretch: &Stretch) -> bool {
+        self.anchor
+            .is_some_and(|(opener, _)| opener == stretch.opener && Some(opener.step) < self.floor)
+    }
+
+    /// Becomes `fresh`, unless the store ends where this cursor left it. Then this one knows more.
+    pub fn start_over(&mut self, ledger: Option<&Ledger>, fresh: Self) {
+        if !ledger
+            .and_then(|ledger| ledger.stretches.last())
+            .is_some_and(|last| self.has_used(last))
+        {
+            *self = fresh;
+        }
+    }
+
     /// Whether steps that we have used up are gone or have been written anew.
     pub fn is_rewound(&self, ledger: &Ledger) -> bool {
         self.anchor
             .is_some_and(|(opener, last)| ledger.anchor != Some(opener) || ledger.end <= last)
     }
 
+    /// For a turn that follows a rewind. The old runs stay used up, as they point at reused indexes.
+    pub fn rewound_to(&self, steps: Option<i64>) -> Self {
+        Self {
+            after_run: self.after_run,
+            ..Self::in_turn(steps)
+        }
+    }
+
     /// A turn starts with the row at this count. If that is lower than before, agy has rewound.
     pub fn note_start(&mut self, steps: Option<i64>) {
         self.counted = self.counted.min(steps);
+    }
+
+    pub fn note_idle(&mut self, steps: Option<i64>) {
+        if let Some(steps) = steps.filter(|steps| !self.idle_counts.contains(steps)) {
+            self.idle_counts.insert(0, steps);
+            self.idle_counts.truncate(MAX_IDLE_COUNTS);
+        }
     }
 
     /// Learns from each ledger what could not be known before it.
@@ -110,8 +147,15 @@ impl Cursor {
         let counted = self.counted.take().unwrap_or(i64::MAX);
         match ledger.stretches.last() {
             None => self.floor = Some(0),
-            Some(last) if last.opener.step >= counted => self.floor = Some(counted),
-            Some(last) if last.has_ended() || is_older(last, holder) => {
+            Some(last)
+                if last.opener.step > counted
+                    || (last.opener.step == counted && last.has_ended()) =>
+            {
+                self.floor = Some(counted)
+            }
+            Some(last)
+                if last.opener.step < counted && (last.has_ended() || is_older(last, holder)) =>
+            {
                 *self = Self::past(Some(ledger), None)
             }
             Some(last) => (self.floor, self.after_run) = (Some(last.opener.step), ledger.last_run),
@@ -129,14 +173,21 @@ impl Cursor {
         let opens_next = |(at, stretch): (usize, &Stretch)| {
             let before = at.checked_sub(1).map(|before| &own[before]);
             cut.at_step.is_some_and(|step| stretch.opener.step >= step)
-                || before.is_some_and(|before| {
-                    stretch.is_prompt && (cut.at_any_prompt || before.has_ended())
+                || before.is_some_and(|before| match before.has_ended() {
+                    true => {
+                        stretch.is_prompt
+                            || self
+                                .idle_counts
+                                .iter()
+                                .any(|&steps| before.last < steps && steps <= before.end)
+                    }
+                    false => stretch.is_prompt && cut.at_any_prompt,
                 })
         };
         let next = own.iter().enumerate().position(opens_next);
         Account {
             stretches: &own[..next.unwrap_or(own.len())],
-            followed: next.is_some(),
+            next: next.map(|next| &own[next]),
         }
     }
 
@@ -186,12 +237,12 @@ impl Cursor {
             .last()
             .into_iter()
             .for_each(|last| self.use_up(last));
-        (self.counted, self.unsure) = (steps.filter(|_| !account.followed), false);
+        (self.counted, self.unsure) = (steps.filter(|_| !account.is_followed()), false);
         self.spent = account
             .last()
             .map_or(self.counted.unwrap_or(self.spent), |last| last.end);
         match ledger {
-            Some(ledger) if !account.followed => self.after_run = ledger.last_run,
+            Some(ledger) if !account.is_followed() => self.after_run = ledger.last_run,
             Some(_) => {}
             None => self.floor = None,
         }
@@ -215,6 +266,10 @@ pub fn is_older(stretch: &Stretch, holder: Option<&Process>) -> bool {
 impl<'a> Account<'a> {
     pub fn last(self) -> Option<&'a Stretch> {
         self.stretches.last()
+    }
+
+    pub fn is_followed(self) -> bool {
+        self.next.is_some()
     }
 
     pub fn opener(self) -> Option<Opener> {

@@ -125,14 +125,14 @@ impl Turn {
 
     pub fn rule(&mut self, evidence: &Evidence<'_>, now: Moment) -> Ruling {
         let account = evidence.account;
-        let is_over = self.lock_released || account.followed || evidence.has_successor;
+        let is_over = self.lock_released || account.is_followed() || evidence.has_successor;
         if let Some(last) = account
             .end()
             .filter(|_| is_over || self.stop.is_some() || self.row_lost.is_some())
         {
             let verdict = Verdict::of_stretch(last);
             let steps = self.stop.as_ref().and_then(|stop| stop.row.progress.steps);
-            let store_is_behind = steps > Some(last.end) && !account.followed;
+            let store_is_behind = steps > Some(last.end) && !account.is_followed();
             let row_is_behind = !self.has_stopped_for_certain()
                 && verdict.reason == Reason::Completed
                 && steps.is_some_and(|steps| steps <= last.last);

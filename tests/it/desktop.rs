@@ -1,0 +1,242 @@
+//! `notify`, against a real dunst on a private bus and display.
+
+use std::process::Stdio;
+
+use crate::tmux::Tmux;
+use crate::world::*;
+
+struct Desktop {
+    /// Dunst, the bus and the display, in the order in which they must end.
+    servers: Vec<Running>,
+}
+
+impl Desktop {
+    fn start(world: &mut World) -> Self {
+        let first_line = |server: &Running| {
+            until("its address", || {
+                lines(&server.out).pop().ok_or_else(|| server.log())
+            })
+        };
+        let display =
+            world.spawn(
+                world
+                    .program("Xvfb")
+                    .args(["-displayfd", "1", "-nolisten", "tcp"]),
+            );
+        // This bus starts no service on demand.
+        let policy = "<policy context='default'><allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy>";
+        let config = world.write(
+            "bus.conf",
+            format!(
+                "<busconfig><listen>unix:path={}</listen>{policy}</busconfig>",
+                world.path("bus").display()
+            ),
+        );
+        let bus = world.spawn(
+            world
+                .program("dbus-daemon")
+                .args(["--nofork", "--print-address", "--config-file"])
+                .arg(config),
+        );
+        world.env.extend([
+            ("DISPLAY".into(), format!(":{}", first_line(&display))),
+            ("DBUS_SESSION_BUS_ADDRESS".into(), first_line(&bus)),
+        ]);
+        let config = world.write(
+            "dunstrc",
+            "[global]\nmarkup = full\nstack_duplicates = false\n[urgency_normal]\ntimeout = 0\n",
+        );
+        let dunst = world.spawn(world.program("dunst").arg("-conf").arg(config));
+        until_true("dunst", || {
+            world
+                .program("dunstctl")
+                .arg("count")
+                .output()
+                .unwrap()
+                .status
+                .success()
+        });
+        Self {
+            servers: vec![dunst, bus, display],
+        }
+    }
+}
+
+impl Drop for Desktop {
+    fn drop(&mut self) {
+        for server in &mut self.servers {
+            server.signal(Signal::SIGTERM);
+            let _ = server.child.wait();
+        }
+    }
+}
+
+fn dunstctl(world: &World, words: &str) -> String {
+    String::from_utf8(
+        world
+            .program("dunstctl")
+            .args(words.split(' '))
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap()
+}
+
+#[track_caller]
+fn await_displayed(world: &World, count: usize) {
+    until("the notifications", || {
+        Some(dunstctl(world, "count displayed"))
+            .filter(|shown| shown.trim() == count.to_string())
+            .ok_or_else(|| dunstctl(world, "count"))
+    });
+}
+
+/// Closes the notification on screen, which is how dunst comes to tell of it.
+fn take(world: &World) -> Value {
+    await_displayed(world, 1);
+    dunstctl(world, "close");
+    await_displayed(world, 0);
+    let history: Value = serde_json::from_str(&dunstctl(world, "history")).unwrap();
+    history["data"][0][0]
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(name, typed)| (name.clone(), typed["data"].clone()))
+        .collect()
+}
+
+fn notify(world: &World, name: &str, fields: Value) {
+    let ran = world.feed(&["notify"], event(name, fields).to_string());
+    assert_eq!(ran.code, 0, "{}", ran.err);
+}
+
+#[test]
+fn with_no_desktop_and_no_terminal_notify_fails_in_one_clear_line() {
+    let world = World::new();
+    let file = world.write("not-a-terminal", "");
+    for fields in [
+        json!({ "tty": file }),
+        json!({ "tmux_pane": "%1", "tmux_socket": world.path("none") }),
+    ] {
+        let ran = world.feed(&["notify"], event("turn_end:completed", fields).to_string());
+        assert_eq!((ran.code, ran.err.lines().count()), (1, 1));
+        assert_has(&ran.err, &["no desktop", "Start one"]);
+    }
+    assert_eq!(read(file), "");
+    assert_has(&world.feed(&["notify"], "").err, &["agy-hookd test"]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn it_says_the_project_what_happened_and_how_long_and_markup_stays_text() {
+    let mut world = World::new();
+    let _desktop = Desktop::start(&mut world);
+    let mut monitor = world.spawn(
+        world
+            .program("dbus-monitor")
+            .args(["--session", "member=Notify"]),
+    );
+    until_true("the monitor", || read(&monitor.out).contains("NameLost"));
+
+    notify(
+        &world,
+        "turn_end:completed",
+        json!({ "workspace": "/w/<i>shop", "duration_ms": 72_000, "title": "<b>Tom</b> & Jerry" }),
+    );
+    let shown = take(&world);
+    assert_fields(
+        &shown,
+        json!({ "summary": "<i>shop: done in 1m 12s", "appname": "agy-hookd" }),
+    );
+    assert_has(
+        shown["message"].as_str().unwrap(),
+        &["&lt;i&gt;shop", "&lt;b&gt;Tom&lt;/b&gt; &amp; Jerry"],
+    );
+    notify(
+        &world,
+        "waiting:permission",
+        json!({ "workspace": "/w/shop", "host": "box", "tool": "run_command", "detail": "rm -rf build" }),
+    );
+    assert_fields(
+        &take(&world),
+        json!({ "summary": "shop on box: agy needs permission", "body": "run_command: rm -rf build" }),
+    );
+    notify(&world, "turn_end:error", json!({ "detail": "overloaded" }));
+    assert_fields(
+        &take(&world),
+        json!({ "summary": "agy: error", "body": "overloaded" }),
+    );
+
+    let urgencies = || {
+        lines(&monitor.out)
+            .iter()
+            .filter_map(|line| Some(line.split_once(" byte ")?.1.to_owned()))
+            .collect::<Vec<_>>()
+    };
+    until_true("three calls", || urgencies().len() == 3);
+    assert_eq!(urgencies(), ["1", "2", "2"]);
+    monitor.child.kill().unwrap();
+    assert_has(&world.run(&["doctor"]).out, &["dunst shows notifications"]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn each_conversation_has_one_notification_and_an_answer_takes_it_down() {
+    let mut world = World::new();
+    let _desktop = Desktop::start(&mut world);
+    let daemon = world.start(world.command(&["run"]).stdin(Stdio::null()));
+    let (mut agy, mut c) = (world.agy(), Script::new("c"));
+    agy.does([c.open().to_vec(), c.prompt(), c.ask_permission("ls")].concat());
+    await_displayed(&world, 1);
+    agy.does(c.end(DENY));
+    await_displayed(&world, 0);
+
+    for (ending, name) in [
+        (Ending::Error, "turn_end:error"),
+        (Ending::Reply, "turn_end:completed"),
+    ] {
+        agy.does(c.turn(ending));
+        assert_eq!(world.outcomes(name), ["notify ok"], "{}", daemon.log());
+    }
+    // An answer that comes late takes down no later news.
+    notify(
+        &world,
+        "answered:approved",
+        json!({ "host": read("/proc/sys/kernel/hostname").trim() }),
+    );
+    assert_has(take(&world)["summary"].as_str().unwrap(), &["app: done in"]);
+    ["one", "two"].into_iter().for_each(|id| {
+        notify(
+            &world,
+            "turn_end:completed",
+            json!({ "conversation_id": id }),
+        )
+    });
+    await_displayed(&world, 2);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb, D-Bus and tmux"]
+fn a_click_goes_to_agys_pane_and_waiting_for_it_holds_nothing_up() {
+    let mut world = World::new();
+    let (_desktop, tmux) = (Desktop::start(&mut world), Tmux::start(&mut world));
+    tmux.ask("select-window -t %1");
+    tmux.attach("mail");
+    let listener = || {
+        let board: Value = serde_json::from_str(&read(world.state("notifications.json"))).unwrap();
+        board.as_object().unwrap().values().next().unwrap()["listener"][0].to_string()
+    };
+    let pane = json!({ "tmux_pane": "%0", "tmux_socket": world.path("tmux") });
+    notify(&world, "waiting:question", pane.clone());
+    let first = listener();
+    notify(&world, "turn_end:completed", pane);
+    until_true("the first listener's end", || !is_alive(&first));
+    await_displayed(&world, 1);
+
+    until_true("the jump", || {
+        dunstctl(&world, "action");
+        tmux.ask("list-clients -F #{pane_id}") == "%0\n"
+    });
+    until_true("the second listener's end", || !is_alive(&listener()));
+}

@@ -1,0 +1,71 @@
+//! `watch --json | run --events -`.
+
+use crate::world::*;
+
+#[test]
+fn bad_lines_are_logged_and_skipped_and_another_hosts_terminal_is_never_used() {
+    let world = World::new();
+    world.config(RECORDER);
+    let hostile = json!({
+        "title": "a\u{1b}]0;x\u{7}", "workspace": "/w\u{0}", "host": read("/proc/sys/kernel/hostname").trim(), "from_the_future": [1],
+        "pid": 1, "tty": "/dev/pts/0", "tmux_pane": "%1", "tmux_socket": "/s",
+    });
+    let lines: [Vec<u8>; 9] = [
+        b"Welcome to the box!".into(),
+        b"\xff\xfe".into(),
+        event("turn_end", json!({ "title": "x".repeat(70_000) }))
+            .to_string()
+            .into(),
+        event("no_such_event", json!({})).to_string().into(),
+        event("turn_end", json!({ "v": 2 })).to_string().into(),
+        event("turn_end", json!({ "duration_ms": -1 }))
+            .to_string()
+            .into(),
+        b"".into(),
+        format!("{}\r", event("turn_end:denied", hostile)).into(),
+        event(
+            "turn_end:newly_invented",
+            json!({ "duration_ms": u64::MAX }),
+        )
+        .to_string()
+        .into(),
+    ];
+    let ran = world.feed(&["run", "--events", "-"], lines.join(&b'\n'));
+    assert_eq!(
+        (ran.code, ran.err.matches("skipped line").count()),
+        (0, 6),
+        "{}",
+        ran.err
+    );
+    assert_has(&ran.err, &["line 3 of the events: it is too long"]);
+    let events: Vec<Value> = ran
+        .out
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(
+        events.iter().map(name).collect::<Vec<_>>(),
+        ["turn_end:denied", "turn_end:unknown"]
+    );
+    assert_fields(
+        &events[0],
+        json!({ "title": "a ]0;x ", "workspace": null, "pid": null, "tty": null, "tmux_pane": null, "tmux_socket": null }),
+    );
+}
+
+#[test]
+fn it_runs_beside_the_daemon_and_shares_its_history() {
+    let mut stage = Stage::daemon("");
+    let ran = stage.world.feed(
+        &["run", "--events", "-"],
+        event("waiting:question", json!({ "host": "box" })).to_string(),
+    );
+    assert_eq!(ran.code, 0, "{}", ran.err);
+    assert_eq!(stage.world.outcomes("waiting:question"), ["recorder ok"]);
+    stage.start();
+    stage.end(Ending::Esc, "turn_end:interrupted");
+    assert_eq!(
+        stage.world.outcomes("turn_end:interrupted"),
+        ["recorder ok"]
+    );
+}

@@ -1,0 +1,184 @@
+//! The systemd user unit. No user manager can run in a test, so `systemctl` is a mock that records.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+
+use crate::world::*;
+
+const UNIT: &str = ".config/systemd/user/agy-hookd.service";
+const ODD: &str = r#"my "odd" 100% $HOME\dir"#;
+
+fn with_systemctl(script: &str) -> World {
+    let world = World::new();
+    world.executable(
+        "bin/systemctl",
+        &format!("#!/bin/sh\necho \"$*\" >> ~/calls\n{script}"),
+    );
+    world
+}
+
+#[test]
+fn install_can_be_run_twice_and_uninstall_undoes_it() {
+    let world = with_systemctl(
+        "case $2 in restart) touch ~/up;; disable) rm -f ~/up;; is-active) [ -e ~/up ] && echo active || { echo inactive; exit 3; };; esac",
+    );
+    assert_eq!(world.run(&["service", "status"]).code, 1);
+    for _ in 0..2 {
+        assert_has(
+            &world.output(&["service", "install"]),
+            &["journalctl --user -u agy-hookd", "loginctl enable-linger"],
+        );
+    }
+    assert_eq!(read(world.path(UNIT)), world.output(&["service", "print"]));
+    assert_has(
+        &read(world.path(UNIT)),
+        &[
+            BINARY,
+            "Type=notify",
+            "RestartPreventExitStatus=78",
+            &format!("PATH={}:", world.path("bin").display()),
+        ],
+    );
+    assert_eq!(
+        lines(world.path("calls"))[1..4],
+        [
+            "--user daemon-reload",
+            "--user enable agy-hookd.service",
+            "--user restart agy-hookd.service"
+        ]
+    );
+    assert_has(&world.output(&["service", "status"]), &["running"]);
+
+    world.output(&["service", "uninstall"]);
+    assert!(!world.path(UNIT).exists() && !world.path("up").exists());
+    assert_has(&world.output(&["service", "uninstall"]), &["not installed"]);
+}
+
+#[test]
+fn with_no_user_manager_it_says_what_was_done_and_how_to_run_without() {
+    let world = with_systemctl("echo Failed to connect to bus >&2; exit 1");
+    let ran = world.run(&["service", "install"]);
+    assert_eq!(ran.code, 1);
+    assert_has(
+        &ran.err,
+        &[
+            "Failed to connect to bus",
+            "written and enabled",
+            "not started",
+            "`agy-hookd run`",
+        ],
+    );
+    let link = world.path(".config/systemd/user/default.target.wants/agy-hookd.service");
+    assert!(link.exists());
+    world.output(&["service", "uninstall"]);
+    assert!(!link.is_symlink());
+}
+
+#[test]
+fn a_bad_config_or_someone_elses_unit_stops_the_install() {
+    let world = with_systemctl("");
+    world.write(UNIT, "mine");
+    for action in ["install", "uninstall"] {
+        assert_has(
+            &world.run(&["service", action]).err,
+            &["not written by agy-hookd"],
+        );
+    }
+    assert_eq!(read(world.path(UNIT)), "mine");
+    assert_eq!(
+        world
+            .run(&["service", "install", "--config", "absent"])
+            .code,
+        78
+    );
+    assert!(!world.path("calls").exists());
+}
+
+#[test]
+fn paths_are_absolute_and_escaped() {
+    let world = World::new();
+    let home = world.home.display();
+    let unit = world.output(&[
+        "service",
+        "print",
+        "--config",
+        "c.toml",
+        "--data-dir",
+        ODD,
+        "--data-dir",
+        "new\nline",
+    ]);
+    assert_has(
+        &unit,
+        &[&format!(
+            r#" run --config {home}/c.toml --data-dir "{home}/my \"odd\" 100%% $$HOME\\dir" --data-dir "{home}/new\x0aline""#
+        )],
+    );
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn systemd_accepts_the_unit_and_reads_back_the_same_paths() {
+    let world = World::new();
+    let unit = world.write(UNIT, world.output(&["service", "print", "--data-dir", ODD]));
+    let verify = |level| {
+        let mut command = world.program("systemd-analyze");
+        command
+            .args(["--user", "--recursive-errors=no", "--man=no", "verify"])
+            .arg(&unit)
+            .env("SYSTEMD_LOG_LEVEL", level)
+            .output()
+            .unwrap()
+    };
+    let verdict = verify("warning");
+    assert!(
+        verdict.status.success() && !String::from_utf8_lossy(&verdict.stderr).contains("agy-hookd"),
+        "{verdict:?}"
+    );
+    // The dump quotes for a shell, and comes before `$$` becomes `$`.
+    assert_has(
+        &String::from_utf8_lossy(&verify("debug").stdout),
+        &[r#"/my \"odd\" 100% \$\$HOME\\dir""#],
+    );
+    assert!(
+        world
+            .program("systemctl")
+            .args(["--user", "enable", "agy-hookd"])
+            .env("SYSTEMD_OFFLINE", "1")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+}
+
+#[test]
+fn lines_for_the_journal_have_their_levels_and_no_time() {
+    let world = World::new();
+    let journal = world.write("journal", "");
+    let metadata = fs::metadata(&journal).unwrap();
+    let run = || {
+        let input = File::open(world.write(
+            "input",
+            format!("garbage\n{}", event("turn_start", json!({}))),
+        ))
+        .unwrap();
+        let mut command = world.command(&["run", "--events", "-"]);
+        command
+            .env(
+                "JOURNAL_STREAM",
+                format!("{}:{}", metadata.dev(), metadata.ino()),
+            )
+            .stdin(input)
+            .stderr(File::create(&journal).unwrap())
+            .status()
+            .unwrap();
+        format!("\n{}", read(&journal))
+    };
+    assert_has(
+        &run(),
+        &["\n<6>watching", "\n<4>skipped line 1", "\n<6>turn_start"],
+    );
+    world.config("x");
+    assert_has(&run(), &["\n<3>agy-hookd: "]);
+}

@@ -1,0 +1,193 @@
+//! `unless_focused`, against real tmux. Clients attach from the panes of a second server.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::world::*;
+
+const QUIET_HOOK: &str =
+    "[[hook]]\nname = 'quiet'\non = 'turn_end'\nunless_focused = true\nrun = 'true'";
+
+/// A server with agy's pane `%0` and the pane `%1` in the session `work`, and `%2` in `mail`.
+pub struct Tmux {
+    home: PathBuf,
+}
+
+impl Tmux {
+    /// From now on, the world's agy runs in pane `%0`.
+    pub fn start(world: &mut World) -> Self {
+        let tmux = Self {
+            home: world.home.clone(),
+        };
+        tmux.ask("new-session -d -s work cat ; new-window -d cat ; new-session -d -s mail cat ; set -g focus-events on");
+        world.env.extend([
+            (
+                "TMUX".into(),
+                format!("{},1,0", world.path("tmux").display()),
+            ),
+            ("TMUX_PANE".into(), "%0".into()),
+        ]);
+        tmux
+    }
+
+    fn server(&self, name: &str) -> Command {
+        let mut command = Command::new("tmux");
+        command
+            .env_remove("TMUX")
+            .env("HOME", &self.home)
+            .env("SHELL", "/bin/sh")
+            .current_dir(&self.home);
+        command
+            .args(["-f", "/dev/null", "-S"])
+            .arg(self.home.join(name));
+        command
+    }
+
+    pub fn ask(&self, words: &str) -> String {
+        let output = self.server("tmux").args(words.split(' ')).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Runs a command in a terminal of its own.
+    pub fn terminal(&self, name: &str, command: &str) {
+        assert!(
+            self.server("terminals")
+                .args(["new-session", "-d", "-x", "160", "-s", name, command])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    pub fn of_terminals(&self, words: &str) -> String {
+        String::from_utf8(
+            self.server("terminals")
+                .args(words.split(' '))
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap()
+    }
+
+    pub fn attach(&self, session: &str) {
+        self.terminal(
+            session,
+            &format!("TMUX= tmux -S ~/tmux attach -t {session}"),
+        );
+        until_true("the client", || {
+            self.ask("list-clients -F #{session_name}")
+                .contains(session)
+        });
+    }
+}
+
+impl Drop for Tmux {
+    fn drop(&mut self) {
+        for name in ["terminals", "tmux"] {
+            let _ = self.server(name).arg("kill-server").output();
+        }
+    }
+}
+
+fn outcome_of_a_turn(stage: &mut Stage) -> String {
+    let count = |stage: &Stage| stage.world.json(&["history", "--json"]).len();
+    stage.world.outcomes("turn_end:completed");
+    let before = count(stage);
+    stage.start();
+    stage.end(Ending::Reply, "turn_end:completed");
+    until_true("the record", || count(stage) == before + 2);
+    stage.world.outcomes("turn_end:completed").remove(0)
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_hook_is_skipped_only_while_a_focused_client_shows_agys_pane() {
+    let mut world = World::new();
+    let tmux = Tmux::start(&mut world);
+    let mut stage = Stage::with(world.daemon(&format!("{QUIET_HOOK}{RECORDER}")), world);
+    assert_eq!(outcome_of_a_turn(&mut stage), "quiet ok", "no client");
+    tmux.attach("mail");
+    assert_eq!(
+        outcome_of_a_turn(&mut stage),
+        "quiet ok",
+        "one client, in another session"
+    );
+    tmux.attach("work");
+    assert_eq!(
+        outcome_of_a_turn(&mut stage),
+        "quiet skipped unless_focused",
+        "two clients, one on the pane"
+    );
+    tmux.ask("detach-client -s mail");
+    assert_eq!(
+        outcome_of_a_turn(&mut stage),
+        "quiet skipped unless_focused",
+        "one client, on the pane"
+    );
+    tmux.ask("select-window -t %1");
+    assert_eq!(outcome_of_a_turn(&mut stage), "quiet ok", "another window");
+
+    // The terminal says that it has lost the focus.
+    tmux.ask("select-window -t %0");
+    tmux.of_terminals("send-keys -t work -H 1b 5b 4f");
+    until_true("the loss of focus", || {
+        !tmux
+            .ask("list-clients -F #{client_flags}")
+            .contains("focused")
+    });
+    assert_eq!(
+        outcome_of_a_turn(&mut stage),
+        "quiet ok",
+        "another program has the focus"
+    );
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_stopped_tmux_server_blocks_nothing_and_the_hook_runs() {
+    let mut world = World::new();
+    let tmux = Tmux::start(&mut world);
+    tmux.attach("work");
+    let mut stage = Stage::with(world.daemon(&format!("{QUIET_HOOK}{RECORDER}")), world);
+    let server = tmux
+        .ask("display-message -p #{pid}")
+        .trim()
+        .parse()
+        .unwrap();
+    signal(server, Signal::SIGSTOP);
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        outcome_of_a_turn(&mut stage)
+    }));
+    signal(server, Signal::SIGCONT);
+    assert_eq!(outcome.unwrap(), "quiet ok");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn on_a_terminal_events_are_in_colour_and_with_no_desktop_notify_only_rings() {
+    let mut world = World::new();
+    let tmux = Tmux::start(&mut world);
+    tmux.terminal("watch", &format!("NO_COLOR= exec {BINARY} watch"));
+    until_true("the start", || {
+        tmux.of_terminals("capture-pane -p -t watch")
+            .contains("watching")
+    });
+    let mut agy = world.agy();
+    agy.does(Script::new("c").open());
+    until_true("colour", || {
+        tmux.of_terminals("capture-pane -pe -t watch")
+            .contains("\x1b[2mconversation_open")
+    });
+
+    tmux.ask("pipe-pane -t %0 cat>~/written");
+    let tty = tmux.ask("display-message -p -t %0 #{pane_tty}");
+    let hostile = event(
+        "waiting:permission",
+        json!({ "tty": tty.trim(), "title": "\x1b]0;pwned\x07" }),
+    );
+    assert_eq!(world.feed(&["notify"], hostile.to_string()).code, 0);
+    std::fs::write(tty.trim(), "end\n").unwrap();
+    assert_eq!(world.await_lines("written", 1), ["\x07end\r"]);
+}
