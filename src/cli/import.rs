@@ -46,7 +46,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         "# The Stop hooks of {}, for the ends at which agy does not run them.\n",
         show(&file)
     );
-    let mut names = BTreeSet::new();
+    // The output may be added to the built-in config, so that one's names are taken.
+    let mut names: BTreeSet<String> = Config::parse(BUILT_IN, None)?
+        .hooks
+        .iter()
+        .map(|hook| hook.name.clone())
+        .collect();
     for hook in &listing.hooks {
         let base = shorten(&printable(&hook.group), 100);
         let mut candidates = (1..).map(|nth| {
@@ -72,7 +77,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let built_in = BUILT_IN
         .split("\n\n")
         .filter(|paragraph| paragraph.lines().any(|line| line == "[[hook]]"));
-    config += "\n# For the built-in notifications as well, uncomment this hook.\n";
+    config += "\n# If this is your whole config, uncomment this hook to keep the built-in notifications.\n";
     config.extend(
         built_in
             .flat_map(str::lines)

@@ -10,7 +10,7 @@ mod vfs;
 mod view;
 mod wal;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -156,16 +156,17 @@ impl Database {
 
     /// Opens both files and brings the index up to the last commit.
     fn open(&mut self, real: &Path) -> Result<(View, Stamp, Option<Identity>), Error> {
-        let Some((main, metadata)) = files::open(real)? else {
-            (self.main, self.wal, self.held_log, self.connection) = (None, None, None, None);
-            return Err(Error::Missing);
-        };
-        let stamp = Stamp::of(&metadata)?;
+        // The log comes first: if it is gone, its last checkpoint is in the stamp that follows.
         let mut log = None;
         if let Some((file, metadata)) = files::open(&sibling(real, "-wal"))? {
             let identity = Stamp::of(&metadata)?.identity;
             log = Header::read(&file)?.map(|header| (file, identity, header));
         }
+        let Some((main, metadata)) = files::open(real)? else {
+            (self.main, self.wal, self.held_log, self.connection) = (None, None, None, None);
+            return Err(Error::Missing);
+        };
+        let stamp = Stamp::of(&metadata)?;
 
         let earlier = self.main.map(|(stamp, _)| stamp);
         let since = self
@@ -183,7 +184,7 @@ impl Database {
             (None, None) if earlier == Some(stamp) => None,
             (old, _) => {
                 let unbroken = match old {
-                    Some((_, old)) => same_file && self.finish_log(old, &main).unwrap_or(false),
+                    Some((_, old)) => same_file && self.finish_log(old, &metadata).unwrap_or(false),
                     None => earlier == Some(stamp),
                 };
                 self.start_over(unbroken);
@@ -244,7 +245,7 @@ impl Database {
 
     /// Reads the last commits of a log that has been restarted or deleted. Returns whether those
     /// and the current log are certain to be all that happened.
-    fn finish_log(&mut self, mut old: Wal, main: &File) -> io::Result<bool> {
+    fn finish_log(&mut self, mut old: Wal, main: &Metadata) -> io::Result<bool> {
         let Some(file) = self.held_log.take() else {
             return Ok(false);
         };
@@ -257,7 +258,6 @@ impl Database {
             return Ok(header.is_some_and(|header| header.is_next_after(&old.header)));
         }
         // Deleting the log set its ctime. If the main file is older, no later log was folded in.
-        let main = main.metadata()?;
         Ok(header == Some(old.header)
             && (main.mtime(), main.mtime_nsec()) < (log.ctime(), log.ctime_nsec()))
     }

@@ -604,7 +604,14 @@ impl Conversation {
                 // Steps that the row counts beyond this turn's may be a turn that we have not seen.
                 progress.steps = progress.steps.min(Some(last.end));
             }
-            None => self.cursor.pass_silence(ledger, account, progress.steps),
+            // A process that has let go writes no more, and the row's count may be its successor's.
+            None => self.cursor.pass_silence(
+                ledger,
+                account,
+                progress
+                    .steps
+                    .filter(|_| !turn.lock_released || ledger.is_none()),
+            ),
         }
         self.rest = Some(progress);
         self.used_deny = evidence.logged_deny.map(name_of).or(self.used_deny);

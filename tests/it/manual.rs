@@ -1,1 +1,156 @@
+//! The man pages and the completions say what the binary does.
+//!
+//! `UPDATE_MANUAL=1 cargo test manual` writes their generated parts anew.
 
+use std::fs;
+use std::path::Path;
+
+use agy_hookd::cli::Cli;
+use agy_hookd::config::keys::{self, Keys};
+use agy_hookd::event::{FIELDS, Kind};
+use clap::{Command, CommandFactory};
+
+use crate::world::*;
+
+fn man(name: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("man").join(name)
+}
+
+fn assert_current(name: &str, expected: &str) {
+    if std::env::var_os("UPDATE_MANUAL").is_some() {
+        fs::write(man(name), expected).unwrap();
+    }
+    assert!(
+        read(man(name)) == expected,
+        "man/{name} is stale: run `UPDATE_MANUAL=1 cargo test manual`"
+    );
+}
+
+/// The page, with these between its `BEGIN` and `END` comments.
+fn with_parts(name: &str, parts: &[String]) -> String {
+    let (page, mut parts, mut inside) = (read(man(name)), parts.iter(), false);
+    let mut result = String::new();
+    for line in page.split_inclusive('\n') {
+        inside &= !line.starts_with(".\\\" END");
+        result += if inside { "" } else { line };
+        if line.starts_with(".\\\" BEGIN") {
+            inside = true;
+            result += parts.next().unwrap();
+        }
+    }
+    assert_eq!(parts.next(), None);
+    result
+}
+
+fn roff(text: &str) -> String {
+    text.replace('-', "\\-").replace("\n\n", "\n.PP\n")
+}
+
+fn options(command: &Command) -> String {
+    let mut page = Vec::new();
+    let command = command
+        .clone()
+        .disable_help_flag(true)
+        .disable_version_flag(true);
+    clap_mangen::Man::new(command)
+        .render_options_section(&mut page)
+        .unwrap();
+    // Its headings and its preamble are for a page of its own.
+    let page = String::from_utf8(page)
+        .unwrap()
+        .replace("\\*(Aq", "\\(aq")
+        .replace("\n\n", "\n.IP\n");
+    page.split_inclusive('\n')
+        .filter(|line| {
+            ![".SH", ".ie", ".el"]
+                .iter()
+                .any(|start| line.starts_with(start))
+        })
+        .collect()
+}
+
+fn commands(parent: &Command, prefix: &str) -> String {
+    let section = |command: &Command| {
+        let name = format!("{prefix}{}", command.get_name());
+        if command.has_subcommands() {
+            return commands(command, &format!("{name} "));
+        }
+        let about = command
+            .get_long_about()
+            .or(command.get_about())
+            .unwrap()
+            .to_string()
+            .replacen("\n\n", ". ", 1);
+        format!(
+            ".SS {name}\n{}.\n{}",
+            roff(about.trim_end_matches('.')),
+            options(command)
+        )
+    };
+    parent
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .map(section)
+        .collect()
+}
+
+#[test]
+fn the_page_of_commands_is_current() {
+    let cli = Cli::command();
+    assert_current(
+        "agy-hookd.1",
+        &with_parts("agy-hookd.1", &[options(&cli), commands(&cli, "")]),
+    );
+}
+
+#[test]
+fn the_page_of_the_config_is_current_and_has_every_event_and_reason() {
+    let list = |keys: Keys| {
+        keys.iter()
+            .map(|(name, about)| format!(".TP\n.B {name}\n{}\n", roff(about)))
+            .collect()
+    };
+    let fields = FIELDS.iter().map(|field| {
+        format!(
+            ".TP\n\\fB{}\\fR, {{{}}}\n{}\n",
+            field.variable(),
+            field.name,
+            roff(field.about)
+        )
+    });
+    let page = with_parts(
+        "agy-hookd.toml.5",
+        &[list(keys::TOP), list(keys::HOOK), fields.collect()],
+    );
+    assert_current("agy-hookd.toml.5", &page);
+    for kind in Kind::ALL {
+        let entry = page
+            .split(".TP\n")
+            .find(|entry| entry.starts_with(&format!(".B {kind}\n")))
+            .unwrap();
+        assert_has(
+            entry,
+            &kind
+                .reasons()
+                .iter()
+                .map(|reason| reason.name())
+                .collect::<Vec<_>>(),
+        );
+    }
+}
+
+#[test]
+fn the_completions_are_current() {
+    let world = World::new();
+    for (shell, name) in [
+        ("bash", "agy-hookd"),
+        ("zsh", "_agy-hookd"),
+        ("fish", "agy-hookd.fish"),
+    ] {
+        let script = world.output(&["completions", shell]);
+        assert!(
+            script.contains("doctor") && !script.contains("standin") && !script.contains("--stay")
+        );
+        assert_current(&format!("completions/{name}"), &script);
+    }
+}

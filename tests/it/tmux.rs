@@ -1,5 +1,7 @@
 //! `unless_focused`, against real tmux. Clients attach from the panes of a second server.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -11,6 +13,8 @@ const QUIET_HOOK: &str =
 /// A server with agy's pane `%0` and the pane `%1` in the session `work`, and `%2` in `mail`.
 pub struct Tmux {
     home: PathBuf,
+    /// By pid, since their sockets may be deleted first.
+    servers: RefCell<BTreeSet<i32>>,
 }
 
 impl Tmux {
@@ -18,8 +22,15 @@ impl Tmux {
     pub fn start(world: &mut World) -> Self {
         let tmux = Self {
             home: world.home.clone(),
+            servers: RefCell::default(),
         };
         tmux.ask("new-session -d -s work cat ; new-window -d cat ; new-session -d -s mail cat ; set -g focus-events on");
+        tmux.servers.borrow_mut().insert(
+            tmux.ask("display-message -p #{pid}")
+                .trim()
+                .parse()
+                .unwrap(),
+        );
         world.env.extend([
             (
                 "TMUX".into(),
@@ -58,6 +69,12 @@ impl Tmux {
                 .unwrap()
                 .success()
         );
+        self.servers.borrow_mut().insert(
+            self.of_terminals("display-message -p #{pid}")
+                .trim()
+                .parse()
+                .unwrap(),
+        );
     }
 
     pub fn of_terminals(&self, words: &str) -> String {
@@ -85,8 +102,9 @@ impl Tmux {
 
 impl Drop for Tmux {
     fn drop(&mut self) {
-        for name in ["terminals", "tmux"] {
-            let _ = self.server(name).arg("kill-server").output();
+        for &pid in self.servers.get_mut().iter() {
+            // The server of the terminals ends by itself with its last client.
+            let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), Signal::SIGTERM);
         }
     }
 }

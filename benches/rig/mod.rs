@@ -1,0 +1,108 @@
+//! What both benchmarks need: a throwaway HOME, a filled table, a daemon, and its figures.
+
+use std::fs::{self, File};
+use std::os::unix::net::UnixDatagram;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use agy_hookd::standin::{Agy, Write};
+use anyhow::Result;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_agy-hookd");
+
+pub struct Home {
+    root: TempDir,
+    pub data: PathBuf,
+}
+
+impl Home {
+    /// With this many old conversations, of about 600 bytes each.
+    pub fn new(rows: u32) -> Result<Self> {
+        let root = TempDir::new()?;
+        let home = Self {
+            data: root.path().join(".gemini/antigravity-cli"),
+            root,
+        };
+        fs::create_dir_all(home.data.join("presence"))?;
+        fs::create_dir_all(home.data.join("conversations"))?;
+        let mut agy = home.agy()?;
+        agy.play([Write::Summaries(format!(
+            "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
+             INSERT INTO conversation_summaries (conversation_id, title, preview, step_count, status, raw_summary)
+             SELECT lower(hex(randomblob(18))), 'An old conversation', printf('%.*c', 200, 'p'), 40, 'CASCADE_RUN_STATUS_IDLE', zeroblob(250) FROM n"
+        ))])?;
+        agy.exit()?;
+        Ok(home)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .env("HOME", self.root.path())
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.current_dir(self.root.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn agy(&self) -> Result<Agy> {
+        Agy::start(self.command(BINARY), &self.data)
+    }
+
+    /// Starts the daemon with its history on, and returns how long it took to be ready.
+    pub fn daemon(&self, config: &str) -> Result<(Group, Duration)> {
+        let (file, socket) = (self.path("config.toml"), self.path("ready"));
+        fs::write(&file, config)?;
+        let _ = fs::remove_file(&socket);
+        let (systemd, mut command) = (UnixDatagram::bind(&socket)?, self.command(BINARY));
+        systemd.set_read_timeout(Some(Duration::from_secs(10)))?;
+        command
+            .args(["run", "--config"])
+            .arg(file)
+            .env("NOTIFY_SOCKET", socket)
+            .stderr(File::create(self.path("log"))?);
+        let start = Instant::now();
+        let daemon = Group::spawn(&mut command)?;
+        systemd.recv(&mut [0; 64])?;
+        Ok((daemon, start.elapsed()))
+    }
+}
+
+/// A process group of ours, killed when it is dropped.
+pub struct Group(Child);
+
+impl Group {
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        Ok(Self(command.process_group(0).spawn()?))
+    }
+
+    pub fn proc(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.0.id()).into()
+    }
+
+    /// A figure from `/proc/PID/status`, such as `VmHWM`, in MB.
+    pub fn memory(&self, key: &str) -> Result<f64> {
+        let status = fs::read_to_string(self.proc("status"))?;
+        let kilobytes = status
+            .split(&format!("{key}:"))
+            .nth(1)
+            .and_then(|rest| rest.split_whitespace().next());
+        Ok(kilobytes.unwrap_or_default().parse::<f64>()? * 1024.0 / 1e6)
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = killpg(Pid::from_raw(self.0.id().cast_signed()), Signal::SIGKILL);
+        let _ = self.0.wait();
+    }
+}

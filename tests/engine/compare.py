@@ -1,0 +1,177 @@
+"""Plays the turns on Google's engine, and compares what `agy-hookd watch` reports.
+
+The engine writes the conversation stores. Start this through `run`, beside it.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import json
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from cli_files import Conversation
+from google.antigravity import Agent, LocalAgentConfig, models, types
+from google.antigravity.hooks import hooks, policy
+from model import Model
+from turns import OVER_BUDGET, TURNS, Turn
+
+DATA = Path.home() / "agy"
+ENDS_OF_A_TURN = (
+    types.AntigravityCancelledError,
+    types.AntigravityConnectionError,
+    types.AntigravityExecutionError,
+)
+
+
+class Watcher:
+    def __init__(self, binary: str) -> None:
+        self.events: list[dict[str, Any]] = []
+        self.process = subprocess.Popen(
+            [binary, "watch", "--json", "--data-dir", DATA],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+        self.process.stderr.readline()
+        threading.Thread(target=self.read, daemon=True).start()
+
+    def read(self) -> None:
+        for line in self.process.stdout:
+            self.events.append(json.loads(line))
+
+    def names(self) -> list[str]:
+        return [":".join(filter(None, [e["event"], e["reason"]])) for e in self.events]
+
+    def count(self, event: str) -> int:
+        return sum(seen["event"] == event for seen in self.events)
+
+
+async def until(condition: Callable[[], bool]) -> None:
+    async def poll() -> None:
+        while not condition():
+            await asyncio.sleep(0.005)
+
+    await asyncio.wait_for(poll(), 30)
+
+
+async def play(turns: list[Turn], watcher: Watcher, **options: Any) -> None:
+    model, conversation, continues = Model(), Conversation(DATA), []
+
+    def is_waiting() -> bool:
+        return watcher.count("waiting") > watcher.count("answered")
+
+    @hooks.on_interaction
+    async def answer(_: Any) -> Any:
+        if turn.esc_at:
+            await asyncio.Future()
+        await until(is_waiting)
+        choice = types.QuestionResponse(selected_option_ids=["1"])
+        return types.QuestionHookResult(responses=[choice])
+
+    @hooks.stop
+    async def stop(_: Any) -> Any:
+        if not continues:
+            return types.StopHookResult()
+        go_on = types.StopDecision.CONTINUE
+        return types.StopHookResult(decision=go_on, reason=continues.pop())
+
+    async def send(prompt: str) -> None:
+        with contextlib.suppress(*ENDS_OF_A_TURN):
+            await (await agent.chat(prompt)).text()
+
+    def is_time_for_esc() -> bool:
+        return (
+            not model.script
+            and conversation.last_step()[1:] == turn.esc_at
+            and is_waiting() == ("waiting" in turn.events)
+        )
+
+    endpoint = models.GeminiAPIEndpoint(base_url=model.url, api_key="none")
+    name, tools = "gemini-3.1-pro-preview", types.BuiltinTools
+    config = LocalAgentConfig(
+        models=[
+            types.ModelTarget(name=name, types=[kind], endpoint=endpoint)
+            for kind in types.ModelType
+        ],
+        conversation_id=conversation.id,
+        session_continuation_mode=types.SessionContinuationMode.CREATE_OR_RESUME,
+        app_data_dir=str(DATA),
+        save_dir=str(conversation.store.parent),
+        workspaces=["/"],
+        capabilities=types.CapabilitiesConfig(
+            agent_behavior=types.AgentBehavior.INTERACTIVE,
+            enabled_tools=[tools.ASK_QUESTION, tools.RUN_COMMAND, tools.VIEW_FILE],
+        ),
+        policies=[
+            policy.deny("run_command", when=lambda call: "forbidden" in str(call)),
+            policy.allow_all(),
+        ],
+        hooks=[answer, stop],
+        **options,
+    )
+    ends, closes = watcher.count("turn_end"), watcher.count("conversation_close")
+    async with Agent(config) as agent:
+        for ended, turn in enumerate(turns, ends + 1):
+            model.script = list(turn.answers)
+            continues += ["Keep going."] * turn.stop_hook_continues
+            conversation.start_turn()
+            sending = asyncio.create_task(send(turn.name))
+            if turn.esc_at:
+                await until(is_time_for_esc)
+                await agent.conversation.cancel()
+            await asyncio.wait_for(sending, 30)
+            conversation.end_turn()
+            if turn.queued:
+                await asyncio.sleep(0.15)
+            else:
+                await until(lambda ended=ended: watcher.count("turn_end") >= ended)
+    conversation.close()
+    await until(lambda: watcher.count("conversation_close") > closes)
+
+
+def compare(turns: list[Turn], watcher: Watcher) -> list[bool]:
+    """Prints a line for each turn, and returns which of them were right."""
+    names, events = watcher.names(), watcher.events
+    starts = [at for at, name in enumerate(names) if name == "turn_start"]
+    framed = starts[:1] == [1] and len(starts) == len(turns)
+    framed &= names[0] == "conversation_open"
+    results = []
+    for turn, start, end in zip(turns, starts, [*starts[1:], -1], strict=False):
+        seen = " ".join(names[start + 1 : end])
+        detail = next((e["detail"] for e in events[start:end] if e["detail"]), "")
+        results.append(seen == turn.events and turn.detail in detail)
+        print(f"{'ok  ' if results[-1] else 'FAIL'} {turn.name}: {seen}")
+    if not framed:
+        print("FAIL the turns are not framed as they were played:", *names)
+    return results if framed else [*results, False]
+
+
+def raise_loopback() -> None:
+    set_flags, up = 0x8914, 0x1
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, set_flags, struct.pack("16sH22x", b"lo", up))
+
+
+def main() -> int:
+    raise_loopback()
+    budget = {"budget_config": types.BudgetConfig(max_model_calls=1)}
+    results = []
+    for turns, options in [(TURNS, {}), ([OVER_BUDGET], budget)]:
+        watcher = Watcher(sys.argv[1])
+        try:
+            asyncio.run(play(turns, watcher, **options))
+        finally:
+            watcher.process.kill()
+            results += compare(turns, watcher)
+    print(f"engine: {results.count(True)} passed, {results.count(False)} failed")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
