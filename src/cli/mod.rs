@@ -99,7 +99,7 @@ enum Command {
     /// Each conversation has one notification. The next replaces it, and an answered event takes it
     /// down. A dialog or an error is urgent. A click goes to agy's tmux pane. With no desktop it rings
     /// agy's terminal, and with neither it exits 1.
-    Notify(notify::Arguments),
+    Notify,
     /// Mute the hooks, except those with ignore_pause
     ///
     /// It is in force when it returns, and outlasts a restart. Events are still logged.
@@ -119,6 +119,9 @@ enum Command {
         /// The shell to complete for
         shell: clap_complete::Shell,
     },
+    /// The process that `notify` leaves behind for a click
+    #[command(hide = true)]
+    NotifyAndStay,
     /// The process behind `standin::Agy`
     #[command(hide = true)]
     Standin,
@@ -152,7 +155,8 @@ impl Cli {
             Command::Check => check::run(options)?,
             Command::Status(arguments) => status::run(options, &arguments)?,
             Command::History(arguments) => history::run(&arguments)?,
-            Command::Notify(arguments) => notify::run(&arguments)?,
+            Command::Notify => notify::run()?,
+            Command::NotifyAndStay => notify::stay()?,
             Command::Pause(arguments) => pause::pause(&arguments)?,
             Command::Resume => pause::resume()?,
             Command::Import(arguments) => import::run(&arguments)?,

@@ -18,14 +18,7 @@ const DESKTOP_PATIENCE: Duration = Duration::from_secs(5);
 const CLICK_PATIENCE: Duration = Duration::from_secs(12 * 3600);
 const SHOWN: &str = "shown";
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Show it, say so on stdout, and stay for the click
-    #[arg(long, hide = true)]
-    stay: bool,
-}
-
-pub fn run(arguments: &Arguments) -> Result<()> {
+fn read_event() -> Result<Event> {
     const USAGE: &str = "`notify` is a command for a hook, and reads the event's JSON on standard input. Try `agy-hookd test turn_end`";
     ensure!(!io::stdin().is_terminal(), USAGE);
     let mut line = Vec::new();
@@ -33,16 +26,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .lock()
         .take(MAX_LINE as u64)
         .read_to_end(&mut line)?;
-    let event: Event = serde_json::from_slice(&line).context(USAGE)?;
-    if arguments.stay {
-        return stay(&event);
-    }
+    serde_json::from_slice(&line).context(USAGE)
+}
 
+pub fn run() -> Result<()> {
+    let event = read_event()?;
     let has_click = tmux::pane(&event.terminal).is_some() && event.kind != Kind::Answered;
     let (copy, (done, outcome)) = (event.clone(), crossbeam_channel::bounded(1));
     thread::spawn(move || {
         done.send(if has_click {
-            delegate(&line)
+            delegate(&copy)
         } else {
             notification::post(&copy, false).map(drop)
         })
@@ -70,24 +63,30 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// A desktop tells only a notification's sender of a click. So a process that outlives this hook
 /// sends it, and the next hook is not held up.
-fn delegate(line: &[u8]) -> Result<()> {
+fn delegate(event: &Event) -> Result<()> {
     let mut command = Command::new(&*OWN_PATH);
     let mut child = command
-        .args(["notify", "--stay"])
+        .arg("notify-and-stay")
         .current_dir("/")
         .process_group(0)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()?;
-    child.stdin.take().context("no stdin")?.write_all(line)?;
+    child
+        .stdin
+        .take()
+        .context("no stdin")?
+        .write_all(event.to_json().as_bytes())?;
     let mut answer = String::new();
     BufReader::new(child.stdout.take().context("no stdout")?).read_line(&mut answer)?;
     ensure!(answer.trim_end() == SHOWN, "{}", answer.trim_end());
     Ok(())
 }
 
-fn stay(event: &Event) -> Result<()> {
+/// Shows it, says so on stdout, and stays for the click.
+pub fn stay() -> Result<()> {
+    let event = read_event()?;
     let (shown, was_shown) = crossbeam_channel::bounded(1);
     thread::spawn(move || {
         if was_shown.recv_timeout(DESKTOP_PATIENCE).is_ok() {
@@ -95,7 +94,7 @@ fn stay(event: &Event) -> Result<()> {
         }
         process::exit(0)
     });
-    let handle = notification::post(event, true);
+    let handle = notification::post(&event, true);
     writeln!(
         io::stdout(),
         "{}",

@@ -260,7 +260,11 @@ pub fn is_older(stretch: &Stretch, holder: Option<&Process>) -> bool {
         .opener
         .created
         .zip(holder.and_then(|holder| holder.started));
-    times.is_some_and(|(created, started)| created < started)
+    times.is_some_and(|(created, started)| match created.subsec_nanosecond() {
+        // A time in whole seconds may have been cut.
+        0 => created.as_second() < started.as_second(),
+        _ => created < started,
+    })
 }
 
 impl<'a> Account<'a> {

@@ -42,8 +42,3 @@ impl Moment {
         self.steady = Steady(now.steady.0.saturating_sub(age.max(0)));
     }
 }
-
-/// The time from one wall-clock reading to another, unless they are out of order.
-pub(super) fn between(start: Timestamp, end: Timestamp) -> Option<Duration> {
-    end.duration_since(start).try_into().ok()
-}

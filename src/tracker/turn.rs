@@ -186,6 +186,45 @@ impl Turn {
         }
     }
 
+    /// The row's stop, unless the store shows that to be a later turn's.
+    pub fn own_stop(&self, evidence: &Evidence<'_>) -> Option<&Stop> {
+        let end = evidence.account.last().map(|last| last.end);
+        let is_within = |stop: &Stop| end.is_none() || stop.row.progress.steps <= end;
+        self.stop.as_ref().filter(|stop| {
+            !evidence.account.is_followed() || (evidence.has_successor && is_within(stop))
+        })
+    }
+
+    /// Where this turn left the row, or would have if we had seen it.
+    pub fn last_progress(&self, evidence: &Evidence<'_>) -> Progress {
+        match (self.own_stop(evidence), evidence.account.last()) {
+            (Some(stop), _) => self.high.highest(stop.row.progress),
+            (None, Some(last)) if evidence.account.is_followed() => Progress {
+                steps: self.high.steps.and(Some(last.end)),
+                ..self.high
+            },
+            (None, _) => self.high,
+        }
+    }
+
+    /// By our own clock if we saw both ends, and otherwise by the times in agy's files.
+    pub fn duration(
+        &self,
+        evidence: &Evidence<'_>,
+        is_late: bool,
+        now: Moment,
+    ) -> Option<Duration> {
+        let stop = self.own_stop(evidence).filter(|stop| stop.advanced);
+        if let Some(since) = self.since.filter(|_| !is_late) {
+            return Some(stop.map_or(now, |stop| stop.at).steady.since(since.steady));
+        }
+        let prompted = evidence.account.opener().and_then(|opener| opener.created);
+        let start = self.since.map(|since| since.wall).or(prompted)?;
+        let written = stop.and_then(|stop| stop.row.progress.modified);
+        let end = written.filter(|&end| end >= start).unwrap_or(now.wall);
+        end.duration_since(start).try_into().ok()
+    }
+
     fn patience_ends(&self) -> Option<Steady> {
         self.stop
             .as_ref()

@@ -149,7 +149,9 @@ fn the_completions_are_current() {
     ] {
         let script = world.output(&["completions", shell]);
         assert!(
-            script.contains("doctor") && !script.contains("standin") && !script.contains("--stay")
+            script.contains("doctor")
+                && !script.contains("standin")
+                && !script.contains("and-stay")
         );
         assert_current(&format!("completions/{name}"), &script);
     }

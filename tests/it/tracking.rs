@@ -504,11 +504,11 @@ fn the_transcript_stands_in_for_the_store_with_this_turns_deny_only() {
 #[test]
 fn a_turn_with_no_lock_is_found_among_many_rows_however_the_log_moves() {
     let mut stage = Stage::new();
-    stage.quietly(|_| {
+    stage.act(|_| {
         sql("WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
              INSERT INTO conversation_summaries (conversation_id, status, preview, last_modified_time)
-             SELECT 'old' || i, 'CASCADE_RUN_STATUS_IDLE', printf('%.*c', iif(i = 7, 9000, 50), 'x'), '2999-01-01 00:00:00+00:00' FROM n")
-    });
+             SELECT 'old' || i, 'CASCADE_RUN_STATUS_IDLE', printf('%.*c', iif(i = 7, 9000, 50), 'x'), '2999-01-01 00:00:00+00:00' FROM n").into_iter().chain(Script::new("proof-of-a-read").open())
+    }, "conversation_open");
     let set = |row: u32, status: &str| {
         Write::Summaries(format!(
             "UPDATE conversation_summaries SET status = 'CASCADE_RUN_STATUS_{status}' WHERE conversation_id = 'old{row}'"

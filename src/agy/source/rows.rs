@@ -1,0 +1,140 @@
+//! Reads the summaries, and notes how their rows came to be there and whether the read failed.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use log::{info, warn};
+
+use super::{Due, Report, Source};
+use crate::agy::backoff::Backoff;
+use crate::agy::row::Entry;
+use crate::agy::store_reader::PATIENCE;
+use crate::agy::summaries::Interest;
+use crate::observation::{Novelty, RowRead};
+use crate::sqlite;
+
+/// A failed read may be a passing fault that no file event ends, such as a lack of descriptors.
+const AFTER_FAILURE_MS: &[u64] = &[50, 250, 1000];
+/// Lets the hooks of an event start before a scan takes the processor.
+const BEFORE_SCAN: Duration = Duration::from_millis(2);
+
+impl Source {
+    /// The rows that are due or have changed. `None` if a writer is in the way.
+    pub(super) fn read_rows(
+        &mut self,
+        scan: bool,
+        now: Instant,
+    ) -> Option<BTreeMap<String, RowRead>> {
+        // A deleted row leaves no rowid behind, so those in a turn are always asked for.
+        let in_turn = self
+            .followed
+            .iter()
+            .filter(|(_, followed)| followed.wanted.in_turn)
+            .map(|(id, _)| id);
+        let asked: Vec<&str> = self.due.keys().chain(in_turn).map(String::as_str).collect();
+        let followed: Vec<&str> = self.followed.keys().map(String::as_str).collect();
+        let result = self.summaries.read(
+            &Interest {
+                asked: &asked,
+                followed: &followed,
+            },
+            scan,
+        );
+        if let Err(sqlite::Error::Busy(pause)) = result
+            && now.duration_since(*self.busy_since.get_or_insert(now)) < PATIENCE
+        {
+            self.look_at(now + pause);
+            return None;
+        }
+        self.busy_since = None;
+
+        let mut arrival = if self.scan_novelty == Novelty::FirstLook {
+            Novelty::FirstLook
+        } else {
+            Novelty::Live
+        };
+        let (mut rows, mut roots) = (BTreeMap::new(), BTreeMap::new());
+        match result {
+            Ok(reading) => {
+                self.note_success(reading.replaced);
+                if self.refill.note(&reading, now) {
+                    arrival = arrival.max(Novelty::Refill);
+                    self.scan_novelty = self.scan_novelty.max(arrival);
+                }
+                roots = reading.roots;
+                for (id, entry) in reading.entries {
+                    match entry {
+                        Entry::Row(row) => rows.insert(id, RowRead::Found(row)),
+                        Entry::Mirrored if !self.followed.contains_key(&id) => {
+                            self.due.remove(&id).and(None)
+                        }
+                        Entry::Missing | Entry::Mirrored => rows.insert(id, RowRead::Missing),
+                    };
+                }
+            }
+            Err(error) => {
+                let row = self.note_failure(&error, now);
+                rows.extend(
+                    self.due
+                        .keys()
+                        .chain(self.followed.keys())
+                        .map(|id| (id.clone(), row.clone())),
+                );
+            }
+        }
+        for id in rows.keys() {
+            let novelty = if self.followed.contains_key(id) {
+                arrival
+            } else {
+                self.scan_novelty
+            };
+            let due = self.due.entry(id.clone()).or_insert(Due {
+                report: Report::IfRowChanged,
+                ..Due::default()
+            });
+            (due.novelty, due.root) = (due.novelty.max(novelty), roots.remove(id));
+        }
+        if self.summaries.is_scanning() {
+            self.next_slice
+                .get_or_insert(if scan || arrival != Novelty::Live {
+                    now
+                } else {
+                    now + BEFORE_SCAN
+                });
+        } else {
+            (self.next_slice, self.scan_novelty) = (None, Novelty::Live);
+        }
+        Some(rows)
+    }
+
+    fn note_success(&mut self, new_file: bool) {
+        if self.failure.take().is_some() {
+            info!("{} can be read again", self.summaries.path().display());
+        }
+        if new_file && !self.summaries.missing_columns().is_empty() {
+            let (path, columns) = (
+                self.summaries.path().display(),
+                self.summaries.missing_columns().join(", "),
+            );
+            let message = format!("{path} has no column {columns}: events will carry less detail");
+            self.warn_once("columns", &message);
+        }
+    }
+
+    fn note_failure(&mut self, error: &sqlite::Error, now: Instant) -> RowRead {
+        let missing = matches!(error, sqlite::Error::Missing);
+        self.refill.note_failure(missing);
+        if missing {
+            self.failure = None;
+            return RowRead::Missing;
+        }
+        if self.failure.is_none() {
+            warn!(
+                "cannot read {}: {error}. No turn is seen until it changes; `agy-hookd doctor` says more",
+                self.summaries.path().display()
+            );
+            self.failure = Some(Backoff::start(AFTER_FAILURE_MS, now));
+        }
+        RowRead::Failed
+    }
+}
