@@ -152,11 +152,7 @@ fn hooks(config: &Config, daemon: Option<&About>) -> Findings {
     } else {
         "this shell's"
     };
-    let summary = if config.hooks.is_empty() {
-        Warn(format!("{}. Add a [[hook]]", config.summary()))
-    } else {
-        Fine(config.summary())
-    };
+
     let programs = config
         .hooks
         .iter()
@@ -167,7 +163,7 @@ fn hooks(config: &Config, daemon: Option<&About>) -> Findings {
             ),
             Err(why) => ("hook", Fail(format!("{}: {why}", hook.name))),
         });
-    [("config", summary)]
+    [("config", Fine(config.summary()))]
         .into_iter()
         .chain(
             config

@@ -106,6 +106,9 @@ impl Config {
         for value in Value::entries(table.get_ref()) {
             config.set(value, &folder, &mut warnings).map_err(locate)?;
         }
+        if config.hooks.is_empty() {
+            warnings.push(Problem::new(0, "there is no [[hook]], so nothing will run. Add one, or delete the file for the built-in notifications"));
+        }
         config.warnings = warnings
             .into_iter()
             .map(|warning| locate(warning).0)

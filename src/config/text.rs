@@ -92,6 +92,8 @@ pub fn explain(text: &str, error: &toml::de::Error) -> Problem {
         !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))
     }) {
         "The line has a no-break or invisible space: type it again"
+    } else if start.starts_with("```") {
+        "Remove this Markdown fence, which was copied along"
     } else if start.starts_with("//") || start.starts_with(';') {
         "A comment starts with #"
     } else if message.contains("duplicate") {

@@ -124,6 +124,7 @@ fn a_wrong_config_gets_its_file_its_line_a_remedy_and_exit_78() {
         ("[hook]\non = 'waiting'".into(), 1, "[[hook]]"),
         ("[[hooks]]\non = 'waiting'".into(), 1, "did you mean `hook`"),
         ("on = 'waiting'".into(), 1, "Put a [[hook]] line above"),
+        ("```toml\n[[hook]]".into(), 1, "Markdown fence"),
         ("max_parallel = 0".into(), 1, "from 1 to 256"),
         ("data_dir = '$HOME/agy'".into(), 1, "Write ~"),
     ] {
@@ -185,6 +186,7 @@ fn init_writes_the_built_in_config_and_never_over_one() {
         &world.output(&["check"]),
         &["0 hooks from ~/xdg/agy-hookd/config.toml"],
     );
+    assert_has(&world.run(&["check"]).err, &["nothing will run"]);
 }
 
 #[test]
