@@ -53,6 +53,11 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
     Ok(absolute.components().collect())
 }
 
+/// With symlinks resolved, if it exists.
+pub fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
 /// A path for people: safe to print, with `~` for the home folder.
 pub fn show(path: &Path) -> String {
     let within_home = home()

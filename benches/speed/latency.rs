@@ -179,7 +179,9 @@ fn exits() -> Result<()> {
             let (mut agy, mut c) = (home.agy()?, Script::new(&format!("{is_clean}-{nth}")));
             agy.play(c.open().into_iter().chain(c.prompt()))?;
             stamps.settle(REST_MS)?;
-            agy.play(is_clean.then(|| c.end(Ending::Reply)).unwrap_or_default())?;
+            if is_clean {
+                agy.play(c.end(Ending::Reply))?;
+            }
             stamps.settle(REST_MS)?;
             let began = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC)?);
             if is_clean {

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirEntryExt;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -15,10 +15,12 @@ use super::backoff::Backoff;
 use super::layout::{Layout, id_of_lock};
 use super::procfs::{self, Flock};
 use crate::observation::{Fate, Lock, Process};
+use crate::sqlite::is_shortage;
 
 const AFTER_OPEN_MS: &[u64] = &[0, 1, 4, 15, 60, 250, 700];
 /// A close can come just before the release, and another process may be queued for the lock.
 const AFTER_CLOSE_MS: &[u64] = &[10, 100];
+const AFTER_SHORTAGE_MS: &[u64] = &[100];
 /// A lock file may have been opened before the folder was watched, and locked after.
 const SURVEYS_MS: &[u64] = &[0, 20, 200];
 
@@ -41,9 +43,28 @@ struct Holder {
 pub struct LockTable(Option<BTreeSet<Flock>>);
 
 impl LockTable {
-    fn get(&mut self) -> &BTreeSet<Flock> {
-        self.0
-            .get_or_insert_with(|| procfs::flocks().unwrap_or_default())
+    fn get(&mut self) -> io::Result<&BTreeSet<Flock>> {
+        let locks = self.0.take().map_or_else(procfs::flocks, Ok)?;
+        Ok(self.0.insert(locks))
+    }
+}
+
+impl Holder {
+    fn still_holds(&mut self, table: &mut LockTable) -> io::Result<bool> {
+        let (pid, file) = (self.process.pid, self.file);
+        let Some(fd) = self.fd else {
+            return Ok(table
+                .get()?
+                .iter()
+                .any(|lock| (lock.pid, lock.inode) == (pid, file.1)));
+        };
+        if !procfs::holds(pid, fd, file)? {
+            let Some(moved) = procfs::locking_descriptor(pid, file)? else {
+                return Ok(false);
+            };
+            self.fd = Some(moved);
+        }
+        Ok(true)
     }
 }
 
@@ -70,7 +91,7 @@ impl Presence {
         if opened || !self.probes.contains_key(id) {
             self.probes.insert(id.to_owned(), plan);
         }
-        self.check_released(id, &mut LockTable::default())
+        self.check_released(id, &mut LockTable::default(), now)
     }
 
     /// Plans a look at every lock. `again` adds the later looks that a new watch needs.
@@ -100,7 +121,7 @@ impl Presence {
             probe.deadline().is_some()
         });
         ids.into_iter()
-            .filter(|id| self.check_released(id, table) | self.check_taken(id, table))
+            .filter(|id| self.check_released(id, table, now) | self.check_taken(id, table))
             .collect()
     }
 
@@ -109,7 +130,12 @@ impl Presence {
         let Ok(entries) = fs::read_dir(self.layout.presence()) else {
             return Vec::new();
         };
-        let locked: BTreeSet<u64> = table.get().iter().map(|lock| lock.inode).collect();
+        let locked: BTreeSet<u64> = table
+            .get()
+            .into_iter()
+            .flatten()
+            .map(|lock| lock.inode)
+            .collect();
         let entries = entries.flatten().take_while(|_| !locked.is_empty());
         entries
             .filter(|entry| locked.contains(&entry.ino()))
@@ -118,26 +144,20 @@ impl Presence {
     }
 
     /// Returns whether the known holder has let go. This takes microseconds.
-    pub fn check_released(&mut self, id: &str, table: &mut LockTable) -> bool {
-        let Some(holder) = self.holders.get_mut(id) else {
-            return false;
-        };
-        let (pid, file) = (holder.process.pid, holder.file);
-        let holds = match holder.fd {
-            Some(fd) if procfs::holds(pid, fd, file) => true,
-            Some(_) => {
-                holder.fd = procfs::locking_descriptor(pid, file).ok().flatten();
-                holder.fd.is_some()
+    pub fn check_released(&mut self, id: &str, table: &mut LockTable, now: Instant) -> bool {
+        match self
+            .holders
+            .get_mut(id)
+            .map(|holder| holder.still_holds(table))
+        {
+            None | Some(Ok(true)) => false,
+            Some(Err(error)) if is_shortage(&error) => {
+                self.probes
+                    .insert(id.to_owned(), Backoff::start(AFTER_SHORTAGE_MS, now));
+                false
             }
-            None => table
-                .get()
-                .iter()
-                .any(|lock| (lock.pid, lock.inode) == (pid, file.1)),
-        };
-        if !holds {
-            self.holders.remove(id);
+            Some(Ok(false) | Err(_)) => self.holders.remove(id).is_some(),
         }
-        !holds
     }
 
     /// Returns whether the lock has a holder that we did not know.
@@ -145,11 +165,11 @@ impl Presence {
         let Some(file) = self.file(id) else {
             return false;
         };
-        let known = self.holders.get(id).filter(|holder| holder.file == file);
-        if let Some(known) = known {
-            if known.fd.is_some() {
-                self.probes.remove(id);
-            }
+        if self
+            .holders
+            .get(id)
+            .is_some_and(|holder| holder.file == file)
+        {
             return false;
         }
         // Inode numbers repeat across devices and subvolumes, so the process's descriptor decides.
@@ -170,7 +190,8 @@ impl Presence {
         };
         let Some(holder) = table
             .get()
-            .iter()
+            .into_iter()
+            .flatten()
             .filter(|lock| lock.inode == file.1)
             .find_map(confirm)
         else {
@@ -205,7 +226,7 @@ impl Presence {
             holder.process.is(process)
                 && holder
                     .fd
-                    .is_none_or(|fd| procfs::holds(process.pid, fd, holder.file))
+                    .is_none_or(|fd| procfs::holds(process.pid, fd, holder.file).unwrap_or(false))
         };
         let holds_another = self.holders.values().any(holds_one);
         match procfs::start_ticks(process.pid) == Some(process.ticks) {

@@ -60,13 +60,14 @@ pub fn descriptor(pid: i32, fd: u32) -> PathBuf {
 }
 
 /// Whether this descriptor is on that file, as device and inode, and holds its lock.
-pub fn holds(pid: i32, fd: u32, file: (u64, u64)) -> bool {
-    let locks = |info: String| {
-        info.lines()
-            .any(|line| line.strip_prefix("lock:").and_then(flock).is_some())
-    };
-    fs::metadata(descriptor(pid, fd)).is_ok_and(|open| identity(&open) == file)
-        && fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}")).is_ok_and(locks)
+pub fn holds(pid: i32, fd: u32, file: (u64, u64)) -> io::Result<bool> {
+    if !fs::metadata(descriptor(pid, fd)).is_ok_and(|open| identity(&open) == file) {
+        return Ok(false);
+    }
+    let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}"))?;
+    Ok(info
+        .lines()
+        .any(|line| line.strip_prefix("lock:").and_then(flock).is_some()))
 }
 
 /// The descriptor through which a process holds a file's lock.
@@ -74,9 +75,12 @@ pub fn locking_descriptor(pid: i32, file: (u64, u64)) -> io::Result<Option<u32>>
     // From another user namespace the list can be read, and no link in it followed.
     fs::read_link(format!("/proc/{pid}/cwd"))?;
     let entries = fs::read_dir(format!("/proc/{pid}/fd"))?.flatten();
-    Ok(entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .find(|&fd| holds(pid, fd, file)))
+    for fd in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+        if holds(pid, fd, file)? {
+            return Ok(Some(fd));
+        }
+    }
+    Ok(None)
 }
 
 pub fn identity(file: &Metadata) -> (u64, u64) {

@@ -1,5 +1,6 @@
 //! Tells a turn that has just started from an old running row that agy copied into a new database.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
@@ -7,59 +8,81 @@ use jiff::{SignedDuration, Timestamp};
 use super::summaries::Reading;
 use crate::observation::{Lock, Novelty, Row};
 
-/// For how long after a database is made or emptied rows may be copies.
+/// For how long after a database is replaced or emptied its new rows may be copies.
 const WINDOW: Duration = Duration::from_secs(5);
 const RECENT: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Default)]
 pub struct Refill {
+    has_looked: bool,
+    had_database: bool,
     /// The last read found no database, so the next one to appear is being made as we watch.
     was_missing: bool,
     window_end: Option<Instant>,
 }
 
+/// How a row came to be as it is.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Arrival {
+    #[default]
+    Written,
+    /// It is new, in a database that is being filled again.
+    DuringRefill,
+    /// Many other rows came in the same read.
+    InBulk,
+    /// It came with another file.
+    InSwap,
+    FirstLook,
+}
+
 impl Refill {
     pub fn note_failure(&mut self, missing: bool) {
-        self.was_missing = missing;
+        (self.has_looked, self.was_missing) = (true, missing);
     }
 
-    /// Returns whether the rows of this reading came all at once.
-    pub fn note(&mut self, reading: &Reading, now: Instant) -> bool {
-        if reading.replaced || reading.filled || reading.emptied {
+    /// How the rows of this reading came, unless they are new. See [`Self::of_new_rows`].
+    pub fn note(&mut self, reading: &Reading, now: Instant) -> Arrival {
+        let swapped = reading.replaced && self.has_looked && !mem::take(&mut self.was_missing);
+        if self.had_database && (reading.replaced || reading.filled || reading.emptied) {
             self.window_end = Some(now + WINDOW);
         }
-        let swapped = reading.replaced && !self.was_missing;
-        self.was_missing = false;
-        swapped || reading.filled
+        (self.has_looked, self.had_database) = (true, true);
+        match (swapped, reading.filled) {
+            (true, _) => Arrival::InSwap,
+            (false, true) => Arrival::InBulk,
+            (false, false) => Arrival::Written,
+        }
     }
 
-    /// Corrects what a row's way of arriving suggested, by what the row and its lock show.
-    /// `is_new` says that we have not seen this conversation's row before.
-    pub fn judge(
-        &self,
-        arrival: Novelty,
-        row: &Row,
-        is_new: bool,
-        lock: &Lock,
-        now: Instant,
-    ) -> Novelty {
-        let newborn = is_new && row.progress.steps.unwrap_or(0) == 0;
-        let held = lock.holder().is_some();
-        let recent = || {
-            row.progress
-                .modified
-                .is_some_and(|time| Timestamp::now().duration_since(time) < RECENT)
-        };
-        match arrival {
-            Novelty::Refill if newborn && held => Novelty::Live,
-            Novelty::Live
-                if self.window_end.is_some_and(|end| now < end)
-                    && is_new
-                    && !(newborn || held || recent()) =>
-            {
-                Novelty::Refill
+    pub fn of_new_rows(&self, now: Instant) -> Arrival {
+        let is_refilling = self.window_end.is_some_and(|end| now < end);
+        if is_refilling {
+            Arrival::DuringRefill
+        } else {
+            Arrival::Written
+        }
+    }
+}
+
+impl Arrival {
+    /// `is_known` says that we had this conversation's row before.
+    pub fn novelty(self, row: Option<&Row>, is_known: bool, lock: &Lock) -> Novelty {
+        let progress = row.map(|row| row.progress).unwrap_or_default();
+        let (newborn, held) = (progress.steps.unwrap_or(0) == 0, lock.holder().is_some());
+        let is_old = |time| Timestamp::now().duration_since(time) > RECENT;
+        let is_copy = match self {
+            Self::FirstLook => return Novelty::FirstLook,
+            Self::InSwap => is_known || !(newborn && held),
+            Self::InBulk => !(is_known || (newborn && held)),
+            Self::DuringRefill => {
+                !(is_known || newborn || held) && progress.modified.is_some_and(is_old)
             }
-            arrival => arrival,
+            Self::Written => false,
+        };
+        if is_copy {
+            Novelty::Refill
+        } else {
+            Novelty::Live
         }
     }
 }

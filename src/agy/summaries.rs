@@ -50,6 +50,8 @@ pub struct Reading {
     pub entries: BTreeMap<String, Entry>,
     /// The first ancestor of each subagent among them.
     pub roots: BTreeMap<String, String>,
+    /// The running rows among them that were inserted since the last read.
+    pub inserted: Vec<String>,
     /// This is not the file that the last good read saw.
     pub replaced: bool,
     /// Many rows have come or gone at once.
@@ -94,7 +96,8 @@ impl Summaries {
                 self.known = table.map(|table| Known { table, mark });
                 Ok(reading)
             }
-            Err(busy @ sqlite::Error::Busy(_)) => Err(busy),
+            // These say nothing of the file's content.
+            Err(error @ (sqlite::Error::Busy(_) | sqlite::Error::Io(_))) => Err(error),
             Err(error) => {
                 self.known = None;
                 Err(error)
@@ -158,7 +161,13 @@ fn read(
         if mark.last_rowid > before {
             let mut at_rest = 0;
             slice(sql, before, |row| {
-                consider(row).map(|status| at_rest += usize::from(status != Status::Running))
+                match consider(row)? {
+                    Status::Running => reading
+                        .inserted
+                        .extend(row::id(row.get_ref(0)?).map(str::to_owned)),
+                    Status::Idle | Status::Other => at_rest += 1,
+                }
+                Ok(())
             })?;
             reading.filled = at_rest >= BULK;
         }

@@ -205,9 +205,12 @@ impl Options {
 
     fn settings(&self) -> Result<Settings> {
         let origin = self.origin()?;
+        let config = origin.load()?;
+        // A pipe can be read only once.
+        let can_reload = origin.path.is_file() || !origin.path.exists();
         Ok(Settings::new(
-            origin.load()?,
-            Some(origin),
+            config,
+            can_reload.then_some(origin),
             self.data_dirs()?,
         ))
     }

@@ -1,8 +1,7 @@
 //! `wait`: a turn's end as an exit code.
 
-use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -12,7 +11,7 @@ use log::{info, warn};
 use super::Options;
 use crate::config::parse_duration;
 use crate::event::{Event, Kind, Reason};
-use crate::places;
+use crate::places::{self, real};
 use crate::screen::Palette;
 
 #[derive(clap::Args)]
@@ -29,7 +28,7 @@ pub struct Arguments {
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     let limit = arguments.timeout.map(|timeout| Instant::now() + timeout);
-    let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+
     let workspace = arguments
         .workspace
         .as_deref()

@@ -12,9 +12,14 @@ pub const OWN_PROGRAM: &str = "agy-hookd";
 const OPERATORS: [&str; 5] = ["|", "||", "&&", ">", ">>"];
 /// These are also arguments that programs take, so they are refused only where they are bare.
 const BARE_OPERATORS: [&str; 7] = [";", "&", "<", "2>", "2>&1", "&>", ">/dev/null"];
-const SHELLS: [&str; 11] = [
-    "sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh", "su",
+const SHELLS: [&str; 9] = [
+    "sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh",
 ];
+const RUN_EACH_COMMAND_OPTION: [&str; 4] = ["fish", "su", "runuser", "flock"];
+const EXPANDERS: [&str; 2] = ["ssh", "tmux"];
+const LANGUAGES: [&str; 4] = ["python", "perl", "ruby", "node"];
+/// The fields whose text a model or a stranger's repository can choose.
+const FREE_TEXT: [&str; 5] = ["title", "detail", "tool", "project", "workspace"];
 
 #[derive(Debug)]
 pub enum Command {
@@ -26,7 +31,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub(super) fn run(value: Value<'_>) -> Result<Self, Problem> {
+    pub(super) fn run(value: Value<'_>, warnings: &mut Vec<Problem>) -> Result<Self, Problem> {
         let (words, operator) = if value.is_list() {
             let words = value
                 .list()?
@@ -64,9 +69,15 @@ impl Command {
             .map(|word| Template::parse(word))
             .collect::<Result<Vec<_>, _>>()
             .map_err(|why| value.problem(why))?;
-        if let Some(field) = scripts(&words).find_map(|at| arguments[at].fields().next()) {
+        if let Some(field) = scripts(&words)
+            .into_iter()
+            .find_map(|at| arguments[at].fields().next())
+        {
             let (name, variable) = (field.name, field.variable());
             return Err(value.problem(format!("the placeholder {{{name}}} in a shell's -c script would run agy's text as code. Write \"${variable}\" instead")));
+        }
+        if let Some(program) = interpreter(&words, &arguments) {
+            warnings.push(value.problem(format!("{program} may run a placeholder's text as code. Call it from a script that reads the $AGY_* variables and quotes them for {program}")));
         }
         if words.first().is_none_or(String::is_empty) {
             return Err(value.problem("`run` names no program. Give it one"));
@@ -102,30 +113,67 @@ impl Command {
     }
 }
 
+fn program_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or_default()
+}
+
 /// The places of the words that a shell would run as code, wherever the shell stands in the
 /// command: it may follow `env`, `timeout` or the like.
-fn scripts(words: &[String]) -> impl Iterator<Item = usize> {
-    let is_shell = |word: &String| SHELLS.contains(&word.rsplit('/').next().unwrap_or_default());
+fn scripts(words: &[String]) -> Vec<usize> {
+    let is_short = |word: &str| word.starts_with(['-', '+']) && !word.starts_with("--");
+    let mut scripts = Vec::new();
+    for (place, program) in words.iter().enumerate() {
+        let mut rest = words.iter().enumerate().skip(place + 1);
+        if RUN_EACH_COMMAND_OPTION.contains(&program_name(program)) {
+            let takes_script = |word: &str| {
+                word.starts_with("--") && word.contains("command")
+                    || is_short(word) && word.contains(['c', 'C'])
+            };
+            scripts.extend(
+                rest.filter(|&(at, word)| takes_script(word) || takes_script(&words[at - 1]))
+                    .map(|(at, _)| at),
+            );
+        } else if SHELLS.contains(&program_name(program)) {
+            // With a `c` anywhere among the options, the first operand is the script.
+            let mut has_script = false;
+            while let Some((at, word)) = rest.next() {
+                let values = if is_short(word) {
+                    word.matches(['o', 'O']).count()
+                } else {
+                    usize::from(word.ends_with("file"))
+                };
+                if !word.starts_with(['-', '+']) || word.contains('{') {
+                    scripts.extend(has_script.then_some(at));
+                    break;
+                }
+                has_script |= is_short(word) && word.contains('c');
+                rest.by_ref().take(values).for_each(drop);
+            }
+        }
+    }
+    scripts
+}
+
+/// A program among the words that may read a placeholder's value as code of its own. Unlike a
+/// shell's script this can be meant, and safe, so it draws only a warning.
+fn interpreter<'a>(words: &'a [String], arguments: &[Template]) -> Option<&'a str> {
+    let has_text = |at: usize| {
+        arguments[at]
+            .fields()
+            .any(|field| FREE_TEXT.contains(&field.name))
+    };
     words
         .iter()
+        .map(|word| program_name(word))
         .enumerate()
-        .filter(move |(_, word)| is_shell(word))
-        .filter_map(|(shell, _)| {
-            let mut rest = words.iter().enumerate().skip(shell + 1);
-            let (at, option) = rest.find(|(_, word)| {
-                word.starts_with("--command")
-                    || (word.starts_with('-') && !word.starts_with("--") && word.contains('c'))
-            })?;
-            if option.contains(['=', '{']) {
-                return Some(at);
-            }
-            let is_option =
-                |at: usize| words[at].starts_with(['-', '+']) && !words[at].contains('{');
-            rest.map(|(at, _)| at).find(|&at| {
-                !(is_option(at)
-                    || (is_option(at - 1)
-                        && words[at - 1].ends_with(['o', 'O'])
-                        && !words[at].contains('{')))
-            })
+        .find_map(|(place, name)| {
+            let takes_code = |at: usize| {
+                EXPANDERS.contains(&name)
+                    || (LANGUAGES.iter().any(|language| name.starts_with(language))
+                        && ["-c", "-e"].contains(&words[at - 1].as_str()))
+            };
+            (place + 1..words.len())
+                .any(|at| has_text(at) && takes_code(at))
+                .then_some(name)
         })
 }

@@ -89,7 +89,7 @@ impl Hook {
             .collect::<Result<_, _>>()?;
         let kinds: Vec<Kind> = on.iter().map(|&(kind, _)| kind).collect();
         let command = match (get("run"), get("shell")) {
-            (Some(run), None) => Command::run(run)?,
+            (Some(run), None) => Command::run(run, warnings)?,
             (None, Some(shell)) => Command::shell(shell, warnings)?,
             (Some(_), Some(shell)) => {
                 return Err(shell.problem("this hook has both `run` and `shell`. Keep one"));

@@ -9,7 +9,7 @@ pub fn names(keys: Keys) -> impl Iterator<Item = &'static str> {
 pub const TOP: Keys = &[
     (
         "data_dir",
-        "agy's data directory, or a list of them. The default is ~/.gemini/antigravity-cli. --data-dir overrides it.",
+        "agy's data directory, or a list of them. The default is ~/.gemini/antigravity-cli. --data-dir overrides it. If a reload removes one, its open pairs are closed only when it is watched again.",
     ),
     (
         "max_parallel",

@@ -1,9 +1,10 @@
 //! From file events to our events, for any number of data directories. It runs nothing, so `watch`,
 //! `wait` and `status` use it too.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{fs, mem, thread};
+use std::{mem, thread};
 
 use anyhow::Result;
 use crossbeam_channel::Receiver;
@@ -13,7 +14,7 @@ use super::clock::Stamper;
 use super::folder::Folder;
 use crate::event::{Event, text};
 use crate::hints::{Hint, Hints, Sense};
-use crate::places::{show, this_host};
+use crate::places::{real, show, this_host};
 use crate::state::history::PairChange;
 use crate::tracker::Conversation;
 
@@ -60,23 +61,23 @@ impl Feed {
         data_dirs: &[PathBuf],
         mut saved: impl FnMut(&Path) -> Vec<(String, Conversation)>,
     ) {
-        let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let mut before = mem::take(&mut self.folders);
         for dir in data_dirs {
-            // Two names for one folder would fire each event twice.
-            if !self
-                .folders
+            let kept = before
                 .iter()
-                .any(|folder| real(folder.path()) == real(dir))
-            {
-                let kept = before
-                    .iter()
-                    .position(|folder| folder.path() == dir)
-                    .map(|at| before.swap_remove(at));
-                self.folders
-                    .push(kept.unwrap_or_else(|| Folder::new(dir.clone(), saved(dir))));
-            }
+                .position(|folder| folder.path() == dir)
+                .map(|at| before.swap_remove(at));
+            self.folders
+                .push(kept.unwrap_or_else(|| Folder::new(dir.clone(), saved(dir))));
         }
+        self.drop_aliases();
+    }
+
+    /// Two names for one folder would fire each event twice. That shows only once it exists.
+    fn drop_aliases(&mut self) {
+        let mut seen = BTreeSet::new();
+        self.folders
+            .retain(|folder| seen.insert(real(folder.path())));
     }
 
     pub fn data_dirs(&self) -> impl Iterator<Item = &Path> {
@@ -91,6 +92,7 @@ impl Feed {
 
     /// Sets the watches. With a `poll_interval` it can do without them.
     pub fn watch(&mut self, poll_interval: Option<Duration>) -> Result<()> {
+        self.drop_aliases();
         let mut targets = Vec::new();
         for (at, folder) in self.folders.iter().enumerate() {
             let layout = folder.source.layout();

@@ -190,6 +190,13 @@ fn check(error: &notify::Error, path: &Path) -> anyhow::Result<()> {
         notify::ErrorKind::MaxFilesWatch => "watches",
         notify::ErrorKind::Io(error) if is(Errno::ENOSPC, error) => "watches",
         notify::ErrorKind::Io(error) if is(Errno::EMFILE, error) => "instances",
+        notify::ErrorKind::Io(error) if is(Errno::EACCES, error) && !path.starts_with("/proc") => {
+            log::warn!(
+                "cannot watch {}: {error}. Changes in it go unseen; make it readable, and restart",
+                path.display()
+            );
+            return Ok(());
+        }
         _ => {
             log::debug!("cannot watch {}: {error}", path.display());
             return Ok(());

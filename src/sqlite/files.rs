@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
 /// Tells one file from its successor. Inode numbers are reused at once, so the birth time counts.
@@ -78,4 +79,10 @@ pub fn has_hot_journal(database: &Path) -> io::Result<bool> {
     };
     let mut first = [0];
     Ok(super::wal::read_whole(&journal, &mut first, 0)? && first != [0])
+}
+
+/// Whether an error is about our own resources, and so says nothing of the file.
+pub fn is_shortage(error: &io::Error) -> bool {
+    let errno = error.raw_os_error().map(Errno::from_raw);
+    matches!(errno, Some(Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM))
 }

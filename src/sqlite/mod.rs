@@ -22,7 +22,7 @@ use rusqlite::limits::Limit;
 
 pub use changes::Changes;
 use files::Stamp;
-pub use files::{Identity, open as open_regular, sibling};
+pub use files::{Identity, is_shortage, open as open_regular, sibling};
 use view::View;
 use wal::{Header, Wal};
 
@@ -34,7 +34,8 @@ const MAX_VALUE: i32 = 2 << 20;
 #[derive(Debug)]
 pub enum Error {
     Missing,
-    /// A writer was in the way. The same read can succeed after this long.
+    Io(io::Error),
+    /// A writer was in the way, or we lack descriptors or memory. The same read can succeed after this long.
     Busy(Duration),
     /// The files held still and cannot be read.
     Damaged(String),
@@ -321,7 +322,11 @@ fn connect() -> rusqlite::Result<Connection> {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        Self::Damaged(error.to_string())
+        if is_shortage(&error) {
+            Self::Busy(Duration::from_millis(50))
+        } else {
+            Self::Io(error)
+        }
     }
 }
 
@@ -329,7 +334,8 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Missing => f.write_str("no such file"),
-            Self::Busy(_) => f.write_str("it changes faster than it can be read"),
+            Self::Io(error) => error.fmt(f),
+            Self::Busy(_) => f.write_str("it never holds still, or no file descriptors are left"),
             Self::Damaged(why) => f.write_str(why),
         }
     }

@@ -44,19 +44,22 @@ pub struct History {
     /// The file is from a newer release, and is never touched.
     is_foreign: bool,
     is_failing: bool,
+    /// A relay shares the file, and leaves its pruning to the daemon if there is one.
+    is_relay: bool,
     pairs_outdated: bool,
     writes: u32,
     pruned_at: i64,
 }
 
 impl History {
-    pub fn open(dir: StateDir) -> Self {
+    pub fn open(dir: StateDir, is_relay: bool) -> Self {
         let pairs_outdated = dir.outdated_mark().exists();
         let mut history = Self {
             dir,
             sql: None,
             is_foreign: false,
             is_failing: false,
+            is_relay,
             pairs_outdated,
             writes: 0,
             pruned_at: 0,
@@ -143,7 +146,12 @@ impl History {
         if self.writes >= UPKEEP_EVERY
             || (self.writes > 0 && (now - self.pruned_at).abs() > MICROSECONDS_A_DAY / 24)
         {
-            let oldest = now - i64::from(days) * MICROSECONDS_A_DAY;
+            let is_guest = self.is_relay && self.dir.daemon().is_some();
+            let oldest = if is_guest {
+                0
+            } else {
+                now - i64::from(days) * MICROSECONDS_A_DAY
+            };
             self.write(|sql| {
                 sql.execute("DELETE FROM runs WHERE event_id < ?1", [oldest])?;
                 sql.execute("DELETE FROM events WHERE id < ?1", [oldest])

@@ -91,6 +91,21 @@ fn a_wrong_config_gets_its_file_its_line_a_remedy_and_exit_78() {
             "\"$AGY_DETAIL\"",
         ),
         (third("run = \"echo 'open\""), 3, "Close it"),
+        (
+            third("run = \"bash -oc pipefail 'echo {title}'\""),
+            3,
+            "-c script",
+        ),
+        (
+            third("run = \"fish -c true -C 'echo {title}'\""),
+            3,
+            "-c script",
+        ),
+        (
+            third("run = \"flock file -c 'echo {title}'\""),
+            3,
+            "-c script",
+        ),
         (third("run = ''"), 3, "Give it a value"),
         (third("shell = 'x'"), 3, "Keep one"),
         (third("timeout = 30s"), 3, "in quotes"),
@@ -231,7 +246,8 @@ fn the_config_reloads_however_it_is_saved_and_a_bad_one_keeps_the_old_hooks() {
     let named = |name: &str| {
         format!("[[hook]]\nname = '{name}'\non = 'turn_start'\nshell = 'echo {name} >> ~/ran'")
     };
-    let saves: [(&str, &dyn Fn(&str)); 6] = [
+    type Save<'a> = &'a dyn Fn(&str);
+    let saves: [(&str, Save); 6] = [
         ("created", &|text| drop(world.config(text))),
         ("in-place", &|text| drop(world.config(text))),
         ("renamed", &|text| {
@@ -282,4 +298,37 @@ fn a_reload_can_add_a_data_directory_without_disturbing_an_open_turn() {
     let mut second = Agy::start(stage.world.program(BINARY), &stage.world.path("second")).unwrap();
     second.does(Script::new("d").prompt());
     stage.watch.expect("turn_start");
+}
+
+#[test]
+fn a_placeholder_that_another_program_may_run_draws_a_warning_and_a_mere_argument_does_not() {
+    let world = World::new();
+    for (run, warns) in [
+        ("ssh box echo {title}", true),
+        ("tmux display-message {detail}", true),
+        ("python3 -c print({title})", true),
+        ("tmux select-pane -t {tmux_pane}", false),
+        ("python3 x.py {title}", false),
+        ("bash x.sh -c {title}", false),
+    ] {
+        world.config(format!("[[hook]]\non = 'turn_end'\nrun = '{run}'"));
+        let ran = world.run(&["check"]);
+        assert_eq!((ran.code, ran.err.contains("as code")), (0, warns), "{run}");
+    }
+}
+
+#[test]
+fn a_config_from_a_pipe_is_not_reloaded() {
+    let world = World::new();
+    let mut daemon = world.spawn(
+        world
+            .command(&["run", "--config", "/dev/stdin"])
+            .stdin(std::process::Stdio::piped()),
+    );
+    std::io::Write::write_all(&mut daemon.child.stdin.take().unwrap(), RECORDER.as_bytes())
+        .unwrap();
+    daemon.await_log("watching");
+    daemon.signal(Signal::SIGHUP);
+    let mut stage = Stage::with(daemon, world);
+    stage.watch.expect_nothing_for_a_while(&mut stage.agy);
 }

@@ -415,3 +415,27 @@ fn a_jump_of_our_own_clock_changes_no_duration() {
         assert!(end["duration_ms"].as_u64().unwrap() < 3_600_000);
     }
 }
+
+#[test]
+#[ignore = "needs prlimit"]
+fn a_lack_of_descriptors_is_no_exit_and_loses_no_start() {
+    let mut stage = Stage::new();
+    let pid = stage.watch.child.id().to_string();
+    let limit = |world: &World, soft: &str| {
+        assert!(
+            world
+                .program("prlimit")
+                .args(["--pid", &pid, &format!("--nofile={soft}:")])
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
+    limit(&stage.world, "3");
+    assert!(stage.world.agy().play(stage.c.open()).is_err());
+    stage.agy.does(stage.c.prompt());
+    stage.watch.await_log("no file descriptors are left");
+    limit(&stage.world, "256");
+    stage.watch.expect("turn_start");
+    stage.end(Ending::Esc, "turn_end:interrupted");
+}

@@ -17,7 +17,9 @@ fn listing(folder: &Path) -> BTreeMap<PathBuf, (i64, i64, Vec<u8>)> {
         .map(|entry| entry.unwrap().path())
     {
         let metadata = path.metadata().unwrap();
-        files.extend(path.is_dir().then(|| listing(&path)).unwrap_or_default());
+        if path.is_dir() {
+            files.extend(listing(&path));
+        }
         files.insert(
             path.clone(),
             (

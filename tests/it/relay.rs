@@ -56,6 +56,12 @@ fn bad_lines_are_logged_and_skipped_and_another_hosts_terminal_is_never_used() {
 #[test]
 fn it_runs_beside_the_daemon_and_shares_its_history() {
     let mut stage = Stage::daemon("");
+    stage.world.outcomes("turn_end:completed");
+    stage.world.write("forgetful.toml", "history_days = 0");
+    stage
+        .world
+        .output(&["run", "--events", "-", "--config", "forgetful.toml"]);
+    assert_eq!(stage.world.outcomes("turn_end:completed"), ["recorder ok"]);
     let ran = stage.world.feed(
         &["run", "--events", "-"],
         event("waiting:question", json!({ "host": "box" })).to_string(),

@@ -536,3 +536,26 @@ fn a_turn_with_no_lock_is_found_among_many_rows_however_the_log_moves() {
         stage.act(|_| [set(row, "IDLE")], "turn_end:unknown");
     }
 }
+
+#[test]
+fn an_old_conversation_with_no_lock_starts_a_turn_right_after_our_start() {
+    for database_is_late in [false, true] {
+        let world = World::new();
+        let (mut agy, mut c) = (world.agy(), Script::new("c"));
+        (c.steps, c.time) = (10, Some("2025-01-01T00:00:00Z".parse().unwrap()));
+        agy.does((!database_is_late).then(|| c.idle()));
+        let mut watch = world.watch();
+        agy.does([c.running()]);
+        watch.expect("turn_start");
+    }
+}
+
+#[test]
+fn many_new_rows_do_not_hide_a_start_in_an_open_conversation() {
+    let mut stage = Stage::new();
+    let rows = (0..25).map(|nth| Script::new(&format!("old{nth}")).idle());
+    stage
+        .watch
+        .frozen(|| stage.agy.does(rows.chain(stage.c.prompt())));
+    stage.watch.expect("turn_start");
+}

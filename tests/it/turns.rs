@@ -285,7 +285,6 @@ fn workspaces_become_paths_byte_for_byte() {
 #[test]
 fn several_data_directories_are_watched_and_one_named_twice_counts_once() {
     let world = World::new();
-    fs::create_dir(world.path("one")).unwrap();
     std::os::unix::fs::symlink("one", world.path("alias")).unwrap();
     let mut watch = world.start(&mut world.command(&[
         "watch",

@@ -13,10 +13,10 @@ use log::warn;
 use super::backoff::Backoff;
 use super::layout::{self, Layout};
 use super::presence::{LockTable, Presence};
-use super::refill::Refill;
+use super::refill::{Arrival, Refill};
 use super::store_reader::StoreReader;
 use super::summaries::Summaries;
-use crate::observation::{Novelty, Observation, Row, RowRead, Status, Wanted};
+use crate::observation::{Observation, Row, RowRead, Status, Wanted};
 
 /// After this many commits in a row that change nothing for us, a reply is streaming.
 const STREAMING: u32 = 3;
@@ -33,7 +33,7 @@ pub struct Source {
     next_look: Option<Instant>,
     next_slice: Option<Instant>,
     /// How the rows that the scan in progress finds came to be there.
-    scan_novelty: Novelty,
+    scan_arrival: Arrival,
     busy_since: Option<Instant>,
     /// Set while the summaries cannot be read.
     failure: Option<Backoff>,
@@ -51,7 +51,7 @@ struct Followed {
 
 #[derive(Default)]
 struct Due {
-    novelty: Novelty,
+    arrival: Arrival,
     report: Report,
     /// A subagent's first ancestor, once its row has been read.
     root: Option<String>,
@@ -77,7 +77,7 @@ impl Source {
             due: BTreeMap::new(),
             next_look: None,
             next_slice: None,
-            scan_novelty: Novelty::FirstLook,
+            scan_arrival: Arrival::FirstLook,
             busy_since: None,
             failure: None,
             dull_commits: 0,
@@ -149,11 +149,11 @@ impl Source {
 
     /// Whether the first look is still going on.
     pub fn is_starting(&self) -> bool {
-        self.scan_novelty == Novelty::FirstLook
+        self.scan_arrival == Arrival::FirstLook
             || self
                 .due
                 .values()
-                .any(|due| due.novelty == Novelty::FirstLook)
+                .any(|due| due.arrival == Arrival::FirstLook)
     }
 
     pub fn is_urgent(&self) -> bool {

@@ -27,7 +27,7 @@ impl Source {
         if known.is_none() && !running && self.presence.holder(id).is_none() {
             return None;
         }
-        let is_new = known.is_none_or(|known| known.row.is_none());
+        let is_known = known.is_some_and(|known| known.row.is_some());
         let row_changed =
             row != RowRead::Failed && known.and_then(|known| known.row.as_ref()) != found;
         if !row_changed && due.report == Report::IfRowChanged {
@@ -39,7 +39,7 @@ impl Source {
             .map_or(id, String::as_str)
             .to_owned();
 
-        if row_changed && self.presence.check_released(&root, locks) {
+        if row_changed && self.presence.check_released(&root, locks, now) {
             // This row may be older than the release, so it is read again.
             self.due.insert(id.to_owned(), due);
             self.lock_changed(&root, now);
@@ -103,9 +103,7 @@ impl Source {
             );
             self.warn_once(&fault, &message);
         }
-        let novelty = found.map_or(due.novelty, |row| {
-            self.refill.judge(due.novelty, row, is_new, &lock, now)
-        });
+        let novelty = due.arrival.novelty(found, is_known, &lock);
         Some(Observation {
             leaver: leaver.map(|process| self.presence.fate(&process)),
             lock,

@@ -7,10 +7,11 @@ use log::{info, warn};
 
 use super::{Due, Report, Source};
 use crate::agy::backoff::Backoff;
+use crate::agy::refill::Arrival;
 use crate::agy::row::Entry;
 use crate::agy::store_reader::PATIENCE;
 use crate::agy::summaries::Interest;
-use crate::observation::{Novelty, RowRead};
+use crate::observation::RowRead;
 use crate::sqlite;
 
 /// A failed read may be a passing fault that no file event ends, such as a lack of descriptors.
@@ -48,20 +49,22 @@ impl Source {
         }
         self.busy_since = None;
 
-        let mut arrival = if self.scan_novelty == Novelty::FirstLook {
-            Novelty::FirstLook
+        let mut arrival = if self.scan_arrival == Arrival::FirstLook {
+            Arrival::FirstLook
         } else {
-            Novelty::Live
+            Arrival::Written
         };
         let (mut rows, mut roots) = (BTreeMap::new(), BTreeMap::new());
         match result {
             Ok(reading) => {
                 self.note_success(reading.replaced);
-                if self.refill.note(&reading, now) {
-                    arrival = arrival.max(Novelty::Refill);
-                    self.scan_novelty = self.scan_novelty.max(arrival);
-                }
+                arrival = arrival.max(self.refill.note(&reading, now));
+                self.scan_arrival = self.scan_arrival.max(arrival);
                 roots = reading.roots;
+                for id in reading.inserted {
+                    let due = self.due.entry(id).or_default();
+                    due.arrival = due.arrival.max(self.refill.of_new_rows(now));
+                }
                 for (id, entry) in reading.entries {
                     match entry {
                         Entry::Row(row) => rows.insert(id, RowRead::Found(row)),
@@ -83,26 +86,26 @@ impl Source {
             }
         }
         for id in rows.keys() {
-            let novelty = if self.followed.contains_key(id) {
+            let arrival = if self.followed.contains_key(id) {
                 arrival
             } else {
-                self.scan_novelty
+                self.scan_arrival
             };
             let due = self.due.entry(id.clone()).or_insert(Due {
                 report: Report::IfRowChanged,
                 ..Due::default()
             });
-            (due.novelty, due.root) = (due.novelty.max(novelty), roots.remove(id));
+            (due.arrival, due.root) = (due.arrival.max(arrival), roots.remove(id));
         }
         if self.summaries.is_scanning() {
             self.next_slice
-                .get_or_insert(if scan || arrival != Novelty::Live {
+                .get_or_insert(if scan || arrival != Arrival::Written {
                     now
                 } else {
                     now + BEFORE_SCAN
                 });
         } else {
-            (self.next_slice, self.scan_novelty) = (None, Novelty::Live);
+            (self.next_slice, self.scan_arrival) = (None, Arrival::Written);
         }
         Some(rows)
     }
