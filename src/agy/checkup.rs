@@ -12,7 +12,7 @@ use crate::sqlite::{Database, Error};
 const STORES: usize = 10;
 
 pub struct SummariesFacts {
-    pub rows: i64,
+    pub rows: usize,
     pub missing_columns: Vec<&'static str>,
 }
 
@@ -25,8 +25,8 @@ pub fn summaries(layout: &Layout) -> Result<SummariesFacts, Error> {
                 let rows = snapshot.sql.query_row(
                     "SELECT count(*) FROM conversation_summaries",
                     [],
-                    |row| row.get(0),
-                )?;
+                    |row| row.get::<_, u32>(0),
+                )? as usize;
                 Ok(SummariesFacts {
                     rows,
                     missing_columns: table.missing_columns,

@@ -75,7 +75,8 @@ impl Arrival {
             Self::InSwap => is_known || !(newborn && held),
             Self::InBulk => !(is_known || (newborn && held)),
             Self::DuringRefill => {
-                !(is_known || newborn || held) && progress.modified.is_some_and(is_old)
+                !(is_known || newborn || held)
+                    && (*lock == Lock::Free || progress.modified.is_some_and(is_old))
             }
             Self::Written => false,
         };

@@ -16,7 +16,7 @@ use crate::daemon::Settings;
 use crate::daemon::control::{self, About, Request};
 use crate::daemon::feed::Feed;
 use crate::desktop::notification;
-use crate::event::text::printable;
+use crate::event::text::{count, printable};
 use crate::event::{Kind, Reason};
 use crate::hooks::find_program;
 use crate::places::{self, show};
@@ -196,12 +196,13 @@ fn data_dir(dir: &Path) -> Findings {
     }
     let layout = Layout(dir.to_owned());
     let summaries = match checkup::summaries(&layout) {
-        Ok(facts) if facts.missing_columns.is_empty() => {
-            Fine(format!("{} conversations, in a known schema", facts.rows))
-        }
+        Ok(facts) if facts.missing_columns.is_empty() => Fine(format!(
+            "{}, in a known schema",
+            count(facts.rows, "conversation")
+        )),
         Ok(facts) => Warn(format!(
-            "{} conversations, but no column {}, so events have less detail. Upgrade agy",
-            facts.rows,
+            "{}, but no column {}, so events have less detail. Upgrade agy",
+            count(facts.rows, "conversation"),
             facts.missing_columns.join(", ")
         )),
         Err(sqlite::Error::Missing) => Warn(
@@ -270,7 +271,7 @@ fn watching(settings: &Settings) -> Findings {
         Ok(_) if unowned > 0 => Warn(format!(
             "{unowned} running with no lock in sight, so their exits go unseen. Run agy-hookd in the same container as agy"
         )),
-        Ok(_) => Fine(format!("{} conversations are open", open.len())),
+        Ok(_) => Fine(format!("{} open", count(open.len(), "conversation"))),
     };
     vec![("inotify", inotify), ("locks", locks)]
 }
@@ -289,8 +290,8 @@ fn history(state: &StateDir) -> Findings {
         .filter(|entry| entry.event.reason == Some(Reason::Unknown))
         .count();
     let reasons = format!(
-        "{unknown} of the last {} turns ended with the reason unknown",
-        ends.len()
+        "{unknown} of the last {} ended with the reason unknown",
+        count(ends.len(), "turn")
     );
     // Why a hook failed is its own output, which may quote a title.
     let failed = entries
@@ -299,8 +300,9 @@ fn history(state: &StateDir) -> Findings {
         .filter(|record| record.has_failed())
         .count();
     let runs = format!(
-        "{failed} hook runs failed over the last {} events",
-        entries.len()
+        "{} failed over the last {}",
+        count(failed, "hook run"),
+        count(entries.len(), "event")
     );
     vec![
         (

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::event::Kind;
 use crate::event::text::printable;
 use crate::hooks::{Outcome, Record};
 use crate::screen::{Palette, Tone};
@@ -50,14 +51,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 palette.clock(event.time, "%b %d %H:%M:%S"),
                 palette.event(event)
             )?;
-            // Most hooks are for other events. One line does for them all.
+            // Hooks that are for other events get one line, where someone may have expected them.
             let (elsewhere, concerned): (Vec<_>, Vec<_>) = hooks
                 .iter()
                 .partition(|record| record.why.as_deref() == Some("on"));
             for record in concerned {
                 writeln!(out, "    {}", line(palette, record))?;
             }
-            if let Some(first) = elsewhere.first() {
+            if let Some(first) = elsewhere
+                .first()
+                .filter(|_| matches!(event.kind, Kind::TurnEnd | Kind::Waiting))
+            {
                 let names: Vec<&str> = elsewhere
                     .iter()
                     .map(|record| record.hook.as_str())

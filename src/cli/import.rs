@@ -11,7 +11,7 @@ use toml::Value;
 use crate::agy::layout::DEFAULT_HOOKS_FILE;
 use crate::agy::stop_hooks::{self, ENDS_WITHOUT_STOP};
 use crate::config::{BUILT_IN, Config, Template};
-use crate::event::text::{printable, shorten};
+use crate::event::text::{count, printable, shorten};
 use crate::places::{self, show};
 
 const MAX_SIZE: u64 = 1 << 20;
@@ -93,8 +93,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     writeln!(
         io::stderr(),
-        "imported {} Stop hook(s). Add the output to {}",
-        listing.hooks.len(),
+        "imported {}. Add the output to {}",
+        count(listing.hooks.len(), "Stop hook"),
         show(&places::config_file()?)
     )?;
     Ok(io::stdout().write_all(config.as_bytes())?)

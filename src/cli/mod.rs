@@ -22,10 +22,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use log::LevelFilter;
+use log::{LevelFilter, warn};
 
-use crate::config::Origin;
+use crate::config::{BUILT_IN, Config, Origin};
 use crate::daemon::Settings;
+use crate::daemon::control::{self, About, Request};
 use crate::daemon::feed::Feed;
 use crate::state::{StateDir, recall};
 use crate::{places, screen, standin};
@@ -213,6 +214,27 @@ impl Options {
             can_reload.then_some(origin),
             self.data_dirs()?,
         ))
+    }
+
+    /// For commands that need only the data directories. While the config is being edited and is
+    /// wrong, those are the ones that the daemon goes on with.
+    fn reader_settings(&self) -> Result<Settings> {
+        self.settings().or_else(|refusal| {
+            let daemon = control::ask::<About>(&StateDir::locate()?, &Request::About)
+                .ok()
+                .flatten();
+            let Some(about) = daemon.filter(|_| self.config.is_none() && self.data_dir.is_empty())
+            else {
+                return Err(refusal);
+            };
+            warn!("{refusal:#} (the daemon's data directories are used)");
+            let data_dirs = about.data_dirs.into_iter().map(PathBuf::from).collect();
+            Ok(Settings::new(
+                Config::parse(BUILT_IN, None)?,
+                None,
+                data_dirs,
+            ))
+        })
     }
 
     /// A feed that starts from what the daemon has saved, and so knows when each turn began and

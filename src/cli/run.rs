@@ -13,7 +13,7 @@ use crate::state::{Claim, StateDir};
 pub struct Arguments {
     /// Take events from standard input, as `watch --json` prints them, instead of from agy's files
     ///
-    /// This can run beside the daemon, and ends when the input does. A line that is bad or over
+    /// This can run beside the daemon, and ends when the input and its hooks have. A line that is bad or over
     /// 64 KiB is logged and skipped. The fields pid, tty, tmux_pane and tmux_socket are dropped.
     #[arg(long, value_name = "-", value_parser = ["-"], hide_possible_values = true)]
     events: Option<String>,

@@ -44,7 +44,7 @@ fn state(open: &Event) -> (u8, &'static str, Tone) {
 }
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
-    let mut feed = Options::informed_feed(&options.settings()?)?;
+    let mut feed = Options::informed_feed(&options.reader_settings()?)?;
     feed.first_look();
     let mut open = feed.open_pairs();
     open.sort_by_key(|event| (state(event).0, std::cmp::Reverse(event.duration)));

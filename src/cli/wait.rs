@@ -50,7 +50,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         event.kind == Kind::TurnEnd && !event.late && by_id && by_workspace
     };
 
-    let settings = options.settings()?;
+    let settings = options.reader_settings()?;
     let mut feed = Options::informed_feed(&settings)?;
     feed.watch(settings.config.poll_interval)?;
     let mut events = feed.first_look();
@@ -67,7 +67,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
             }));
         }
         if limit.is_some_and(|limit| limit <= Instant::now()) {
-            warn!("timed out before a turn ended");
+            warn!("timed out before a turn ended. `agy-hookd status` lists the open conversations");
             return Ok(ExitCode::from(124));
         }
         events = feed.wait(limit);

@@ -76,6 +76,19 @@ impl Command {
             let (name, variable) = (field.name, field.variable());
             return Err(value.problem(format!("the placeholder {{{name}}} in a shell's -c script would run agy's text as code. Write \"${variable}\" instead")));
         }
+        let wants_shell = |word: &&String| {
+            word.starts_with(">>")
+                || word.starts_with(">~")
+                || word.contains("$AGY_")
+                || word.contains("${AGY_")
+        };
+        if let Some(word) = words
+            .iter()
+            .find(wants_shell)
+            .filter(|_| scripts(&words).is_empty())
+        {
+            warnings.push(value.problem(format!("`run` starts no shell, so `{word}` is passed as it is. Use a {{placeholder}}, or `shell = '...'`")));
+        }
         if let Some(program) = interpreter(&words, &arguments) {
             warnings.push(value.problem(format!("{program} may run a placeholder's text as code. Call it from a script that reads the $AGY_* variables and quotes them for {program}")));
         }

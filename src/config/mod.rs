@@ -21,7 +21,7 @@ use value::{Problem, Value};
 pub use value::{duration as parse_duration, suggest};
 
 use crate::agy::layout::DEFAULT_DATA_DIR;
-use crate::event::text::printable;
+use crate::event::text::{count, printable};
 use crate::places;
 
 pub const BUILT_IN: &str = include_str!("../../config.example.toml");
@@ -175,12 +175,7 @@ impl Config {
 
     /// Such as `2 hooks from ~/.config/agy-hookd/config.toml`.
     pub fn summary(&self) -> String {
-        format!(
-            "{} hook{} from {}",
-            self.hooks.len(),
-            if self.hooks.len() == 1 { "" } else { "s" },
-            self.name()
-        )
+        format!("{} from {}", count(self.hooks.len(), "hook"), self.name())
     }
 
     pub fn has_text_of(&self, other: &Self) -> bool {

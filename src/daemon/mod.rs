@@ -220,8 +220,7 @@ impl Daemon {
                 Ok(event) => self.arrived.push(event),
                 Err(_) => {
                     info!("the events have ended");
-                    self.relayed = never();
-                    self.finish();
+                    (self.relayed, self.phase) = (never(), Phase::Finishing);
                 }
             },
         }

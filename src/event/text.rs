@@ -40,6 +40,11 @@ pub fn shorten(text: &str, most: usize) -> String {
         .collect()
 }
 
+/// `1 hook`, `2 hooks`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// `450ms`, `12s`, `1m 12s`, `2h 5m`.
 pub fn duration(duration: Duration) -> String {
     let seconds = duration.as_secs();

@@ -140,7 +140,7 @@ impl Runner {
         self.scheduler.is_idle()
     }
 
-    /// Drops the runs that wait for their `after`: with no more events, we cannot tell if they are due.
+    /// Drops the runs that wait for their `after`.
     pub fn drop_held(&mut self) {
         for job in self.scheduler.take_held() {
             self.record(&job, Outcome::Dropped, "the daemon stopped");
@@ -203,10 +203,12 @@ impl Runner {
     }
 
     fn finish(&mut self, job: &Job, exit: Exit) {
+        // A test shows the whole output.
+        let is_test = matches!(job.ticket, Ticket::Test(_));
         let last_words = exit
             .output
             .lines()
-            .rfind(|line| !line.is_empty())
+            .rfind(|line| !line.is_empty() && !is_test)
             .map(|line| format!(" ({})", text::shorten(line, 200)))
             .unwrap_or_default();
         let (outcome, why) = match exit.status.map(|status| (status.code(), status.signal())) {
@@ -233,7 +235,7 @@ impl Runner {
         };
         let mut record = Record::new(job.ticket, &job.hook.name, outcome, why.as_deref());
         record.duration_ms = exit.took.as_millis().try_into().ok();
-        if matches!(job.ticket, Ticket::Test(_)) {
+        if is_test {
             record.output = exit.output;
         }
         self.scheduler.finish(job);

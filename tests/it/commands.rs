@@ -305,10 +305,10 @@ fn doctor_finds_what_is_broken_and_shows_nothing_private() {
             "2 conversations, in a known schema",
             "newest 1 can be read",
             "1 of the last 2 turns",
-            "1 conversations are open",
+            "1 conversation open",
             "max_user_watches",
             "D-Bus",
-            "1 hook runs failed",
+            "1 hook run failed",
             "service",
         ],
     );
@@ -465,4 +465,13 @@ fn agys_payload_has_the_runs_own_reason() {
             ["MAX_TOKEN_BUDGET_EXCEEDED", 2, ""]
         ])
     );
+}
+
+#[test]
+fn status_goes_on_with_the_daemon_while_the_config_is_wrong() {
+    let mut stage = Stage::daemon("");
+    stage.world.config("half an edit");
+    assert_eq!(stage.world.output(&["status", "--format", "{open}"]), "1\n");
+    stage.watch.stop();
+    assert_eq!(stage.world.run(&["status"]).code, 78);
 }

@@ -301,8 +301,11 @@ fn a_reload_can_add_a_data_directory_without_disturbing_an_open_turn() {
 }
 
 #[test]
-fn a_placeholder_that_another_program_may_run_draws_a_warning_and_a_mere_argument_does_not() {
+fn a_placeholder_that_another_program_may_run_draws_a_warning_as_does_shell_syntax() {
     let world = World::new();
+    for program in ["ssh", "tmux", "python3", "bash"] {
+        world.executable(&format!("bin/{program}"), "#!/bin/sh");
+    }
     for (run, warns) in [
         ("ssh box echo {title}", true),
         ("tmux display-message {detail}", true),
@@ -310,10 +313,12 @@ fn a_placeholder_that_another_program_may_run_draws_a_warning_and_a_mere_argumen
         ("tmux select-pane -t {tmux_pane}", false),
         ("python3 x.py {title}", false),
         ("bash x.sh -c {title}", false),
+        ("echo $AGY_TITLE", true),
+        ("echo x >>log", true),
     ] {
         world.config(format!("[[hook]]\non = 'turn_end'\nrun = '{run}'"));
         let ran = world.run(&["check"]);
-        assert_eq!((ran.code, ran.err.contains("as code")), (0, warns), "{run}");
+        assert_eq!((ran.code, ran.err.contains("warning")), (0, warns), "{run}");
     }
 }
 

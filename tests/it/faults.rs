@@ -439,3 +439,21 @@ fn a_lack_of_descriptors_is_no_exit_and_loses_no_start() {
     stage.watch.expect("turn_start");
     stage.end(Ending::Esc, "turn_end:interrupted");
 }
+
+#[test]
+fn a_refill_does_not_revive_a_turn_that_exited() {
+    let mut stage = Stage::new();
+    stage.start();
+    stage.ask();
+    stage.act(
+        |c| c.close(),
+        "answered:dismissed turn_end:exited conversation_close:switched",
+    );
+    stage.agy.does([Write::CloseDatabases]);
+    fs::remove_file(stage.world.data.join("conversation_summaries.db")).unwrap();
+    stage.act(
+        |_| Script::new("proof-of-a-read").open(),
+        "conversation_open",
+    );
+    stage.quietly(|c| [c.running()]);
+}

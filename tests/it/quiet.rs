@@ -13,6 +13,8 @@ fn after_runs_only_if_the_conversation_has_had_no_newer_event() {
     ] {
         daemon.send(&event(name, json!({ "conversation_id": id })));
     }
+    // The end of the input is no newer event.
+    daemon.stop();
     assert_eq!(world.outcomes("waiting:question"), ["nag skipped after"]);
     assert_eq!(world.outcomes("waiting:permission"), ["nag ok"]);
     assert_eq!(lines(world.path("nagged")), ["ignored"]);

@@ -105,7 +105,8 @@ impl Conversation {
     fn note_missing(&mut self, now: Moment) {
         match self.turns.back_mut() {
             Some(turn) => drop(turn.row_lost.get_or_insert(now.steady)),
-            None => (self.rest, self.stale) = (None, false),
+            // A stale row stays so if a refill brings it back.
+            None => self.rest = self.rest.filter(|_| self.stale),
         }
     }
 

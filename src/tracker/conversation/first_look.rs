@@ -50,7 +50,11 @@ impl Conversation {
             turn.refilled |= seen.novelty == Novelty::Refill;
             return;
         }
-        if self.stale && row.status == Status::Running && seen.novelty != Novelty::Refill {
+        let is_as_it_was = self.rest.is_some_and(|rest| !row.progress.passes(rest));
+        if self.stale
+            && row.status == Status::Running
+            && (is_as_it_was || seen.novelty != Novelty::Refill)
+        {
             return;
         }
         let (ledger, holder) = (seen.store.ledger(), seen.lock.holder());
