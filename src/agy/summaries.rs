@@ -10,7 +10,7 @@ use rusqlite::{Connection, Result};
 
 use super::row::{self, Entry, Schema, Table};
 use crate::observation::{Row, Status};
-use crate::sqlite::{self, Database, Identity, Snapshot};
+use crate::sqlite::{self, Database, Identity, Snapshot, Trail};
 
 const SLICE: usize = 500;
 /// This many new rows at rest in one read are a refill: nobody forks so fast.
@@ -69,6 +69,10 @@ impl Summaries {
 
     pub fn path(&self) -> &Path {
         self.database.path()
+    }
+
+    pub fn trail(&mut self) -> &mut Trail {
+        &mut self.database.trail
     }
 
     pub fn is_scanning(&self) -> bool {

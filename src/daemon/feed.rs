@@ -13,7 +13,7 @@ use log::{error, info};
 use super::clock::Stamper;
 use super::folder::Folder;
 use crate::event::{Event, text};
-use crate::hints::{Hint, Hints, Sense};
+use crate::hints::{Hints, Sense};
 use crate::places::{real, show, this_host};
 use crate::state::history::PairChange;
 use crate::tracker::Conversation;
@@ -220,16 +220,19 @@ impl Feed {
 
     fn take_hints(&mut self) {
         let (batch, now) = (self.hints.take(), Instant::now());
-        for Hint {
-            target,
-            name,
-            closed,
-        } in &batch.hints
-        {
-            match self.targets.get(*target) {
-                Some(&Target::Summaries(at)) => self.folders[at].source.hint_summaries(now),
+        for hint in &batch.hints {
+            let (name, is_new_log) = (
+                &hint.name,
+                hint.is_creation() && hint.name.as_encoded_bytes().ends_with(b"-wal"),
+            );
+            match self.targets.get(hint.target) {
+                Some(&Target::Summaries(at)) => {
+                    self.folders[at].source.hint_summaries(is_new_log, now)
+                }
                 Some(&Target::Stores(at)) => self.folders[at].source.hint_store(name, now),
-                Some(&Target::Locks(at)) => self.folders[at].source.hint_lock(name, !closed, now),
+                Some(&Target::Locks(at)) => {
+                    self.folders[at].source.hint_lock(name, !hint.closed, now)
+                }
                 Some(Target::Config) => self.config_touched = true,
                 Some(Target::Place) | None => {}
             }

@@ -17,7 +17,7 @@ use crossbeam_channel::Receiver;
 use nix::errno::Errno;
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-pub use inbox::{Batch, Hint};
+pub use inbox::Batch;
 use inbox::{Filter, Inbox, Target};
 use route::Route;
 

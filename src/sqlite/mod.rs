@@ -6,6 +6,7 @@
 
 mod changes;
 mod files;
+mod trail;
 mod vfs;
 mod view;
 mod wal;
@@ -23,6 +24,7 @@ use rusqlite::limits::Limit;
 pub use changes::Changes;
 use files::Stamp;
 pub use files::{Identity, is_shortage, open as open_regular, sibling};
+pub use trail::Trail;
 use view::View;
 use wal::{Header, Wal};
 
@@ -53,6 +55,7 @@ pub struct Database {
     changes: Option<Changes>,
     /// Lets us read the last commits of a log that its writer has since deleted.
     held_log: Option<File>,
+    pub trail: Trail,
 }
 
 /// What a query may know about its snapshot besides the tables.
@@ -75,6 +78,7 @@ impl Database {
             version: 0,
             changes: None,
             held_log: None,
+            trail: Trail::default(),
         }
     }
 
@@ -158,9 +162,10 @@ impl Database {
     /// Opens both files and brings the index up to the last commit.
     fn open(&mut self, real: &Path) -> Result<(View, Stamp, Option<Identity>), Error> {
         // The log comes first: if it is gone, its last checkpoint is in the stamp that follows.
-        let mut log = None;
+        let (mut log, mut log_file) = (None, None);
         if let Some((file, metadata)) = files::open(&sibling(real, "-wal"))? {
             let identity = Stamp::of(&metadata)?.identity;
+            log_file = Some(identity);
             log = Header::read(&file)?.map(|header| (file, identity, header));
         }
         let Some((main, metadata)) = files::open(real)? else {
@@ -193,6 +198,9 @@ impl Database {
             }
         };
         self.held_log = None;
+        if self.trail.may_have_missed_a_log(log_file) {
+            self.start_over(false);
+        }
 
         let mut view = View {
             main,
@@ -259,8 +267,11 @@ impl Database {
             return Ok(header.is_some_and(|header| header.is_next_after(&old.header)));
         }
         // Deleting the log set its ctime. If the main file is older, no later log was folded in.
-        Ok(header == Some(old.header)
-            && (main.mtime(), main.mtime_nsec()) < (log.ctime(), log.ctime_nsec()))
+        let order = (main.mtime(), main.mtime_nsec()).cmp(&(log.ctime(), log.ctime_nsec()));
+        if order.is_eq() {
+            self.trail.note_same_tick();
+        }
+        Ok(header == Some(old.header) && order.is_le())
     }
 
     fn run<T>(

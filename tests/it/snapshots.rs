@@ -89,6 +89,7 @@ proptest! {
                 Act::Reopen => {
                     drop(sql);
                     sql = writer(&path, page_size);
+                    ours.trail.note_new_log();
                 }
                 Act::Abandon | Act::Read => {
                     let truth = rows(&sql).unwrap();
@@ -227,15 +228,32 @@ fn restarts_and_closes_keep_the_trail_of_changes_so_no_scan_is_needed() {
     ))
     .unwrap();
     assert!(is_complete());
-    // The last checkpoint and the log's removal must not share a tick of the clock.
-    sql.execute_batch("PRAGMA wal_checkpoint(PASSIVE)").unwrap();
-    let written = fs::metadata(&path).unwrap().modified().unwrap();
-    crate::world::until_true("the next tick", || {
-        written.elapsed().unwrap().as_millis() > 20
-    });
     drop(sql);
     assert!(is_complete());
     let sql = writer(&path, 512);
     sql.execute_batch(&put(3, 10, 0)).unwrap();
     assert!(is_complete());
+}
+
+#[test]
+fn a_log_that_comes_and_goes_right_after_a_close_breaks_the_trail() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("db");
+    let mut ours = Database::tracking_changes(path.clone());
+    // Most rounds fit in one tick of the clock, where only the count of logs can tell.
+    for round in 0..20 {
+        let sql = writer(&path, 512);
+        sql.execute_batch(&put(1, 10, round)).unwrap();
+        ours.trail.note_new_log();
+        ours.read_patiently(|_| Ok(())).unwrap();
+        drop(sql);
+        writer(&path, 512)
+            .execute_batch(&put(2, 10, round))
+            .unwrap();
+        ours.trail.note_new_log();
+        assert!(
+            ours.read_patiently(|snapshot| Ok(snapshot.changes.unwrap().incomplete))
+                .unwrap()
+        );
+    }
 }

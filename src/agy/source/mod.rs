@@ -91,7 +91,10 @@ impl Source {
         &self.layout
     }
 
-    pub fn hint_summaries(&mut self, now: Instant) {
+    pub fn hint_summaries(&mut self, is_new_log: bool, now: Instant) {
+        if is_new_log {
+            self.summaries.trail().note_new_log();
+        }
         self.look_at(now);
     }
 
@@ -116,6 +119,7 @@ impl Source {
         for id in self.followed.keys() {
             self.due.entry(id.clone()).or_default();
         }
+        self.summaries.trail().note_lost_events();
         self.presence.survey(new_watches, now);
         self.look_at(now);
     }
