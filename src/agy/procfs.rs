@@ -64,7 +64,9 @@ pub fn holds(pid: i32, fd: u32, file: (u64, u64)) -> io::Result<bool> {
     if !fs::metadata(descriptor(pid, fd)).is_ok_and(|open| identity(&open) == file) {
         return Ok(false);
     }
-    let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}"))?;
+    // A file in /proc claims to be empty, and would be read in many small pieces.
+    let mut info = String::with_capacity(512);
+    File::open(format!("/proc/{pid}/fdinfo/{fd}"))?.read_to_string(&mut info)?;
     Ok(info
         .lines()
         .any(|line| line.strip_prefix("lock:").and_then(flock).is_some()))

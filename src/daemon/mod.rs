@@ -84,7 +84,7 @@ impl Daemon {
             runner: Runner::new(move || {
                 pause.as_ref().is_some_and(|state| state.pause().is_some())
             }),
-            history: state.map(|state| History::open(state, !matches!(input, Input::Files))),
+            history: state.map(|state| History::new(state, !matches!(input, Input::Files))),
             trials: Trials::default(),
             calls: calls.unwrap_or_else(never),
             relayed: if let Input::Relay(events) = input {

@@ -52,9 +52,10 @@ pub struct History {
 }
 
 impl History {
-    pub fn open(dir: StateDir, is_relay: bool) -> Self {
+    /// The file is opened by the first write.
+    pub fn new(dir: StateDir, is_relay: bool) -> Self {
         let pairs_outdated = dir.outdated_mark().exists();
-        let mut history = Self {
+        Self {
             dir,
             sql: None,
             is_foreign: false,
@@ -63,9 +64,7 @@ impl History {
             pairs_outdated,
             writes: 0,
             pruned_at: 0,
-        };
-        history.write(|_| Ok(()));
-        history
+        }
     }
 
     pub fn open_pairs(&mut self, data_dir: &Path) -> Vec<(String, Conversation)> {
