@@ -43,7 +43,8 @@ pub struct Account<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Cut {
     pub at_step: Option<i64>,
-    pub at_any_prompt: bool,
+    /// At any prompt after this step, whether or not an end comes before it.
+    pub at_prompt_after: Option<i64>,
 }
 
 impl Cursor {
@@ -108,7 +109,10 @@ impl Cursor {
             .and_then(|ledger| ledger.stretches.last())
             .is_some_and(|last| self.has_used(last))
         {
-            *self = fresh;
+            *self = Self {
+                after_run: self.after_run.max(fresh.after_run),
+                ..fresh
+            };
         }
     }
 
@@ -181,7 +185,12 @@ impl Cursor {
                                 .iter()
                                 .any(|&steps| before.last < steps && steps <= before.end)
                     }
-                    false => stretch.is_prompt && cut.at_any_prompt,
+                    false => {
+                        stretch.is_prompt
+                            && cut
+                                .at_prompt_after
+                                .is_some_and(|step| stretch.opener.step > step)
+                    }
                 })
         };
         let next = own.iter().enumerate().position(opens_next);

@@ -30,6 +30,8 @@ pub struct Turn {
     pub dialog: Option<OpenDialog>,
     /// The store began it, so an IDLE that does not count its prompt is the previous turn's.
     pub begun_by_store: bool,
+    /// The last prompt or system message that we saw join it.
+    pub last_opener: Option<i64>,
     /// Its row may have been copied over by a refill.
     pub refilled: bool,
     #[serde(skip)]
@@ -160,7 +162,8 @@ impl Turn {
             .run_without_opener
             .filter(|_| account.last().is_none())
             .map(Verdict::of_run);
-        if self.stop_is_void(evidence) && !evidence.has_successor {
+        let died = self.lock_released && account.is_followed();
+        if died || (self.stop_is_void(evidence) && !evidence.has_successor) {
             return match (
                 denied.or(ran),
                 self.row_lost.filter(|_| !evidence.lock_held),

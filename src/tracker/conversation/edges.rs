@@ -3,7 +3,7 @@
 use super::Conversation;
 use crate::event::Kind;
 use crate::observation::{Ledger, Observation, Row, RowRead, Status};
-use crate::tracker::cursor::{Cursor, Cut};
+use crate::tracker::cursor::{self, Cursor};
 use crate::tracker::moment::Moment;
 use crate::tracker::report::Report;
 use crate::tracker::turn::Turn;
@@ -54,16 +54,7 @@ impl Conversation {
             turn.row_lost = None;
             return turn.note_running(row);
         }
-        let has_new_prompt = || {
-            seen.store
-                .ledger()
-                .is_some_and(|ledger| self.cursor.account(ledger, Cut::default()).last().is_some())
-        };
-        if !may_start
-            || (self.stale
-                && !self.rest.is_some_and(|rest| row.progress.passes(rest))
-                && !has_new_prompt())
-        {
+        if !may_start || (self.stale && !self.wakes(row, seen)) {
             return;
         }
         match self.rest {
@@ -73,6 +64,26 @@ impl Conversation {
             _ => self.cursor.note_start(row.progress.steps),
         }
         self.begin(Turn::new(report.moment(), row.progress), report);
+    }
+
+    /// Whether a stale row has come to life (rule 6).
+    fn wakes(&mut self, row: &Row, seen: &Observation) -> bool {
+        let account = self.evidence(seen).account;
+        let newest = seen
+            .store
+            .ledger()
+            .and_then(|ledger| ledger.stretches.last());
+        if account
+            .last()
+            .and(newest)
+            .is_some_and(|newest| cursor::is_older(newest, seen.lock.holder()))
+        {
+            // It has moved, by a process that has crashed as well.
+            self.cursor = Cursor::past(seen.store.ledger(), row.progress.steps);
+            self.rest = Some(row.progress);
+            return false;
+        }
+        account.last().is_some() || self.rest.is_some_and(|rest| row.progress.passes(rest))
     }
 
     fn note_stopped(&mut self, row: &Row, seen: &Observation, now: Moment) {

@@ -9,7 +9,7 @@ use crate::tracker::turn::{Evidence, OpenDialog, Ruling, Turn};
 use crate::tracker::verdict::Verdict;
 
 impl Conversation {
-    pub(super) fn cut(&self, seen: &Observation) -> Cut {
+    pub(super) fn cut(&self) -> Cut {
         let Some(turn) = self.turns.front() else {
             return Cut::default();
         };
@@ -17,8 +17,8 @@ impl Conversation {
         Cut {
             at_step: steps_at_stop
                 .filter(|_| self.turns.len() > 1 && steps_at_stop > turn.steps_at_start),
-            // A prompt after a crash is another process's.
-            at_any_prompt: turn.lock_released && (self.catching_up || seen.lock.holder().is_some()),
+            // A prompt that we first see after a crash is another process's.
+            at_prompt_after: turn.lock_released.then_some(turn.last_opener.unwrap_or(0)),
         }
     }
 
@@ -31,7 +31,7 @@ impl Conversation {
         Evidence {
             store: &seen.store,
             account: ledger.map_or_else(Account::default, |ledger| {
-                self.cursor.account(ledger, self.cut(seen))
+                self.cursor.account(ledger, self.cut())
             }),
             run_without_opener: ledger.and_then(|ledger| self.cursor.run_without_opener(ledger)),
             logged_deny: logged_deny.filter(|deny| Some(*deny) != self.used_deny.as_ref()),
@@ -54,6 +54,9 @@ impl Conversation {
         let Some(turn) = self.turns.front_mut() else {
             return false;
         };
+        if !turn.lock_released {
+            turn.last_opener = evidence.account.last().map(|last| last.opener.step);
+        }
         match turn.rule(&evidence, report.now) {
             Ruling::Ended(verdict) => {
                 self.end_turn(seen, &evidence, &verdict, report);

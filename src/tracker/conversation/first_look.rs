@@ -31,7 +31,7 @@ impl Conversation {
         let (RowRead::Found(row), Some(ledger)) = (&seen.row, seen.store.ledger()) else {
             return;
         };
-        let unfinished = self.cursor.account(ledger, self.cut(seen)).is_unfinished();
+        let unfinished = self.cursor.account(ledger, self.cut()).is_unfinished();
         if let Some(turn) = self
             .turns
             .front_mut()
@@ -61,9 +61,7 @@ impl Conversation {
         let unfinished = ledger
             .and_then(|ledger| ledger.stretches.last())
             .filter(|last| !last.has_ended() && !self.cursor.has_used(last));
-        let left_by_crash = unfinished.is_some_and(|last| {
-            cursor::is_older(last, holder) && Some(last.opener.step) < row.progress.steps
-        });
+        let left_by_crash = unfinished.is_some_and(|last| cursor::is_older(last, holder));
         (self.rest, self.stale) = (None, false);
         if row.status == Status::Running && (seen.lock == Lock::Free || left_by_crash) {
             (self.rest, self.stale) = (Some(row.progress), true);

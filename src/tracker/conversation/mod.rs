@@ -119,10 +119,13 @@ impl Conversation {
             return !both.is_some_and(|(now, before)| now.is(before));
         }
         // An owner came and went unseen, if the lock's new holder is younger than the turn.
+        !self.turns.is_empty() && !self.is_leaving() && self.predates_holder(seen)
+    }
+
+    /// Whether the store's next turn began before the process that holds the lock now.
+    fn predates_holder(&self, seen: &Observation) -> bool {
         let first = self.evidence(seen).account.stretches.first();
-        !self.turns.is_empty()
-            && !self.is_leaving()
-            && first.is_some_and(|first| cursor::is_older(first, holder))
+        first.is_some_and(|first| cursor::is_older(first, seen.lock.holder()))
     }
 
     fn is_leaving(&self) -> bool {
@@ -153,7 +156,10 @@ impl Conversation {
             self.bridge_gap(seen);
         }
         // The process's last writes may hold a whole turn that we have not seen (rule 10).
-        let may_start = just_released && !reopened && !self.catching_up;
+        let left_a_turn = self.turns.is_empty()
+            && self.evidence(seen).account.is_unfinished()
+            && self.predates_holder(seen);
+        let may_start = just_released && !self.catching_up && (!reopened || left_a_turn);
         if may_start || !self.turns.is_empty() {
             self.follow_turns(seen, may_start, report);
         }
