@@ -43,7 +43,7 @@ fn turn(c: &mut Script, nth: usize) -> Vec<Beat> {
         1 => {
             beats.push((c.ask_question("Which?"), vec!["waiting:question"]));
             beats.push((
-                c.end(Ending::Esc),
+                [c.resume(), c.end(Ending::Esc)].concat(),
                 vec!["answered:dismissed", "turn_end:interrupted"],
             ));
         }

@@ -132,8 +132,16 @@ pub struct Ledger {
     pub anchor: Option<Opener>,
     /// The steps that wait for the user, oldest first.
     pub dialogs: Vec<Dialog>,
-    /// How the wanted dialog was closed. `None` while it waits.
-    pub answer: Option<Reason>,
+    /// What has become of the wanted dialog.
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Answer {
+    Awaited,
+    /// The dialog has closed and its step runs, which does not yet say how it was closed.
+    Resumed,
+    Given(Reason),
 }
 
 /// The steps from one prompt or system message up to the next.

@@ -9,7 +9,7 @@ use super::codes::{self, RunData, step_status as status, step_type as kind};
 use super::step::{self, Failure};
 use crate::event::text::clean_some;
 use crate::event::{Reason, RunId};
-use crate::observation::{Dialog, Ledger, Opener, Run, Stretch, Wanted};
+use crate::observation::{Answer, Dialog, Ledger, Opener, Run, Stretch, Wanted};
 
 /// A larger blob is not loaded, and counts as unreadable.
 const MAX_BLOB: i64 = 1 << 20;
@@ -41,11 +41,7 @@ pub fn read(sql: &Connection, wanted: &Wanted, from_step: i64) -> Result<Ledger>
             .transpose()?
             .flatten(),
         dialogs: dialogs(sql, first)?,
-        answer: wanted
-            .dialog
-            .map(|at| answer(sql, at))
-            .transpose()?
-            .flatten(),
+        answer: wanted.dialog.map(|at| answer(sql, at)).transpose()?,
         stretches,
     })
 }
@@ -205,23 +201,23 @@ fn dialogs(sql: &Connection, from: i64) -> Result<Vec<Dialog>> {
     steps.take(MAX_ROWS).map(dialog).collect()
 }
 
-fn answer(sql: &Connection, at: i64) -> Result<Option<Reason>> {
-    Ok(match kind_and_status(sql, at)?.map(|(_, status)| status) {
-        Some(status::WAITING) => None,
-        None | Some(status::CLEARED | status::CANCELED | status::INTERRUPTED) => {
-            Some(Reason::Dismissed)
+fn answer(sql: &Connection, at: i64) -> Result<Answer> {
+    let reason = match kind_and_status(sql, at)?.map(|(_, status)| status) {
+        Some(status::WAITING) => return Ok(Answer::Awaited),
+        Some(status::PENDING | status::QUEUED | status::RUNNING | status::GENERATING) => {
+            return Ok(Answer::Resumed);
         }
-        Some(
-            status::PENDING | status::QUEUED | status::RUNNING | status::GENERATING | status::DONE,
-        ) => Some(Reason::Approved),
-        Some(status::ERROR) => Some(match failure(sql, at)? {
+        Some(status::DONE) => Reason::Approved,
+        None | Some(status::CLEARED | status::CANCELED | status::INTERRUPTED) => Reason::Dismissed,
+        Some(status::ERROR) => match failure(sql, at)? {
             Failure::Denied => Reason::Denied,
             Failure::Canceled => Reason::Dismissed,
             Failure::Other => Reason::Approved,
             Failure::Unreadable => Reason::Unknown,
-        }),
-        Some(_) => Some(Reason::Unknown),
-    })
+        },
+        Some(_) => Reason::Unknown,
+    };
+    Ok(Answer::Given(reason))
 }
 
 fn kind_and_status(sql: &Connection, at: i64) -> Result<Option<(i64, i64)>> {

@@ -253,6 +253,17 @@ impl Script {
         writes
     }
 
+    /// The dialog closes. Whatever the answer, its step runs until agy has acted on it.
+    pub fn resume(&mut self) -> Vec<Write> {
+        let update = |(step, _): &(i64, String)| {
+            self.store(format!(
+                "UPDATE steps SET status = {} WHERE idx = {step}",
+                status::RUNNING
+            ))
+        };
+        self.tool.iter().map(update).collect()
+    }
+
     /// The dialog is approved, or the command ends well.
     pub fn approve(&mut self) -> Vec<Write> {
         self.settle_tool(status::DONE, "")

@@ -50,6 +50,9 @@ pub struct OpenDialog {
     pub is_question: bool,
     pub since: Option<Moment>,
     pub call: Call,
+    /// When its step was first seen to run on.
+    #[serde(skip)]
+    pub resumed: Option<Steady>,
 }
 
 /// The row has left running. That need not be the end: another agy may have written it.

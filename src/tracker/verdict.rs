@@ -1,7 +1,7 @@
 //! Why a turn ended.
 
 use crate::event::{Reason, RunId};
-use crate::observation::{Call, Run, Stretch};
+use crate::observation::{Answer, Call, Run, Stretch};
 
 #[derive(Clone, Debug)]
 pub struct Verdict {
@@ -48,12 +48,12 @@ impl Verdict {
         }
     }
 
-    /// How a dialog that was still open at this end was closed. `waits` if the store shows it open.
-    pub fn answer(&self, waits: bool) -> Reason {
-        match self.reason {
-            Reason::Denied => Reason::Denied,
-            Reason::Interrupted | Reason::Exited => Reason::Dismissed,
-            _ if waits => Reason::Dismissed,
+    /// How a dialog that was still open at this end was closed, given what the store shows of it.
+    pub fn answer(&self, shown: Option<Answer>) -> Reason {
+        match (shown, self.reason) {
+            (Some(Answer::Resumed), _) => Reason::Approved,
+            (_, Reason::Denied) => Reason::Denied,
+            (Some(_), _) | (_, Reason::Interrupted | Reason::Exited) => Reason::Dismissed,
             _ => Reason::Unknown,
         }
     }

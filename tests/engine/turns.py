@@ -31,6 +31,12 @@ def question(text: str) -> Answer:
 PROMPT_SENT, COMMAND_RUNS, QUESTION_WAITS = (14, 3), (21, 2), (138, 9)
 DONE, ESC = "turn_end:completed", "turn_end:interrupted"
 ANSWERED = "waiting:question answered:approved"
+ESC_AT_A_QUESTION = Turn(
+    "Esc at a question",
+    [question("Sure?")],
+    f"waiting:question answered:dismissed {ESC}",
+    esc_at=QUESTION_WAITS,
+)
 
 TURNS = [
     Turn("a reply", [say()], DONE),
@@ -38,12 +44,8 @@ TURNS = [
     Turn("a tool fails", [call("view_file", AbsolutePath="/absent"), say()], DONE),
     Turn("a policy refuses", [command("echo forbidden"), say()], DONE),
     Turn("a question", [question("Go on?"), say()], f"{ANSWERED} {DONE}", "Go on?"),
-    Turn(
-        "Esc at a question",
-        [question("Sure?")],
-        f"waiting:question answered:dismissed {ESC}",
-        esc_at=QUESTION_WAITS,
-    ),
+    # Its step runs for an instant before it is cancelled, which a read may or may not see.
+    *[ESC_AT_A_QUESTION] * 4,
     Turn("Esc while it thinks", [say(delay=9)], ESC, esc_at=PROMPT_SENT),
     Turn("Esc in a command", [command("sleep 9")], ESC, esc_at=COMMAND_RUNS),
     Turn("a Stop hook continues", [say(), say()], DONE, stop_hook_continues=True),

@@ -73,6 +73,39 @@ fn esc_dismisses_and_a_tool_that_fails_after_its_approval_was_approved() {
 }
 
 #[test]
+fn a_step_that_runs_for_a_moment_before_its_esc_or_deny_was_not_approved() {
+    let mut stage = Stage::new();
+    for (ending, events) in [
+        (Ending::Esc, "answered:dismissed turn_end:interrupted"),
+        (DENY, "answered:denied turn_end:denied"),
+    ]
+    .repeat(10)
+    {
+        stage.start();
+        stage.ask();
+        stage.agy.does(stage.c.resume());
+        stage.end(ending, events);
+    }
+}
+
+#[test]
+fn a_step_that_goes_on_running_was_approved_whatever_ends_it() {
+    let mut stage = Stage::new();
+    stage.start();
+    stage.ask();
+    stage.act(Script::resume, "answered:approved");
+    stage.end(Ending::Esc, "turn_end:interrupted");
+
+    stage.start();
+    stage.ask();
+    stage.agy.does(stage.c.resume());
+    stage.crash();
+    stage
+        .watch
+        .expect("answered:approved turn_end:exited conversation_close:exited");
+}
+
+#[test]
 fn parallel_dialogs_come_one_at_a_time_and_need_not_be_the_last_step() {
     let mut stage = Stage::new();
     stage.start();

@@ -23,7 +23,9 @@ use crate::snapshots::seeded;
 #[derive(Clone, Debug)]
 enum Middle {
     Command,
-    ApprovedDialog,
+    ApprovedDialog {
+        runs_ms: i64,
+    },
     StopHookContinues,
     /// Another agy starts, and writes the row IDLE as it was now or at the turn's start.
     ForeignIdle {
@@ -58,7 +60,8 @@ fn turn_plan() -> impl Strategy<Value = TurnPlan> {
     use prop::sample::select;
     let middle = select(vec![
         Middle::Command,
-        Middle::ApprovedDialog,
+        Middle::ApprovedDialog { runs_ms: 5 },
+        Middle::ApprovedDialog { runs_ms: 600 },
         Middle::StopHookContinues,
         Middle::ForeignIdle { old: true },
         Middle::ForeignIdle { old: false },
@@ -225,8 +228,10 @@ impl Life {
                 Middle::Command => self.write(lag, |script| {
                     [script.run_command("make"), script.approve()].concat()
                 }),
-                Middle::ApprovedDialog => {
+                Middle::ApprovedDialog { runs_ms } => {
                     self.ask(lag, Reason::Approved);
+                    self.write(lag, Script::resume);
+                    self.now += runs_ms;
                     self.write(lag, Script::approve);
                 }
                 Middle::StopHookContinues => self.write(lag, Script::stop_hook_continues),
@@ -237,7 +242,7 @@ impl Life {
                 }]),
                 Middle::Picker => self.delicate(vec![as_in_row.row("")]),
             }
-            if matches!(middle, Middle::Command | Middle::ApprovedDialog) {
+            if matches!(middle, Middle::Command | Middle::ApprovedDialog { .. }) {
                 as_in_row = self.script.clone();
             }
         }
@@ -258,7 +263,9 @@ impl Life {
             _ => {}
         }
         match plan.ending {
-            Some(ending) => self.write(lag, |script| script.end(ending)),
+            Some(ending) => {
+                self.write(lag, |script| [script.resume(), script.end(ending)].concat())
+            }
             None => self.pause(10),
         }
         self.truth.push(TrueTurn {

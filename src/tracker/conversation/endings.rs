@@ -1,11 +1,11 @@
-//! The announced turn's dialogs and its end, as the store tells them.
+//! The announced turn's end, as the store tells it.
 
 use super::Conversation;
 use crate::event::{Kind, Reason};
-use crate::observation::{Observation, Status, Store, Stretch};
+use crate::observation::{Answer, Observation, Status, Store, Stretch};
 use crate::tracker::cursor::{self, Account, Cut};
 use crate::tracker::report::Report;
-use crate::tracker::turn::{Evidence, OpenDialog, Ruling, Turn};
+use crate::tracker::turn::{Evidence, Ruling, Turn};
 use crate::tracker::verdict::Verdict;
 
 impl Conversation {
@@ -44,13 +44,11 @@ impl Conversation {
     pub(super) fn settle_first_turn(
         &mut self,
         seen: &Observation,
-        answer: Option<Reason>,
+        answer: Option<Answer>,
         report: &mut Report<'_>,
     ) -> bool {
         let evidence = self.evidence(seen);
-        if let Some(answer) = answer {
-            self.close_dialog(answer, report);
-        }
+        let answer_due = answer.and_then(|answer| self.note_answer(answer, report));
         let Some(turn) = self.turns.front_mut() else {
             return false;
         };
@@ -59,6 +57,7 @@ impl Conversation {
         }
         match turn.rule(&evidence, report.now) {
             Ruling::Ended(verdict) => {
+                self.close_dialog(verdict.answer(answer), report);
                 self.end_turn(seen, &evidence, &verdict, report);
                 return !self.catching_up;
             }
@@ -66,38 +65,8 @@ impl Conversation {
             Ruling::GoesOn if self.catching_up => {}
             Ruling::GoesOn => self.open_dialog(seen, evidence.account, report),
         }
+        self.deadline = self.deadline.into_iter().chain(answer_due).min();
         false
-    }
-
-    fn open_dialog(&mut self, seen: &Observation, account: Account<'_>, report: &mut Report<'_>) {
-        let ledger = seen.store.ledger();
-        let dialog = ledger.and_then(|ledger| self.cursor.dialog(ledger, account));
-        let turn = self.turns.front_mut().filter(|turn| turn.dialog.is_none());
-        let Some((dialog, turn)) = dialog.zip(turn) else {
-            return;
-        };
-        turn.dialog = Some(OpenDialog {
-            step: dialog.step,
-            is_question: dialog.reason == Reason::Question,
-            since: report.moment(),
-            call: dialog.call.clone(),
-        });
-        report.add(self, Kind::Waiting, Some(dialog.reason), |event| {
-            Report::name_call(event, &dialog.call)
-        });
-    }
-
-    fn close_dialog(&mut self, answer: Reason, report: &mut Report<'_>) {
-        let Some(dialog) = self.turns.front_mut().and_then(|turn| turn.dialog.take()) else {
-            return;
-        };
-        let duration = dialog
-            .since
-            .map(|since| report.now.steady.since(since.steady));
-        report.add(self, Kind::Answered, Some(answer), |event| {
-            Report::name_call(event, &dialog.call);
-            event.duration = duration;
-        });
     }
 
     fn end_turn(
@@ -108,7 +77,6 @@ impl Conversation {
         report: &mut Report<'_>,
     ) {
         let (account, ledger) = (evidence.account, seen.store.ledger());
-        self.close_dialog(verdict.answer(ledger.is_some()), report);
         let Some(turn) = self.turns.pop_front() else {
             return;
         };

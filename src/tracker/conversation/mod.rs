@@ -2,6 +2,7 @@
 //!
 //! The rule numbers are those of `docs/architecture.md`.
 
+mod dialogs;
 mod edges;
 mod endings;
 mod first_look;
