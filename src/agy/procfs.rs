@@ -29,7 +29,7 @@ pub struct Flock {
     pub pid: i32,
 }
 
-/// Every granted `flock` in sight. It can take 8 ms, as the kernel waits for other CPUs.
+/// Every granted `flock` in sight. It takes milliseconds, as the kernel waits for other CPUs.
 pub fn flocks() -> io::Result<BTreeSet<Flock>> {
     let mut text = String::with_capacity(64 * 1024);
     File::open("/proc/locks")?.read_to_string(&mut text)?;

@@ -83,7 +83,7 @@ impl Source {
             dull_commits: 0,
             warned: BTreeSet::new(),
         };
-        source.hint_everything(true, now);
+        source.hint_everything(false, now);
         source
     }
 
