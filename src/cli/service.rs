@@ -158,7 +158,7 @@ fn uninstall() -> Result<()> {
         ),
         (true, Err(why)) => writeln!(
             out,
-            "removed {}. systemd stopped nothing ({why})",
+            "removed {}, but systemd could not stop it ({why}). If a daemon still runs, `agy-hookd doctor` has its pid",
             show(&file)
         ),
         (false, _) => writeln!(out, "the service is not installed"),
@@ -196,7 +196,15 @@ fn systemctl(arguments: &[&str]) -> Result<String, String> {
         Duration::from_secs(30),
     );
     let exit = exit.map_err(|error| format!("cannot run systemctl: {error}"))?;
-    let words = exit.output.lines().next().unwrap_or_default().to_owned();
+    // What it did on disk comes before the reason why it failed.
+    let is_news =
+        |line: &&str| !line.starts_with("Removed ") && !line.starts_with("Created symlink ");
+    let words = exit
+        .output
+        .lines()
+        .find(is_news)
+        .unwrap_or_default()
+        .to_owned();
     if exit.succeeded() {
         Ok(words)
     } else {

@@ -56,7 +56,9 @@ fn install_can_be_run_twice_and_uninstall_undoes_it() {
 
 #[test]
 fn with_no_user_manager_it_says_what_was_done_and_how_to_run_without() {
-    let world = with_systemctl("echo Failed to connect to bus >&2; exit 1");
+    let world = with_systemctl(
+        "[ $2 = disable ] && echo Removed a link >&2; echo Failed to connect to bus >&2; exit 1",
+    );
     let ran = world.run(&["service", "install"]);
     assert_eq!(ran.code, 1);
     assert_has(
@@ -70,7 +72,10 @@ fn with_no_user_manager_it_says_what_was_done_and_how_to_run_without() {
     );
     let link = world.path(".config/systemd/user/default.target.wants/agy-hookd.service");
     assert!(link.exists());
-    world.output(&["service", "uninstall"]);
+    assert_has(
+        &world.output(&["service", "uninstall"]),
+        &["removed", "could not stop it (Failed to connect to bus)"],
+    );
     assert!(!link.is_symlink());
 }
 
