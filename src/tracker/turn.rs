@@ -164,8 +164,13 @@ impl Turn {
         let ran = evidence
             .run_without_opener
             .filter(|_| account.last().is_none())
+            .filter(|run| {
+                account
+                    .next
+                    .is_none_or(|next| run.last_step < next.opener.step)
+            })
             .map(Verdict::of_run);
-        let died = self.lock_released && account.is_followed();
+        let died = self.lock_released && account.is_unfinished() && account.is_followed();
         if died || (self.stop_is_void(evidence) && !evidence.has_successor) {
             return match (
                 denied.or(ran),

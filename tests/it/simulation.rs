@@ -601,22 +601,96 @@ proptest! {
             Absence { from: from - length, length, restarts }
         }).collect();
         absences.retain(|absence| lives.iter().all(|life| life.is_in_sight(absence)));
-        for (life, report) in lives.iter().zip(run(&lives, &absences, i64::MAX)) {
-            let story = format!("{}\n{absences:?}", story(life, &report));
-            check_pairs(&report, absences.iter().any(|absence| absence.restarts)).map_err(|error| TestCaseError::fail(format!("{error}: {story}")))?;
-            check_answers(life, &report).map_err(|error| TestCaseError::fail(format!("{error}: {story}")))?;
-            // Each end is that of a later true turn than the one before, and comes after it.
-            let mut truth = life.truth.iter();
-            for (at, reason) in ends(&report) {
-                let fits = |turn: &TrueTurn| turn.end <= at + 5 && (reason == turn.reason || reason == Reason::Unknown);
-                prop_assert!(truth.any(fits), "{reason} at {at} in {story}");
-            }
-            let is_clear = |turn: &&TrueTurn| absences.iter().all(|absence| absence.from + absence.length + 1000 < turn.start || turn.end + 1000 < absence.from);
-            for turn in life.truth.iter().filter(is_clear) {
-                prop_assert!(ends(&report).any(|(at, reason)| reason == turn.reason && (turn.start..=turn.end + 1000).contains(&at)), "{turn:?} in {story}");
-            }
+        check_despite(&lives, &absences)?;
+    }
+}
+
+fn check_despite(lives: &[Life], absences: &[Absence]) -> Result<(), TestCaseError> {
+    for (life, report) in lives.iter().zip(run(lives, absences, i64::MAX)) {
+        let story = format!("{}\n{absences:?}", story(life, &report));
+        check_pairs(&report, absences.iter().any(|absence| absence.restarts))
+            .map_err(|error| TestCaseError::fail(format!("{error}: {story}")))?;
+        check_answers(life, &report)
+            .map_err(|error| TestCaseError::fail(format!("{error}: {story}")))?;
+        // Each end is that of a later true turn than the one before, and comes after it.
+        let mut truth = life.truth.iter();
+        for (at, reason) in ends(&report) {
+            let fits = |turn: &TrueTurn| {
+                turn.end <= at + 5 && (reason == turn.reason || reason == Reason::Unknown)
+            };
+            prop_assert!(truth.any(fits), "{reason} at {at} in {story}");
+        }
+        let is_clear = |turn: &&TrueTurn| {
+            absences.iter().all(|absence| {
+                absence.from + absence.length + 1000 < turn.start || turn.end + 1000 < absence.from
+            })
+        };
+        for turn in life.truth.iter().filter(is_clear) {
+            prop_assert!(
+                ends(&report).any(|(at, reason)| reason == turn.reason
+                    && (turn.start..=turn.end + 1000).contains(&at)),
+                "{turn:?} in {story}"
+            );
         }
     }
+    Ok(())
+}
+
+/// Too rare for the default number of cases: in each, the reader returns at an awkward moment.
+#[test]
+fn a_reader_that_returns_between_the_row_and_the_store_names_no_wrong_reason() {
+    use Reason::*;
+    let turn = |ending, lag_ms, gap_ms, after| TurnPlan {
+        wakes_itself: false,
+        middle: Vec::new(),
+        ending,
+        ends_at_dialog: true,
+        lag_ms,
+        gap_ms,
+        after,
+    };
+    let reasons = |turns: &[TurnPlan], away: &dyn Fn(&[TrueTurn]) -> (i64, i64), restarts| {
+        let lives = [Life::plan(turns, 100)];
+        let (from, until) = away(&lives[0].truth);
+        let absences = [Absence {
+            from,
+            length: until - from,
+            restarts,
+        }];
+        check_despite(&lives, &absences).unwrap();
+        ends(&run(&lives, &absences, i64::MAX)[0])
+            .map(|(_, reason)| reason)
+            .collect::<Vec<_>>()
+    };
+    let (deny, reply) = (Some(Ending::Deny { run: None }), Some(Ending::Reply));
+
+    // The store has the first turn's end, and the row does not. A prompt or a rewind follows.
+    let at_the_end = |truth: &[TrueTurn]| (100, truth[0].end - 1);
+    let turns = [
+        turn(deny, 0, 150, After::Nothing),
+        turn(reply, 0, 150, After::Nothing),
+    ];
+    assert_eq!(reasons(&turns, &at_the_end, false), [Unknown, Completed]);
+    assert_eq!(
+        reasons(&[turn(deny, 0, 150, After::Rewind)], &at_the_end, true),
+        [Unknown]
+    );
+
+    // The row has a turn's dialog, and the store still ends with what a crash left.
+    let turns = [
+        turn(None, 0, 500, After::Nothing),
+        turn(deny, 300, 3000, After::Nothing),
+    ];
+    let in_the_lag = |truth: &[TrueTurn]| (truth[0].end + 100, truth[1].start + 100);
+    assert_eq!(reasons(&turns, &in_the_lag, true), [Exited, Denied]);
+
+    // A whole turn, a crash at a dialog and a new process all go unseen.
+    let turns = [reply, reply, None, deny].map(|ending| turn(ending, 0, 500, After::Nothing));
+    let until_reopened = |truth: &[TrueTurn]| (truth[0].end + 100, truth[3].start - 100);
+    assert_eq!(
+        reasons(&turns, &until_reopened, false),
+        [Completed, Completed, Exited, Denied]
+    );
 }
 
 impl Life {

@@ -83,7 +83,12 @@ impl Conversation {
             self.rest = Some(row.progress);
             return false;
         }
-        account.last().is_some() || self.rest.is_some_and(|rest| row.progress.passes(rest))
+        if let Some(opener) = account.opener() {
+            // The row may have counted this turn's steps before the store had them.
+            self.cursor.note_start(Some(opener.step));
+            return true;
+        }
+        self.rest.is_some_and(|rest| row.progress.passes(rest))
     }
 
     fn note_stopped(&mut self, row: &Row, seen: &Observation, now: Moment) {
@@ -122,6 +127,10 @@ impl Conversation {
     }
 
     pub(super) fn rewind(&mut self, ledger: &Ledger, row: &RowRead) {
+        // agy rewinds only at rest, so a stop that came before was its own.
+        if let Some(stop) = self.turns.front_mut().and_then(|turn| turn.stop.as_mut()) {
+            stop.advanced = true;
+        }
         self.cursor = match (self.turns.front(), row) {
             (Some(turn), _) => self.cursor.rewound_to(turn.steps_at_start),
             (None, RowRead::Found(row)) if row.status == Status::Running => {

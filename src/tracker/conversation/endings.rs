@@ -14,9 +14,13 @@ impl Conversation {
             return Cut::default();
         };
         let steps_at_stop = turn.stop.as_ref().and_then(|stop| stop.row.progress.steps);
+        // A turn first seen at its very end has added no step. The next one starts at its count.
+        let is_boundary = |next: &Turn| {
+            steps_at_stop > turn.steps_at_start
+                || (steps_at_stop > Some(0) && steps_at_stop == next.steps_at_start)
+        };
         Cut {
-            at_step: steps_at_stop
-                .filter(|_| self.turns.len() > 1 && steps_at_stop > turn.steps_at_start),
+            at_step: steps_at_stop.filter(|_| self.turns.get(1).is_some_and(is_boundary)),
             // A prompt that we first see after a crash is another process's.
             at_prompt_after: turn.lock_released.then_some(turn.last_opener.unwrap_or(0)),
         }
