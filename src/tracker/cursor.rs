@@ -130,6 +130,18 @@ impl Cursor {
         }
     }
 
+    /// A run that points past both the store and a row at rest has lost its steps to a rewind.
+    pub fn pass_rewound_runs(&mut self, ledger: &Ledger, steps: Option<i64>) {
+        let end = ledger.end.max(steps.unwrap_or(i64::MAX));
+        if ledger
+            .new_run
+            .as_ref()
+            .is_some_and(|run| run.last_step >= end)
+        {
+            self.after_run = ledger.last_run;
+        }
+    }
+
     /// A turn starts with the row at this count. If that is lower than before, agy has rewound.
     pub fn note_start(&mut self, steps: Option<i64>) {
         self.counted = self.counted.min(steps);

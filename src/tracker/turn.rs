@@ -103,8 +103,13 @@ impl Turn {
     }
 
     pub fn note_stopped(&mut self, row: &Row, now: Moment) {
-        if !self.has_stopped_for_certain() && self.stop.as_ref().is_none_or(|stop| stop.row != *row)
-        {
+        // An older copy of the row, or a rewind, does not take back an IDLE that awaits its reason.
+        let is_news = |stop: &Stop| {
+            let (before, after) = (stop.row.progress, row.progress);
+            let went_back = before.passes(after) && !after.passes(before);
+            stop.row != *row && !(went_back && stop.row.status == Status::Idle)
+        };
+        if !self.has_stopped_for_certain() && self.stop.as_ref().is_none_or(is_news) {
             self.stop = Some(Stop {
                 at: now,
                 row: row.clone(),

@@ -114,6 +114,9 @@ impl Conversation {
             }
             (None, Some(_)) => {}
         }
+        if let Some(ledger) = ledger.filter(|_| self.turns.is_empty()) {
+            self.cursor.pass_rewound_runs(ledger, row.progress.steps);
+        }
         self.cursor
             .note_idle(row.progress.steps.filter(|_| row.status == Status::Idle));
     }
@@ -127,10 +130,6 @@ impl Conversation {
     }
 
     pub(super) fn rewind(&mut self, ledger: &Ledger, row: &RowRead) {
-        // agy rewinds only at rest, so a stop that came before was its own.
-        if let Some(stop) = self.turns.front_mut().and_then(|turn| turn.stop.as_mut()) {
-            stop.advanced = true;
-        }
         self.cursor = match (self.turns.front(), row) {
             (Some(turn), _) => self.cursor.rewound_to(turn.steps_at_start),
             (None, RowRead::Found(row)) if row.status == Status::Running => {

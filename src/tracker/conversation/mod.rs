@@ -157,7 +157,9 @@ impl Conversation {
             self.bridge_gap(seen);
         }
         // The process's last writes may hold a whole turn that we have not seen (rule 10).
-        let left_a_turn = self.turns.is_empty() && self.predates_holder(seen);
+        let left_a_turn = self.turns.is_empty()
+            && self.predates_holder(seen)
+            && (self.rest.is_some() || self.evidence(seen).account.is_unfinished());
         let may_start = just_released && !self.catching_up && (!reopened || left_a_turn);
         if may_start || !self.turns.is_empty() {
             self.follow_turns(seen, may_start, report);

@@ -1,0 +1,96 @@
+//! Lives too rare for the default number of cases. In each the reader returns at an awkward moment.
+
+use agy_hookd::event::Reason::{self, *};
+use agy_hookd::standin::Ending;
+
+use super::life::{After, Life, Middle, TrueTurn, TurnPlan};
+use super::reader::{Absence, run};
+use super::{check_despite, ends};
+
+const DENY: Option<Ending> = Some(Ending::Deny { run: None });
+const REPLY: Option<Ending> = Some(Ending::Reply);
+const CRASH: Option<Ending> = None;
+const STALLS: bool = false;
+const RESTARTS: bool = true;
+
+fn turn(ending: Option<Ending>, lag_ms: i64, after: After) -> TurnPlan {
+    TurnPlan {
+        wakes_itself: false,
+        middle: Vec::new(),
+        ending,
+        ends_at_dialog: true,
+        lag_ms,
+        gap_ms: 150,
+        after,
+    }
+}
+
+/// The reasons that are reported if the reader is away between the two times that `away` picks.
+fn reasons(
+    turns: &[TurnPlan],
+    restarts: bool,
+    away: impl Fn(&[TrueTurn]) -> (i64, i64),
+) -> Vec<Reason> {
+    let lives = [Life::plan(turns, 100)];
+    let (from, until) = away(&lives[0].truth);
+    let absences = [Absence {
+        from,
+        length: until - from,
+        restarts,
+    }];
+    check_despite(&lives, &absences).unwrap();
+    ends(&run(&lives, &absences, i64::MAX)[0])
+        .map(|(_, reason)| reason)
+        .collect()
+}
+
+#[test]
+fn a_turn_first_seen_at_its_very_end_takes_no_reason_from_what_follows() {
+    let away = |truth: &[TrueTurn]| (100, truth[0].end - 1);
+    let turns = [DENY, REPLY].map(|ending| turn(ending, 0, After::Nothing));
+    assert_eq!(reasons(&turns, STALLS, away), [Unknown, Completed]);
+    for after in [After::Rewind, After::ForeignIdle] {
+        assert_eq!(reasons(&[turn(DENY, 0, after)], RESTARTS, away), [Unknown]);
+    }
+}
+
+#[test]
+fn a_turn_that_wakes_a_stale_row_keeps_the_steps_that_the_row_had_counted() {
+    let turns = [
+        turn(CRASH, 0, After::Nothing),
+        turn(DENY, 300, After::Nothing),
+    ];
+    let away = |truth: &[TrueTurn]| (truth[0].end + 100, truth[1].start + 100);
+    assert_eq!(reasons(&turns, RESTARTS, away), [Exited, Denied]);
+}
+
+#[test]
+fn a_crashed_turn_behind_a_finished_one_is_not_the_next_holders() {
+    let turns = [REPLY, REPLY, CRASH, DENY].map(|ending| turn(ending, 0, After::Nothing));
+    let away = |truth: &[TrueTurn]| (truth[0].end + 100, truth[3].start - 100);
+    assert_eq!(
+        reasons(&turns, STALLS, away),
+        [Completed, Completed, Exited, Denied]
+    );
+}
+
+#[test]
+fn the_next_holders_running_row_is_no_turn_of_the_last() {
+    let turns = [turn(REPLY, 0, After::Exit), turn(DENY, 300, After::Nothing)];
+    let away = |truth: &[TrueTurn]| (100, truth[1].start + 1);
+    assert_eq!(reasons(&turns, STALLS, away), [Denied]);
+}
+
+#[test]
+fn the_run_of_a_missed_turn_that_is_rewound_is_not_the_next_turns() {
+    let turns = [
+        turn(CRASH, 0, After::Nothing),
+        TurnPlan {
+            middle: vec![Middle::Command],
+            ..turn(Some(Ending::Error), 300, After::Rewind)
+        },
+        turn(Some(Ending::Esc), 40, After::Nothing),
+    ];
+    let away = |truth: &[TrueTurn]| (truth[1].start - 100, truth[1].end);
+    assert_eq!(reasons(&turns, RESTARTS, away), [Exited, Interrupted]);
+}

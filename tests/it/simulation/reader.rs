@@ -1,0 +1,227 @@
+//! The daemon's part: it reads the files as the lives write them, except while it is absent.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use agy_hookd::agy::store;
+use agy_hookd::event::Event;
+use agy_hookd::observation::{
+    Fate, Lock, Novelty, Observation, Process, Progress, Row, RowRead, Status, Store,
+};
+use agy_hookd::standin::{STORE_SCHEMA, SUMMARIES_SCHEMA, Write};
+use agy_hookd::tracker::{Moment, Steady, Tracker};
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension};
+
+use super::life::{Happening, Life, wall};
+
+/// The files of one conversation, as they are now.
+struct Files {
+    sql: Connection,
+    holder: Option<Process>,
+    has_lock_file: bool,
+}
+
+impl Files {
+    fn apply(&mut self, happening: &Happening, now: i64) {
+        match happening {
+            Happening::Write(write) | Happening::Delicate(write) => {
+                let (Write::Summaries(sql) | Write::Store(_, sql)) = write else {
+                    unreachable!()
+                };
+                self.sql.execute_batch(sql).unwrap();
+            }
+            Happening::Arrives(pid) => {
+                (self.holder, self.has_lock_file) = (
+                    Some(Process {
+                        pid: *pid,
+                        started: Some(wall(now)),
+                        ..Process::default()
+                    }),
+                    true,
+                )
+            }
+            Happening::Dies => self.holder = None,
+        }
+    }
+
+    fn observe(&self, tracker: &Tracker, id: &str, novelty: Novelty) -> Observation {
+        let row = self
+            .sql
+            .prepare_cached(
+                "SELECT status, step_count, last_modified_time FROM conversation_summaries",
+            )
+            .unwrap()
+            .query_row([], |row| <(String, i64, String)>::try_from(row));
+        let row = row.optional().unwrap().map(|(status, steps, time)| Row {
+            status: [("RUNNING", Status::Running), ("IDLE", Status::Idle)]
+                .into_iter()
+                .find(|(name, _)| status.ends_with(name))
+                .map_or(Status::Other, |(_, status)| status),
+            progress: Progress {
+                steps: Some(steps),
+                modified: time
+                    .parse()
+                    .ok()
+                    .filter(|&time| time > Timestamp::UNIX_EPOCH),
+            },
+            ..Row::default()
+        });
+        let wanted = tracker.wanted(id).unwrap_or_default();
+        let from = wanted
+            .from_step
+            .or(row.as_ref().and_then(|row| row.progress.steps))
+            .unwrap_or(i64::MAX);
+        Observation {
+            lock: self.holder.clone().map_or(
+                if self.has_lock_file {
+                    Lock::Free
+                } else {
+                    Lock::NoFile
+                },
+                Lock::Held,
+            ),
+            store: Store::Read(store::read(&self.sql, &wanted, from).unwrap()),
+            row: row.map_or(RowRead::Missing, RowRead::Found),
+            leaver: wanted
+                .holder
+                .filter(|was| self.holder.as_ref() != Some(was))
+                .map(|_| Fate::Gone),
+            novelty,
+        }
+    }
+}
+
+/// A span in which the daemon reads nothing.
+#[derive(Clone, Debug)]
+pub struct Absence {
+    pub from: i64,
+    pub length: i64,
+    pub restarts: bool,
+}
+
+impl Absence {
+    /// Whether the reader sees the files just before each rewind and each write by another agy. If
+    /// not, they no longer show what happened: `docs/agy.md` lists this among the limits.
+    pub fn hides_nothing_delicate(&self, life: &Life) -> bool {
+        let hidden = self.from..self.from + self.length + 20;
+        !life.timeline.iter().any(|(at, happening)| {
+            matches!(happening, Happening::Delicate(_)) && hidden.contains(at)
+        })
+    }
+}
+
+/// What the daemon reported for each life, with the times.
+pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<(i64, Event)>> {
+    let new_files = |_| {
+        let sql = Connection::open_in_memory().unwrap();
+        sql.execute_batch(&format!(
+            "{SUMMARIES_SCHEMA} {}",
+            STORE_SCHEMA.replace("32768", "4096")
+        ))
+        .unwrap();
+        Files {
+            sql,
+            holder: None,
+            has_lock_file: false,
+        }
+    };
+    let (mut files, mut tracker) = (
+        lives.iter().map(new_files).collect::<Vec<_>>(),
+        Tracker::default(),
+    );
+    let mut reports = vec![Vec::new(); lives.len()];
+    let mut agenda: BTreeMap<i64, Vec<(usize, &Happening)>> = absences
+        .iter()
+        .map(|absence| (absence.from + absence.length, Vec::new()))
+        .collect();
+    for (which, life) in lives.iter().enumerate() {
+        life.timeline
+            .iter()
+            .for_each(|(at, happening)| agenda.entry(*at).or_default().push((which, happening)));
+    }
+
+    let mut was_away = false;
+    while let Some((now, happenings)) = agenda.pop_first() {
+        assert!(now < 1_000_000, "the tracker never comes to rest");
+        happenings
+            .iter()
+            .for_each(|(which, happening)| files[*which].apply(happening, now));
+        if absences
+            .iter()
+            .any(|absence| (absence.from..absence.from + absence.length).contains(&now))
+        {
+            was_away = true;
+            continue;
+        }
+        let moment = Moment {
+            wall: wall(if now < clock_jump_at {
+                now
+            } else {
+                now - 86_400_000
+            }),
+            steady: Steady(now * 1000),
+        };
+        let restarts = absences
+            .iter()
+            .any(|absence| absence.restarts && absence.from + absence.length == now);
+        if restarts {
+            let saved = tracker
+                .conversations()
+                .filter(|(_, conversation)| conversation.has_open_pairs());
+            let saved: Vec<_> = saved
+                .map(|(id, conversation)| {
+                    (id.clone(), serde_json::to_string(conversation).unwrap())
+                })
+                .collect();
+            tracker = Tracker::default();
+            saved.iter().for_each(|(id, state)| {
+                tracker.resume(id, serde_json::from_str(state).unwrap(), moment)
+            });
+        }
+        let due = tracker.take_due(moment.steady);
+        for (which, files) in files.iter().enumerate() {
+            let id = which.to_string();
+            if was_away
+                || restarts
+                || due.contains(&id)
+                || happenings.iter().any(|(changed, _)| *changed == which)
+            {
+                let seen = files.observe(
+                    &tracker,
+                    &id,
+                    if restarts {
+                        Novelty::FirstLook
+                    } else {
+                        Novelty::Live
+                    },
+                );
+                reports[which].extend(
+                    tracker
+                        .observe(&id, &seen, moment)
+                        .into_iter()
+                        .map(|event| (now, event)),
+                );
+            }
+        }
+        was_away = false;
+        if let Some(deadline) = tracker.deadline() {
+            agenda
+                .entry((deadline.since(Steady(0)) + Duration::from_micros(999)).as_millis() as i64)
+                .or_default();
+        }
+    }
+    assert_eq!(
+        (
+            tracker.deadline(),
+            tracker
+                .open_pairs(Moment {
+                    wall: wall(0),
+                    steady: Steady(0)
+                })
+                .count()
+        ),
+        (None, 0)
+    );
+    reports
+}
