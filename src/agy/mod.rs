@@ -4,6 +4,7 @@ mod backoff;
 pub mod checkup;
 pub mod codes;
 pub mod layout;
+mod patience;
 mod presence;
 pub mod procfs;
 mod refill;

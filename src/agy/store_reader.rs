@@ -3,18 +3,18 @@
 use std::time::{Duration, Instant};
 
 use super::layout::Layout;
+use super::patience::Patience;
 use super::{store, transcript};
 use crate::observation::{Ledger, Store, Wanted};
 use crate::sqlite::{self, Database};
 
-/// A database that never holds still for this long counts as unreadable.
-pub const PATIENCE: Duration = Duration::from_secs(1);
-
 pub struct StoreReader {
+    layout: Layout,
+    id: String,
     /// `None` for an id that is no file name.
     database: Option<Database>,
     last: Option<(Question, Ledger)>,
-    busy_since: Option<Instant>,
+    patience: Patience,
 }
 
 /// The store's version and what was asked of it. The same question has the same answer.
@@ -29,9 +29,11 @@ pub enum Outcome {
 impl StoreReader {
     pub fn new(layout: &Layout, id: &str) -> Self {
         Self {
+            layout: layout.clone(),
+            id: id.to_owned(),
             database: layout.store(id).map(Database::new),
             last: None,
-            busy_since: None,
+            patience: Patience::default(),
         }
     }
 
@@ -44,14 +46,7 @@ impl StoreReader {
         self.last.as_ref().map(|(_, ledger)| ledger)
     }
 
-    pub fn read(
-        &mut self,
-        layout: &Layout,
-        id: &str,
-        wanted: &Wanted,
-        from_step: i64,
-        now: Instant,
-    ) -> Outcome {
+    pub fn read(&mut self, wanted: &Wanted, from_step: i64, now: Instant) -> Outcome {
         let last = &self.last;
         let result = self
             .database
@@ -79,13 +74,11 @@ impl StoreReader {
                     }
                 })
             });
-        if let Err(sqlite::Error::Busy(pause)) = result
-            && now.duration_since(*self.busy_since.get_or_insert(now)) < PATIENCE
-        {
+        if let Some(pause) = self.patience.retry(&result, now) {
             return Outcome::Retry(pause);
         }
-        (self.busy_since, self.last) = (None, None);
-        let logged_deny = || transcript::last_deny(layout, id);
+        self.last = None;
+        let logged_deny = || transcript::last_deny(&self.layout, &self.id);
         match result {
             Ok(Some(read)) => Outcome::Read(Store::Read(self.last.insert(read).1.clone()), None),
             Ok(None) => Outcome::Read(Store::Read(Ledger::default()), None),

@@ -69,10 +69,8 @@ impl Command {
             .map(|word| Template::parse(word))
             .collect::<Result<Vec<_>, _>>()
             .map_err(|why| value.problem(why))?;
-        if let Some(field) = scripts(&words)
-            .into_iter()
-            .find_map(|at| arguments[at].fields().next())
-        {
+        let scripts = scripts(&words);
+        if let Some(field) = scripts.iter().find_map(|&at| arguments[at].fields().next()) {
             let (name, variable) = (field.name, field.variable());
             return Err(value.problem(format!("the placeholder {{{name}}} in a shell's -c script would run agy's text as code. Write \"${variable}\" instead")));
         }
@@ -85,7 +83,7 @@ impl Command {
         if let Some(word) = words
             .iter()
             .find(wants_shell)
-            .filter(|_| scripts(&words).is_empty())
+            .filter(|_| scripts.is_empty())
         {
             warnings.push(value.problem(format!("`run` starts no shell, so `{word}` is passed as it is. Use a {{placeholder}}, or `shell = '...'`")));
         }

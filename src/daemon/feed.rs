@@ -221,12 +221,11 @@ impl Feed {
     fn take_hints(&mut self) {
         let (batch, now) = (self.hints.take(), Instant::now());
         for hint in &batch.hints {
-            let (name, is_new_log) = (
-                &hint.name,
-                hint.is_creation() && hint.name.as_encoded_bytes().ends_with(b"-wal"),
-            );
+            let name = &hint.name;
             match self.targets.get(hint.target) {
                 Some(&Target::Summaries(at)) => {
+                    let is_new_log =
+                        hint.is_creation() && name.as_encoded_bytes().ends_with(b"-wal");
                     self.folders[at].source.hint_summaries(is_new_log, now)
                 }
                 Some(&Target::Stores(at)) => self.folders[at].source.hint_store(name, now),

@@ -12,6 +12,7 @@ use log::warn;
 
 use super::backoff::Backoff;
 use super::layout::{self, Layout};
+use super::patience::Patience;
 use super::presence::{LockTable, Presence};
 use super::refill::{Arrival, Refill};
 use super::store_reader::StoreReader;
@@ -34,7 +35,7 @@ pub struct Source {
     next_slice: Option<Instant>,
     /// How the rows that the scan in progress finds came to be there.
     scan_arrival: Arrival,
-    busy_since: Option<Instant>,
+    patience: Patience,
     /// Set while the summaries cannot be read.
     failure: Option<Backoff>,
     dull_commits: u32,
@@ -78,7 +79,7 @@ impl Source {
             next_look: None,
             next_slice: None,
             scan_arrival: Arrival::FirstLook,
-            busy_since: None,
+            patience: Patience::default(),
             failure: None,
             dull_commits: 0,
             warned: BTreeSet::new(),

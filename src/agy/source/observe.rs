@@ -54,7 +54,6 @@ impl Source {
             lock => lock,
         };
 
-        let layout = self.layout.clone();
         let followed = self.entry(id);
         let from_step = followed
             .wanted
@@ -62,24 +61,20 @@ impl Source {
             .or(found.and_then(|row| row.progress.steps))
             .unwrap_or(i64::MAX);
         let (version, ledger) = (followed.store.version(), followed.store.ledger().cloned());
-        let (store, fault) =
-            match followed
-                .store
-                .read(&layout, id, &followed.wanted, from_step, now)
-            {
-                Outcome::Read(store, fault) => (store, fault),
-                Outcome::Retry(pause) => {
-                    self.due.insert(
-                        id.to_owned(),
-                        Due {
-                            report: Report::Always,
-                            ..due
-                        },
-                    );
-                    self.look_at(now + pause);
-                    return None;
-                }
-            };
+        let (store, fault) = match followed.store.read(&followed.wanted, from_step, now) {
+            Outcome::Read(store, fault) => (store, fault),
+            Outcome::Retry(pause) => {
+                self.due.insert(
+                    id.to_owned(),
+                    Due {
+                        report: Report::Always,
+                        ..due
+                    },
+                );
+                self.look_at(now + pause);
+                return None;
+            }
+        };
         if row_changed {
             (followed.row, followed.root) = (found.cloned(), root);
         }

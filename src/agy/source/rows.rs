@@ -9,7 +9,6 @@ use super::{Due, Report, Source};
 use crate::agy::backoff::Backoff;
 use crate::agy::refill::Arrival;
 use crate::agy::row::Entry;
-use crate::agy::store_reader::PATIENCE;
 use crate::agy::summaries::Interest;
 use crate::observation::RowRead;
 use crate::sqlite;
@@ -41,13 +40,10 @@ impl Source {
             },
             scan,
         );
-        if let Err(sqlite::Error::Busy(pause)) = result
-            && now.duration_since(*self.busy_since.get_or_insert(now)) < PATIENCE
-        {
+        if let Some(pause) = self.patience.retry(&result, now) {
             self.look_at(now + pause);
             return None;
         }
-        self.busy_since = None;
 
         let mut arrival = if self.scan_arrival == Arrival::FirstLook {
             Arrival::FirstLook
