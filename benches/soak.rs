@@ -6,7 +6,7 @@
 mod rig;
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
@@ -94,11 +94,7 @@ fn turn(c: &mut Script, nth: usize) -> Vec<Beat> {
 
 fn main() -> Result<()> {
     let home = Home::new(10_000)?;
-    nix::unistd::mkfifo(&home.path("events"), nix::sys::stat::Mode::S_IRWXU)?;
-    let fifo = File::options()
-        .read(true)
-        .write(true)
-        .open(home.path("events"))?;
+    let fifo = home.fifo("events")?;
     let (sender, events) = crossbeam_channel::bounded(1024);
     thread::spawn(move || {
         BufReader::new(fifo)

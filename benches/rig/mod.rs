@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use agy_hookd::standin::{Agy, Write};
 use anyhow::Result;
 use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::sys::stat::Mode;
+use nix::unistd::{Pid, mkfifo};
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_agy-hookd");
@@ -54,6 +55,15 @@ impl Home {
         command
     }
 
+    /// Makes a FIFO, and opens it both ways so that it never reads as closed.
+    pub fn fifo(&self, name: &str) -> Result<File> {
+        mkfifo(&self.path(name), Mode::S_IRWXU)?;
+        Ok(File::options()
+            .read(true)
+            .write(true)
+            .open(self.path(name))?)
+    }
+
     pub fn agy(&self) -> Result<Agy> {
         Agy::start(self.command(BINARY), &self.data)
     }
@@ -85,8 +95,12 @@ impl Group {
         Ok(Self(command.process_group(0).spawn()?))
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.0.id().cast_signed())
+    }
+
     pub fn proc(&self, name: &str) -> PathBuf {
-        format!("/proc/{}/{name}", self.0.id()).into()
+        format!("/proc/{}/{name}", self.pid()).into()
     }
 
     /// A figure from `/proc/PID/status`, such as `VmHWM`, in MB.
@@ -102,7 +116,7 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        let _ = killpg(Pid::from_raw(self.0.id().cast_signed()), Signal::SIGKILL);
+        let _ = killpg(self.pid(), Signal::SIGKILL);
         let _ = self.0.wait();
     }
 }

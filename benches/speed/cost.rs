@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use agy_hookd::standin::{Ending, Script, Write};
 use anyhow::{Context, Result, ensure};
 use nix::time::clock_getcpuclockid;
-use nix::unistd::Pid;
 
 use crate::percentile;
 use crate::reactors::{Reactor, Stamps};
@@ -19,11 +18,6 @@ const SPELL: Duration = Duration::from_secs(5);
 
 /// Processor time of all its threads and none of its children, and how often they have slept.
 fn usage(daemon: &Group) -> Result<(Duration, u64)> {
-    let pid = fs::read_to_string(daemon.proc("stat"))?
-        .split(' ')
-        .next()
-        .context("no pid")?
-        .parse()?;
     let mut switches = 0;
     for task in fs::read_dir(daemon.proc("task"))? {
         let status = fs::read_to_string(task?.path().join("status")).unwrap_or_default();
@@ -38,10 +32,7 @@ fn usage(daemon: &Group) -> Result<(Duration, u64)> {
             })
             .sum::<u64>();
     }
-    Ok((
-        clock_getcpuclockid(Pid::from_raw(pid))?.now()?.into(),
-        switches,
-    ))
+    Ok((clock_getcpuclockid(daemon.pid())?.now()?.into(), switches))
 }
 
 /// Milliseconds of processor time, and wake-ups.

@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use nix::sys::stat::Mode;
 
 use crate::rig::{Group, Home};
 
@@ -97,13 +96,7 @@ impl Stamps {
                 .success(),
             "cannot compile the command"
         );
-        nix::unistd::mkfifo(&home.path("stamps"), Mode::S_IRWXU)?;
-        Ok(Self(
-            File::options()
-                .read(true)
-                .write(true)
-                .open(home.path("stamps"))?,
-        ))
+        Ok(Self(home.fifo("stamps")?))
     }
 
     /// `None` if the command does not start within this many milliseconds.

@@ -409,8 +409,7 @@ fn imported_stop_hooks_run_unchanged_on_the_ends_where_agy_runs_none() {
         );
     }
     stage.start();
-    stage.crash();
-    stage.watch.expect("turn_end:exited");
+    stage.kill("turn_end:exited");
     stage.watch.stop();
     let stops = lines(stage.world.path("stops"));
     assert_eq!(stops.len(), 6);

@@ -207,11 +207,7 @@ fn init_writes_the_built_in_config_and_never_over_one() {
 #[test]
 fn the_built_in_config_notifies_except_after_the_users_own_deny_or_esc() {
     let world = World::new();
-    let mut daemon = world.start(
-        world
-            .command(&["run", "--events", "-"])
-            .stdin(std::process::Stdio::piped()),
-    );
+    let mut daemon = world.relay_as_configured();
     for name in ["turn_end:denied", "turn_end:interrupted"] {
         daemon.send(&event(name, json!({})));
         assert_eq!(world.outcomes(name), ["notify skipped on"]);
@@ -237,11 +233,7 @@ fn the_built_in_config_notifies_except_after_the_users_own_deny_or_esc() {
 #[test]
 fn the_config_reloads_however_it_is_saved_and_a_bad_one_keeps_the_old_hooks() {
     let world = World::new();
-    let mut daemon = world.start(
-        world
-            .command(&["run", "--events", "-"])
-            .stdin(std::process::Stdio::piped()),
-    );
+    let mut daemon = world.relay_as_configured();
     let file = world.path(".config/agy-hookd/config.toml");
     let named = |name: &str| {
         format!("[[hook]]\nname = '{name}'\non = 'turn_start'\nshell = 'echo {name} >> ~/ran'")
@@ -295,7 +287,7 @@ fn a_reload_can_add_a_data_directory_without_disturbing_an_open_turn() {
     ));
     stage.watch.await_log("~/second (not there yet)");
     stage.end(Ending::Esc, "turn_end:interrupted");
-    let mut second = Agy::start(stage.world.program(BINARY), &stage.world.path("second")).unwrap();
+    let mut second = stage.world.agy_in("second");
     second.does(Script::new("d").prompt());
     stage.watch.expect("turn_start");
 }

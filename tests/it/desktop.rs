@@ -200,11 +200,7 @@ fn each_conversation_has_one_notification_and_an_answer_takes_it_down() {
         assert_eq!(world.outcomes(name), ["notify ok"], "{}", daemon.log());
     }
     // An answer that comes late takes down no later news.
-    notify(
-        &world,
-        "answered:approved",
-        json!({ "host": read("/proc/sys/kernel/hostname").trim() }),
-    );
+    notify(&world, "answered:approved", json!({ "host": hostname() }));
     assert_has(take(&world)["summary"].as_str().unwrap(), &["app: done in"]);
     ["one", "two"].into_iter().for_each(|id| {
         notify(

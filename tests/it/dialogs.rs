@@ -99,10 +99,7 @@ fn a_step_that_goes_on_running_was_approved_whatever_ends_it() {
     stage.start();
     stage.ask();
     stage.agy.does(stage.c.resume());
-    stage.crash();
-    stage
-        .watch
-        .expect("answered:approved turn_end:exited conversation_close:exited");
+    stage.kill("answered:approved turn_end:exited conversation_close:exited");
 }
 
 #[test]
@@ -160,10 +157,7 @@ fn an_exit_closes_all_three_pairs_from_the_inside_out() {
     let mut stage = Stage::new();
     stage.start();
     stage.ask();
-    stage.crash();
-    stage
-        .watch
-        .expect("answered:dismissed turn_end:exited conversation_close:exited");
+    stage.kill("answered:dismissed turn_end:exited conversation_close:exited");
 }
 
 #[test]

@@ -53,8 +53,7 @@ fn a_replaced_database_fires_nothing_and_an_open_turn_still_ends() {
     let mut stage = Stage::new();
     let before = stage.c.idle();
     stage.start();
-    let mut builder =
-        Agy::start(stage.world.program(BINARY), &stage.world.path("elsewhere")).unwrap();
+    let mut builder = stage.world.agy_in("elsewhere");
     builder.does(
         [before, Script::new("copied").running()]
             .into_iter()
@@ -269,8 +268,7 @@ fn symlinks_are_followed_while_they_dangle_and_after_they_change() {
     fs::create_dir_all(world.path("disk/locks")).unwrap();
     let mut stage = Stage::with(watch, world);
     assert!(stage.world.path("disk/real.sqlite-wal").exists());
-    stage.crash();
-    stage.watch.expect("conversation_close:exited");
+    stage.kill("conversation_close:exited");
 
     fs::create_dir(stage.world.path("second")).unwrap();
     symlink("../second", stage.world.path(".gemini/new")).unwrap();
@@ -343,10 +341,7 @@ fn with_no_watches_left_it_names_the_sysctl_and_poll_interval_works() {
         let mut stage = Stage::with(world.start(&mut starved()), world);
         stage.start();
         stage.ask();
-        stage.crash();
-        stage
-            .watch
-            .expect("answered:dismissed turn_end:exited conversation_close:exited");
+        stage.kill("answered:dismissed turn_end:exited conversation_close:exited");
     }
 }
 

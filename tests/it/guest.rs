@@ -113,7 +113,7 @@ fn no_file_is_changed_and_only_the_databases_are_opened() {
         );
         daemon.stop();
 
-        // Our own open of the token marks the end of the daemon's.
+        // Our own open of this file marks the end of the daemon's.
         fs::read(world.write(".gemini/antigravity-cli/end", "")).unwrap();
         let opened: Vec<PathBuf> = opens
             .iter()

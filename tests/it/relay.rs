@@ -7,7 +7,7 @@ fn bad_lines_are_logged_and_skipped_and_another_hosts_terminal_is_never_used() {
     let world = World::new();
     world.config(RECORDER);
     let hostile = json!({
-        "title": "a\u{1b}]0;x\u{7}", "workspace": "/w\u{0}", "host": read("/proc/sys/kernel/hostname").trim(), "from_the_future": [1],
+        "title": "a\u{1b}]0;x\u{7}", "workspace": "/w\u{0}", "host": hostname(), "from_the_future": [1],
         "pid": 1, "tty": "/dev/pts/0", "tmux_pane": "%1", "tmux_socket": "/s",
     });
     let lines: [Vec<u8>; 9] = [

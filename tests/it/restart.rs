@@ -244,10 +244,7 @@ fn a_history_that_cannot_grow_stops_no_hook_and_doubles_no_event() {
         stage.end(Ending::Reply, "turn_end:completed");
     }
     stage.start();
-    stage.crash();
-    stage
-        .watch
-        .expect("turn_end:exited conversation_close:exited");
+    stage.kill("turn_end:exited conversation_close:exited");
     stage.restart(|_| {});
     stage.quietly(|_| []);
 }

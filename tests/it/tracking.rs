@@ -88,10 +88,7 @@ fn under_another_agys_idle_dialogs_still_fire_and_the_store_can_end_the_turn() {
 fn an_exit_under_another_agys_idle_is_an_exit() {
     let (mut stage, old) = at_forty(true);
     stage.quietly(|_| [old.idle()]);
-    stage.crash();
-    stage
-        .watch
-        .expect("turn_end:exited conversation_close:exited");
+    stage.kill("turn_end:exited conversation_close:exited");
 }
 
 #[test]
@@ -250,10 +247,7 @@ fn a_row_is_stale_after_its_exit_until_it_advances() {
     let mut stage = Stage::new();
     stage.start();
     stage.ask();
-    stage.crash();
-    stage
-        .watch
-        .expect("answered:dismissed turn_end:exited conversation_close:exited");
+    stage.kill("answered:dismissed turn_end:exited conversation_close:exited");
     stage.quietly(|_| sql("UPDATE conversation_summaries SET title = 'renamed'"));
     stage.act(|c| c.open(), "conversation_open");
     stage.c.steps += 1;
@@ -293,8 +287,7 @@ fn the_first_look_fires_nothing_and_what_is_open_still_closes() {
         stage.end(Ending::Reply, "answered:approved turn_end:completed")["late"],
         false
     );
-    stage.crash();
-    stage.watch.expect("conversation_close:exited");
+    stage.kill("conversation_close:exited");
 }
 
 #[test]

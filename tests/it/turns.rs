@@ -200,7 +200,7 @@ fn every_field_reaches_the_hook_in_all_three_forms() {
             "v": 1, "event": "turn_end", "reason": "denied", "conversation_id": "c", "parent_id": null, "title": title,
             "step_count": 3, "workspace": "/w/app", "project": "app", "background": false, "tool": "run_command",
             "detail": "ls -l", "pid": agy.pid(), "tty": null, "tmux_pane": "%4", "tmux_socket": "/run/t,mux/default",
-            "nested": false, "host": read("/proc/sys/kernel/hostname").trim(), "data_dir": world.data, "late": false,
+            "nested": false, "host": hostname(), "data_dir": world.data, "late": false,
             "transcript": world.data.join("brain/c/.system_generated/logs/transcript_full.jsonl"),
         }),
     );
@@ -297,10 +297,7 @@ fn several_data_directories_are_watched_and_one_named_twice_counts_once() {
         "~/two",
     ]));
     for dir in ["one", "two"] {
-        let (mut agy, mut c) = (
-            Agy::start(world.program(BINARY), &world.path(dir)).unwrap(),
-            Script::new("same-id"),
-        );
+        let (mut agy, mut c) = (world.agy_in(dir), Script::new("same-id"));
         agy.does(c.prompt());
         assert_eq!(
             watch.expect("turn_start")["data_dir"],

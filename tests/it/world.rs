@@ -80,6 +80,10 @@ pub fn lines(path: impl AsRef<Path>) -> Vec<String> {
         .collect()
 }
 
+pub fn hostname() -> String {
+    read("/proc/sys/kernel/hostname").trim().to_owned()
+}
+
 pub fn signal(pid: u32, signal: Signal) {
     nix::sys::signal::kill(Pid::from_raw(pid as i32), signal).unwrap();
 }
@@ -275,6 +279,10 @@ impl World {
     /// A daemon that is told its events by [`Running::send`].
     pub fn relay(&self, config: &str) -> Running {
         self.config(config);
+        self.relay_as_configured()
+    }
+
+    pub fn relay_as_configured(&self) -> Running {
         self.start(
             self.command(&["run", "--events", "-"])
                 .stdin(Stdio::piped()),
@@ -282,7 +290,12 @@ impl World {
     }
 
     pub fn agy(&self) -> Agy {
-        Agy::start(self.program(BINARY), &self.data).unwrap()
+        self.agy_in(&self.data)
+    }
+
+    /// An agy with another data directory, which may be relative to HOME.
+    pub fn agy_in(&self, data: impl AsRef<Path>) -> Agy {
+        Agy::start(self.program(BINARY), &self.home.join(data)).unwrap()
     }
 
     #[track_caller]
@@ -528,6 +541,13 @@ impl Stage {
     /// kill -9, and a new process for what follows.
     pub fn crash(&mut self) {
         drop(std::mem::replace(&mut self.agy, self.world.agy()));
+    }
+
+    /// A [`Self::crash`] that fires these events.
+    #[track_caller]
+    pub fn kill(&mut self, events: &str) {
+        self.crash();
+        self.watch.expect(events);
     }
 
     /// Kills the daemon, and starts another after `meanwhile`.
