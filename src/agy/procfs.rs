@@ -147,10 +147,13 @@ pub fn process(pid: i32) -> Option<Process> {
     Some(process)
 }
 
+/// Never later than the truth, or a process's own prompt could seem older than it. So the wall clock
+/// is read first: a stall before the next line errs early, as whole ticks do.
 fn started(ticks: u64) -> Option<Timestamp> {
+    let now = Timestamp::now();
     let uptime = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
     let age = uptime.checked_sub(TICK.checked_mul(ticks.try_into().ok()?)?)?;
-    Timestamp::now().checked_sub(age).ok()
+    now.checked_sub(age).ok()
 }
 
 /// Keeps three variables. The rest may be secrets.

@@ -10,7 +10,7 @@ use super::clock;
 use crate::agy::{Layout, Source};
 use crate::event::{Event, Kind, Reason};
 use crate::state::history::PairChange;
-use crate::tracker::{Conversation, Tracker};
+use crate::tracker::{Conversation, ReadTime, Tracker};
 
 pub struct Folder {
     pub source: Source,
@@ -58,13 +58,15 @@ impl Folder {
     }
 
     pub fn poll(&mut self, now: Instant) -> Vec<Event> {
-        let moment = clock::moment();
-        for id in self.tracker.take_due(moment.steady) {
+        let began = clock::moment().steady;
+        for id in self.tracker.take_due(began) {
             self.source.revisit(&id, now);
         }
+        let observations = self.source.look(now);
+        let ended = clock::moment();
         let mut events = Vec::new();
-        for (id, seen) in self.source.look(now) {
-            let new = self.tracker.observe(&id, &seen, moment);
+        for (id, seen) in observations {
+            let new = self.tracker.observe(&id, &seen, ReadTime { began, ended });
             self.source.follow(&id, self.tracker.wanted(&id));
             events.extend(new.into_iter().map(|event| self.locate(&id, event)));
             if !self.touched.contains(&id) {

@@ -11,7 +11,7 @@ mod verdict;
 use std::collections::BTreeMap;
 
 pub use conversation::Conversation;
-pub use moment::{Moment, Steady};
+pub use moment::{Moment, ReadTime, Steady};
 use report::Report;
 
 use crate::event::{Event, Kind, Reason};
@@ -30,10 +30,10 @@ impl Tracker {
         self.conversations.insert(id.to_owned(), conversation);
     }
 
-    pub fn observe(&mut self, id: &str, seen: &Observation, now: Moment) -> Vec<Event> {
+    pub fn observe(&mut self, id: &str, seen: &Observation, read: ReadTime) -> Vec<Event> {
         let mut report = Report {
             id,
-            now,
+            read,
             muted: false,
             late: false,
             events: Vec::new(),

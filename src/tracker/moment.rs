@@ -13,6 +13,21 @@ pub struct Moment {
     pub steady: Steady,
 }
 
+/// When the files were read. A stall or a suspend can fall anywhere between the two times.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadTime {
+    pub began: Steady,
+    /// The date of all that the read shows, since none of it can have happened later.
+    pub ended: Moment,
+}
+
+impl ReadTime {
+    /// Whether the read shows all that was written until `limit`. Only then is a wait over.
+    pub(super) fn covers(self, limit: Steady) -> bool {
+        self.began >= limit
+    }
+}
+
 /// Microseconds since any fixed point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Steady(pub i64);

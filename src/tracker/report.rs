@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::conversation::Conversation;
-use super::moment::Moment;
+use super::moment::{Moment, ReadTime};
 use crate::event::text::clean;
 use crate::event::{Event, Kind, Reason};
 use crate::observation::Call;
@@ -11,7 +11,7 @@ use crate::observation::Call;
 /// The events of one observation.
 pub struct Report<'a> {
     pub id: &'a str,
-    pub now: Moment,
+    pub read: ReadTime,
     /// What opens now was there before we looked, and is not announced.
     pub muted: bool,
     pub late: bool,
@@ -21,7 +21,7 @@ pub struct Report<'a> {
 impl Report<'_> {
     /// When a pair that opens now began, if we saw it begin.
     pub fn moment(&self) -> Option<Moment> {
-        (!self.muted).then_some(self.now)
+        (!self.muted).then_some(self.read.ended)
     }
 
     pub fn add(
@@ -35,7 +35,7 @@ impl Report<'_> {
             let mut event = Event {
                 reason,
                 late: self.late,
-                ..describe(self.id, about, kind, self.now)
+                ..describe(self.id, about, kind, self.read.ended)
             };
             fill(&mut event);
             self.events.push(event);

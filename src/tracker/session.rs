@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::moment::{Moment, Steady};
+use super::moment::{Moment, ReadTime, Steady};
 use crate::event::Reason;
 use crate::observation::{Fate, Process};
 
@@ -29,17 +29,18 @@ impl Session {
         released: Moment,
         fate: Option<Fate>,
         reopened: bool,
-        now: Moment,
+        read: ReadTime,
     ) -> Result<Reason, Steady> {
-        let waited = now.steady.since(released.steady);
+        let now = read.ended.steady;
+        let waited = now.since(released.steady);
         match fate {
             Some(Fate::Gone) => Ok(Reason::Exited),
             Some(Fate::HoldsAnother) => Ok(Reason::Switched),
-            Some(Fate::Alive) if reopened || waited >= LINGER => Ok(Reason::Switched),
-            Some(Fate::Alive) => {
-                Err(now.steady + (waited / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+            Some(Fate::Alive) if reopened || read.covers(released.steady + LINGER) => {
+                Ok(Reason::Switched)
             }
-            None => Err(now.steady),
+            Some(Fate::Alive) => Err(now + (waited / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)),
+            None => Err(now),
         }
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::cursor::Account;
-use super::moment::{Moment, Steady};
+use super::moment::{Moment, ReadTime, Steady};
 use super::verdict::Verdict;
 use crate::event::Reason;
 use crate::observation::{Call, LoggedDeny, Progress, Row, Run, Status, Store};
@@ -133,7 +133,7 @@ impl Turn {
         stop.row.status == Status::Other || is_previous_turns || is_foreign
     }
 
-    pub fn rule(&mut self, evidence: &Evidence<'_>, now: Moment) -> Ruling {
+    pub fn rule(&mut self, evidence: &Evidence<'_>, read: ReadTime) -> Ruling {
         let account = evidence.account;
         let is_over = self.lock_released || account.is_followed() || evidence.has_successor;
         if let Some(last) = account
@@ -146,14 +146,14 @@ impl Turn {
             let row_is_behind = !self.has_stopped_for_certain()
                 && verdict.reason == Reason::Completed
                 && steps.is_some_and(|steps| steps <= last.last);
-            let settled = *self.end_shown.get_or_insert(now.steady) + SETTLING;
+            let settled = *self.end_shown.get_or_insert(read.ended.steady) + SETTLING;
             let settled = self
                 .patience_ends()
                 .filter(|_| self.has_stopped_for_certain())
                 .map_or(settled, |limit| limit.min(settled));
             let waits = (store_is_behind || (row_is_behind && !is_over))
                 && !self.lock_released
-                && now.steady < settled;
+                && !read.covers(settled);
             return if waits {
                 Ruling::WaitUntil(settled)
             } else {
@@ -185,7 +185,7 @@ impl Turn {
                     Ruling::Ended(verdict.unwrap_or(Verdict::bare(Reason::Exited)))
                 }
                 (Some(verdict), _) if self.stop.is_some() => Ruling::Ended(verdict),
-                (_, Some(lost)) if now.steady < lost + ROW_PATIENCE => {
+                (_, Some(lost)) if !read.covers(lost + ROW_PATIENCE) => {
                     Ruling::WaitUntil(lost + ROW_PATIENCE)
                 }
                 (_, Some(_)) => Ruling::Ended(Verdict::bare(Reason::Unknown)),
@@ -195,7 +195,7 @@ impl Turn {
         let may_learn_more = denied.is_none() && !matches!(evidence.store, Store::Missing(_));
         match self
             .patience_ends()
-            .filter(|&limit| may_learn_more && now.steady < limit)
+            .filter(|&limit| may_learn_more && !read.covers(limit))
         {
             Some(limit) => Ruling::WaitUntil(limit),
             None => Ruling::Ended(denied.or(ran).unwrap_or(Verdict::bare(Reason::Unknown))),

@@ -49,8 +49,9 @@ impl Conversation {
         let reason = match answer {
             Answer::Given(reason) => reason,
             Answer::Resumed => {
-                let proven = *dialog.resumed.get_or_insert(report.now.steady) + APPROVAL_PROOF;
-                if report.now.steady < proven {
+                let proven =
+                    *dialog.resumed.get_or_insert(report.read.ended.steady) + APPROVAL_PROOF;
+                if !report.read.covers(proven) {
                     return Some(proven);
                 }
                 Reason::Approved
@@ -66,7 +67,7 @@ impl Conversation {
         let Some(dialog) = self.turns.front_mut().and_then(|turn| turn.dialog.take()) else {
             return;
         };
-        let closed = dialog.resumed.unwrap_or(report.now.steady);
+        let closed = dialog.resumed.unwrap_or(report.read.ended.steady);
         report.add(self, Kind::Answered, Some(answer), |event| {
             Report::name_call(event, &dialog.call);
             event.duration = dialog.since.map(|since| closed.since(since.steady));

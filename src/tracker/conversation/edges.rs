@@ -22,8 +22,8 @@ impl Conversation {
             RowRead::Found(row) if row.status == Status::Running => {
                 self.note_running(row, seen, may_start, report)
             }
-            RowRead::Found(row) => self.note_stopped(row, seen, report.now),
-            RowRead::Missing => self.note_missing(report.now),
+            RowRead::Found(row) => self.note_stopped(row, seen, report.read.ended),
+            RowRead::Missing => self.note_missing(report.read.ended),
             RowRead::Failed => {}
         }
         if let Some(ledger) = ledger {
@@ -177,7 +177,7 @@ impl Conversation {
         };
         if has_run {
             let mut turn = Turn::new(None, rest);
-            turn.note_stopped(row, report.now);
+            turn.note_stopped(row, report.read.ended);
             self.begin(turn, report);
         }
         has_run

@@ -59,7 +59,7 @@ impl Conversation {
         if !turn.lock_released {
             turn.last_opener = evidence.account.last().map(|last| last.opener.step);
         }
-        match turn.rule(&evidence, report.now) {
+        match turn.rule(&evidence, report.read) {
             Ruling::Ended(verdict) => {
                 self.close_dialog(verdict.answer(answer), report);
                 self.end_turn(seen, &evidence, &verdict, report);
@@ -87,7 +87,7 @@ impl Conversation {
         let stop = turn.own_stop(evidence);
         let mut progress = turn.last_progress(evidence);
         let background = stop.and_then(|stop| stop.row.background) == Some(true);
-        let duration = turn.duration(evidence, report.late, report.now);
+        let duration = turn.duration(evidence, report.late, report.read.ended);
         report.add(self, Kind::TurnEnd, Some(verdict.reason), |event| {
             Report::name_call(event, &verdict.call);
             (event.step_count, event.duration, event.run) = (progress.steps, duration, verdict.run);

@@ -80,7 +80,7 @@ impl Conversation {
             || self.catching_up;
         let released = self.is_released(seen);
         if released {
-            self.note_release(report.now);
+            self.note_release(report.read.ended);
         }
 
         // The ledger answers for the cursor as it was at the read, so this precedes any move of it.
@@ -106,7 +106,7 @@ impl Conversation {
         self.note_holder(seen, report);
         if first_look || seen.novelty == Novelty::Refill {
             report.muted = first_look || self.turns.is_empty();
-            self.adopt(seen, report.now);
+            self.adopt(seen, report.read.ended);
         }
         self.follow_turns(seen, true, report);
         self.note_holder(seen, report);
@@ -183,7 +183,7 @@ impl Conversation {
         } else {
             seen.leaver
         };
-        match Session::close_reason(released, fate, reopened || self.catching_up, report.now) {
+        match Session::close_reason(released, fate, reopened || self.catching_up, report.read) {
             Ok(reason) => {
                 let duration = session
                     .since

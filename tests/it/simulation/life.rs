@@ -252,7 +252,9 @@ impl Life {
         }
         match plan.ending {
             Some(ending) => {
-                self.write(lag, |script| [script.resume(), script.end(ending)].concat())
+                self.write(lag, Script::resume);
+                self.now += 4;
+                self.write(lag, |script| script.end(ending));
             }
             None => self.pause(10),
         }

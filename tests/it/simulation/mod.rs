@@ -12,7 +12,7 @@ use proptest::prelude::*;
 
 use crate::snapshots::seeded;
 use life::{Life, TrueTurn, TurnPlan, turn_plan};
-use reader::{Absence, run};
+use reader::{Absence, Cause, run};
 
 fn ends(report: &[(i64, Event)]) -> impl Iterator<Item = (i64, Reason)> {
     report
@@ -79,6 +79,11 @@ fn lives() -> impl Strategy<Value = Vec<Vec<TurnPlan>>> {
     prop::collection::vec(prop::collection::vec(turn_plan(), 1..7), 1..4)
 }
 
+fn cause() -> impl Strategy<Value = Cause> {
+    use Cause::*;
+    prop_oneof![3 => Just(Restart), 1 => Just(Stall), 1 => Just(StallBeforeFiles), 1 => Just(StallAfterFiles)]
+}
+
 fn plan(plans: &[Vec<TurnPlan>]) -> Vec<Life> {
     (1..)
         .zip(plans)
@@ -104,13 +109,13 @@ proptest! {
     #[test]
     fn a_reader_that_stalls_and_restarts_may_miss_a_turn_and_never_misnames_or_doubles_one(
         plans in lives(),
-        absences in prop::collection::vec((1..2500_i64, prop_oneof![1..400_i64, 1..4000_i64], any::<bool>()), 1..8),
+        absences in prop::collection::vec((1..2500_i64, prop_oneof![1..400_i64, 1..4000_i64], cause()), 1..8),
     ) {
         let lives = plan(&plans);
         let mut from = 0;
-        let mut absences: Vec<_> = absences.into_iter().map(|(pause, length, restarts)| {
+        let mut absences: Vec<_> = absences.into_iter().map(|(pause, length, cause)| {
             from += pause + length;
-            Absence { from: from - length, length, restarts }
+            Absence { from: from - length, length, cause }
         }).collect();
         absences.retain(|absence| lives.iter().all(|life| absence.hides_nothing_delicate(life)));
         check_despite(&lives, &absences)?;
@@ -120,8 +125,13 @@ proptest! {
 fn check_despite(lives: &[Life], absences: &[Absence]) -> Result<(), TestCaseError> {
     for (life, report) in lives.iter().zip(run(lives, absences, i64::MAX)) {
         let story = format!("{}\n{absences:?}", story(life, &report));
-        check_pairs(&report, absences.iter().any(|absence| absence.restarts))
-            .map_err(|error| TestCaseError::fail(format!("{error}: {story}")))?;
+        check_pairs(
+            &report,
+            absences
+                .iter()
+                .any(|absence| absence.cause == Cause::Restart),
+        )
+        .map_err(|error| TestCaseError::fail(format!("{error}: {story}")))?;
         check_answers(life, &report)
             .map_err(|error| TestCaseError::fail(format!("{error}: {story}")))?;
         // Each end is that of a later true turn than the one before, and comes after it.
@@ -134,7 +144,7 @@ fn check_despite(lives: &[Life], absences: &[Absence]) -> Result<(), TestCaseErr
         }
         let is_clear = |turn: &&TrueTurn| {
             absences.iter().all(|absence| {
-                absence.from + absence.length + 1000 < turn.start || turn.end + 1000 < absence.from
+                absence.until() + 1000 < turn.start || turn.end + 1000 < absence.from
             })
         };
         for turn in life.truth.iter().filter(is_clear) {

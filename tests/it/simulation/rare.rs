@@ -4,14 +4,13 @@ use agy_hookd::event::Reason::{self, *};
 use agy_hookd::standin::Ending;
 
 use super::life::{After, Life, Middle, TrueTurn, TurnPlan};
+use super::reader::Cause::{self, *};
 use super::reader::{Absence, run};
 use super::{check_despite, ends};
 
 const DENY: Option<Ending> = Some(Ending::Deny { run: None });
 const REPLY: Option<Ending> = Some(Ending::Reply);
 const CRASH: Option<Ending> = None;
-const STALLS: bool = false;
-const RESTARTS: bool = true;
 
 fn turn(ending: Option<Ending>, lag_ms: i64, after: After) -> TurnPlan {
     TurnPlan {
@@ -28,7 +27,7 @@ fn turn(ending: Option<Ending>, lag_ms: i64, after: After) -> TurnPlan {
 /// The reasons that are reported if the reader is away between the two times that `away` picks.
 fn reasons(
     turns: &[TurnPlan],
-    restarts: bool,
+    cause: Cause,
     away: impl Fn(&[TrueTurn]) -> (i64, i64),
 ) -> Vec<Reason> {
     let lives = [Life::plan(turns, 100)];
@@ -36,7 +35,7 @@ fn reasons(
     let absences = [Absence {
         from,
         length: until - from,
-        restarts,
+        cause,
     }];
     check_despite(&lives, &absences).unwrap();
     ends(&run(&lives, &absences, i64::MAX)[0])
@@ -48,9 +47,9 @@ fn reasons(
 fn a_turn_first_seen_at_its_very_end_takes_no_reason_from_what_follows() {
     let away = |truth: &[TrueTurn]| (100, truth[0].end - 1);
     let turns = [DENY, REPLY].map(|ending| turn(ending, 0, After::Nothing));
-    assert_eq!(reasons(&turns, STALLS, away), [Unknown, Completed]);
+    assert_eq!(reasons(&turns, Stall, away), [Unknown, Completed]);
     for after in [After::Rewind, After::ForeignIdle] {
-        assert_eq!(reasons(&[turn(DENY, 0, after)], RESTARTS, away), [Unknown]);
+        assert_eq!(reasons(&[turn(DENY, 0, after)], Restart, away), [Unknown]);
     }
 }
 
@@ -61,7 +60,7 @@ fn a_turn_that_wakes_a_stale_row_keeps_the_steps_that_the_row_had_counted() {
         turn(DENY, 300, After::Nothing),
     ];
     let away = |truth: &[TrueTurn]| (truth[0].end + 100, truth[1].start + 100);
-    assert_eq!(reasons(&turns, RESTARTS, away), [Exited, Denied]);
+    assert_eq!(reasons(&turns, Restart, away), [Exited, Denied]);
 }
 
 #[test]
@@ -69,7 +68,7 @@ fn a_crashed_turn_behind_a_finished_one_is_not_the_next_holders() {
     let turns = [REPLY, REPLY, CRASH, DENY].map(|ending| turn(ending, 0, After::Nothing));
     let away = |truth: &[TrueTurn]| (truth[0].end + 100, truth[3].start - 100);
     assert_eq!(
-        reasons(&turns, STALLS, away),
+        reasons(&turns, Stall, away),
         [Completed, Completed, Exited, Denied]
     );
 }
@@ -78,7 +77,7 @@ fn a_crashed_turn_behind_a_finished_one_is_not_the_next_holders() {
 fn the_next_holders_running_row_is_no_turn_of_the_last() {
     let turns = [turn(REPLY, 0, After::Exit), turn(DENY, 300, After::Nothing)];
     let away = |truth: &[TrueTurn]| (100, truth[1].start + 1);
-    assert_eq!(reasons(&turns, STALLS, away), [Denied]);
+    assert_eq!(reasons(&turns, Stall, away), [Denied]);
 }
 
 #[test]
@@ -92,5 +91,25 @@ fn the_run_of_a_missed_turn_that_is_rewound_is_not_the_next_turns() {
         turn(Some(Ending::Esc), 40, After::Nothing),
     ];
     let away = |truth: &[TrueTurn]| (truth[1].start - 100, truth[1].end);
-    assert_eq!(reasons(&turns, RESTARTS, away), [Exited, Interrupted]);
+    assert_eq!(reasons(&turns, Restart, away), [Exited, Interrupted]);
+}
+
+#[test]
+fn a_stall_inside_a_read_cuts_no_wait_short() {
+    for (ending, reason) in [(REPLY, Completed), (Some(Ending::Esc), Interrupted)] {
+        let turns = [TurnPlan {
+            middle: vec![Middle::ApprovedDialog { runs_ms: 600 }],
+            ..turn(ending, 300, After::Nothing)
+        }];
+        let end = Life::plan(&turns, 100).truth[0].end;
+        // The row is IDLE at `end`. Just before the store catches up, a dismissed step is running.
+        for files_read in (end..end + 3).chain(end + 290..end + 300) {
+            for (cause, span) in [
+                (StallBeforeFiles, (files_read - 300, files_read)),
+                (StallAfterFiles, (files_read, files_read + 2000)),
+            ] {
+                assert_eq!(reasons(&turns, cause, |_| span), [reason], "{span:?}");
+            }
+        }
+    }
 }

@@ -9,7 +9,7 @@ use agy_hookd::observation::{
     Fate, Lock, Novelty, Observation, Process, Progress, Row, RowRead, Status, Store,
 };
 use agy_hookd::standin::{STORE_SCHEMA, SUMMARIES_SCHEMA, Write};
-use agy_hookd::tracker::{Moment, Steady, Tracker};
+use agy_hookd::tracker::{Moment, ReadTime, Steady, Tracker};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
@@ -97,18 +97,45 @@ impl Files {
 pub struct Absence {
     pub from: i64,
     pub length: i64,
-    pub restarts: bool,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Restart,
+    /// Between two reads.
+    Stall,
+    /// A read has begun, and reaches the files only afterwards.
+    StallBeforeFiles,
+    /// A read has what the files held, and ends only afterwards.
+    StallAfterFiles,
 }
 
 impl Absence {
+    pub fn until(&self) -> i64 {
+        self.from + self.length
+    }
+
     /// Whether the reader sees the files just before each rewind and each write by another agy. If
     /// not, they no longer show what happened: `docs/agy.md` lists this among the limits.
     pub fn hides_nothing_delicate(&self, life: &Life) -> bool {
-        let hidden = self.from..self.from + self.length + 20;
+        let hidden = self.from..self.until() + 20;
         !life.timeline.iter().any(|(at, happening)| {
             matches!(happening, Happening::Delicate(_)) && hidden.contains(at)
         })
     }
+}
+
+/// A new tracker, from what this one would have saved.
+fn restarted(tracker: &Tracker, now: Moment) -> Tracker {
+    let mut next = Tracker::default();
+    for (id, conversation) in tracker.conversations() {
+        if conversation.has_open_pairs() {
+            let saved = serde_json::to_string(conversation).unwrap();
+            next.resume(id, serde_json::from_str(&saved).unwrap(), now);
+        }
+    }
+    next
 }
 
 /// What the daemon reported for each life, with the times.
@@ -133,7 +160,8 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
     let mut reports = vec![Vec::new(); lives.len()];
     let mut agenda: BTreeMap<i64, Vec<(usize, &Happening)>> = absences
         .iter()
-        .map(|absence| (absence.from + absence.length, Vec::new()))
+        .flat_map(|absence| [absence.from, absence.until()])
+        .map(|at| (at, Vec::new()))
         .collect();
     for (which, life) in lives.iter().enumerate() {
         life.timeline
@@ -141,74 +169,49 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
             .for_each(|(at, happening)| agenda.entry(*at).or_default().push((which, happening)));
     }
 
-    let mut was_away = false;
+    let read_time = |began: i64, ended: i64| ReadTime {
+        began: Steady(began * 1000),
+        ended: Moment {
+            wall: wall(ended - if ended < clock_jump_at { 0 } else { 86_400_000 }),
+            steady: Steady(ended * 1000),
+        },
+    };
     while let Some((now, happenings)) = agenda.pop_first() {
         assert!(now < 1_000_000, "the tracker never comes to rest");
         happenings
             .iter()
             .for_each(|(which, happening)| files[*which].apply(happening, now));
-        if absences
+        let absence = absences
             .iter()
-            .any(|absence| (absence.from..absence.from + absence.length).contains(&now))
-        {
-            was_away = true;
-            continue;
-        }
-        let moment = Moment {
-            wall: wall(if now < clock_jump_at {
-                now
-            } else {
-                now - 86_400_000
-            }),
-            steady: Steady(now * 1000),
+            .find(|absence| (absence.from..=absence.until()).contains(&now));
+        let (began, ended) = match absence.map(|absence| (absence.cause, absence)) {
+            Some((Cause::StallAfterFiles, absence)) if now == absence.from => {
+                (now, absence.until())
+            }
+            Some((_, absence)) if now < absence.until() => continue,
+            Some((Cause::StallBeforeFiles, absence)) => (absence.from, now),
+            _ => (now, now),
         };
-        let restarts = absences
-            .iter()
-            .any(|absence| absence.restarts && absence.from + absence.length == now);
-        if restarts {
-            let saved = tracker
-                .conversations()
-                .filter(|(_, conversation)| conversation.has_open_pairs());
-            let saved: Vec<_> = saved
-                .map(|(id, conversation)| {
-                    (id.clone(), serde_json::to_string(conversation).unwrap())
-                })
-                .collect();
-            tracker = Tracker::default();
-            saved.iter().for_each(|(id, state)| {
-                tracker.resume(id, serde_json::from_str(state).unwrap(), moment)
-            });
+        let read = read_time(began, ended);
+        let mut novelty = Novelty::Live;
+        if absence.is_some_and(|absence| absence.cause == Cause::Restart) {
+            (tracker, novelty) = (restarted(&tracker, read.ended), Novelty::FirstLook);
         }
-        let due = tracker.take_due(moment.steady);
+        let due = tracker.take_due(read.began);
         for (which, files) in files.iter().enumerate() {
             let id = which.to_string();
-            if was_away
-                || restarts
+            if absence.is_some()
                 || due.contains(&id)
                 || happenings.iter().any(|(changed, _)| *changed == which)
             {
-                let seen = files.observe(
-                    &tracker,
-                    &id,
-                    if restarts {
-                        Novelty::FirstLook
-                    } else {
-                        Novelty::Live
-                    },
-                );
-                reports[which].extend(
-                    tracker
-                        .observe(&id, &seen, moment)
-                        .into_iter()
-                        .map(|event| (now, event)),
-                );
+                let seen = files.observe(&tracker, &id, novelty);
+                let events = tracker.observe(&id, &seen, read);
+                reports[which].extend(events.into_iter().map(|event| (ended, event)));
             }
         }
-        was_away = false;
         if let Some(deadline) = tracker.deadline() {
-            agenda
-                .entry((deadline.since(Steady(0)) + Duration::from_micros(999)).as_millis() as i64)
-                .or_default();
+            let at = (deadline.since(Steady(0)) + Duration::from_micros(999)).as_millis() as i64;
+            agenda.entry(at.max(now + 1)).or_default();
         }
     }
     assert_eq!(
