@@ -376,15 +376,19 @@ fn times_from_a_clock_that_has_jumped_back_hold_up_nothing() {
 fn a_jump_of_our_own_clock_changes_no_duration() {
     let world = World::new();
     let offset = world.write("offset", "+0");
-    let library = world
+    let preload = world
         .program("faketime")
         .args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])
         .output()
-        .unwrap()
-        .stdout;
-    let mut watch = world.command(&["watch", "--json"]);
+        .unwrap();
+    assert!(preload.status.success(), "{preload:?}");
+    world.config(RECORDER);
+    let mut watch = world.command(&["run"]);
     watch
-        .env("LD_PRELOAD", String::from_utf8(library).unwrap().trim())
+        .env(
+            "LD_PRELOAD",
+            String::from_utf8(preload.stdout).unwrap().trim(),
+        )
         .env("FAKETIME_TIMESTAMP_FILE", &offset);
     watch.envs([
         ("FAKETIME_NO_CACHE", "1"),
@@ -409,6 +413,8 @@ fn a_jump_of_our_own_clock_changes_no_duration() {
         );
         assert!(end["duration_ms"].as_u64().unwrap() < 3_600_000);
     }
+    // A kill would leave libfaketime's files in /dev/shm, and they fail the next owner of that pid.
+    stage.watch.stop();
 }
 
 #[test]
