@@ -44,6 +44,8 @@ fn an_unknown_schema_is_logged_once_and_is_recovered_from() {
     stage.watch.await_log("unknown schema");
     stage.agy.does(sql("UPDATE conversation_summaries SET title = 'x'; ALTER TABLE conversation_summaries RENAME state TO status"));
     stage.watch.await_log("can be read again");
+    // That line comes in the middle of a first look, which takes a turn as already open.
+    stage.watch.expect_nothing(&mut stage.agy);
     stage.start();
     assert_eq!(stage.watch.log().matches("unknown schema").count(), 1);
 }
@@ -178,6 +180,8 @@ fn memory_is_bounded_whatever_a_header_claims() {
             .unwrap();
         file.write_all_at(&[0x7f, 0xff, 0xff, 0xff], 28).unwrap();
         file.write_all_at(&[0xff; 400], 100).unwrap();
+        // A new schema cookie, or SQLite may go on with the schema that it has cached.
+        file.write_all_at(&[0x7f; 4], 40).unwrap();
         file.set_len(1 << 36).unwrap();
         let wal = File::create(stage.world.data.join(format!("{name}-wal"))).unwrap();
         wal.write_all_at(b"\x37\x7f\x06\x82\x00\x2d\xe2\x18\x40\x00\x00\x00", 0)
