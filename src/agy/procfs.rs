@@ -18,8 +18,9 @@ use crate::observation::Process;
 /// `USER_HZ`, which is 100 wherever agy runs.
 const TICK: Duration = Duration::from_millis(10);
 const PF_EXITING: u64 = 0x4;
-/// The kernel gives `/proc/locks` a page at a time, and a line can slip between two pages.
+/// A lock table shorter than this came in one piece.
 const ONE_PAGE: usize = 3900;
+const HALF_A_PAGE: u64 = 2048;
 
 /// A granted `flock`. The device is as the kernel's lock table has it, which is not always `stat`'s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,10 +32,18 @@ pub struct Flock {
 
 /// Every granted `flock` in sight. It takes milliseconds, as the kernel waits for other CPUs.
 pub fn flocks() -> io::Result<BTreeSet<Flock>> {
+    read_flocks(|| File::open("/proc/locks"))
+}
+
+/// The kernel gives the table a page at a time and goes on by line number, so a lock that is dropped
+/// meanwhile makes it skip a line at the break. A second pass, with its breaks elsewhere, has that line.
+fn read_flocks<R: Read>(open: impl Fn() -> io::Result<R>) -> io::Result<BTreeSet<Flock>> {
     let mut text = String::with_capacity(64 * 1024);
-    File::open("/proc/locks")?.read_to_string(&mut text)?;
+    open()?.read_to_string(&mut text)?;
     if text.len() > ONE_PAGE {
-        File::open("/proc/locks")?.read_to_string(&mut text)?;
+        let mut again = open()?;
+        again.by_ref().take(HALF_A_PAGE).read_to_string(&mut text)?;
+        again.read_to_string(&mut text)?;
     }
     Ok(text.lines().filter_map(flock).collect())
 }
@@ -179,7 +188,36 @@ fn read_environment(process: &mut Process) {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::VecDeque;
+
     use super::*;
+
+    /// A table of 300 locks that skips 8 lines after each page, as when 8 earlier locks are dropped.
+    #[derive(Default)]
+    struct ShrinkingTable {
+        next: u64,
+        unread: VecDeque<u8>,
+    }
+
+    impl Read for ShrinkingTable {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            if self.unread.is_empty() {
+                while self.next < 300 && self.unread.len() < buffer.len().min(4050) {
+                    let line = format!("1: FLOCK  ADVISORY  WRITE 42 fe:01:{} 0 EOF\n", self.next);
+                    self.unread.extend(line.bytes());
+                    self.next += 1;
+                }
+                self.next += 8;
+            }
+            self.unread.read(buffer)
+        }
+    }
+
+    #[test]
+    fn no_lock_is_lost_between_two_pages() {
+        let locks = read_flocks(|| Ok(ShrinkingTable::default())).unwrap();
+        assert_eq!(locks.len(), 300);
+    }
 
     #[test]
     fn only_granted_exclusive_flocks_count() {
