@@ -342,9 +342,10 @@ fn an_agy_that_a_hook_started_does_not_fire_that_hook() {
     nested.does(inner.open().into_iter().chain(inner.prompt()));
     stage.watch.expect("conversation_open turn_start");
     nested.does(inner.end(Ending::Esc));
-    assert_eq!(stage.watch.expect("turn_end:interrupted")["nested"], true);
+    let end = stage.watch.expect("turn_end:interrupted");
+    assert_eq!(end["nested"], true);
     assert_eq!(
-        stage.world.outcomes("turn_end:interrupted"),
+        stage.world.outcomes_of(&end),
         ["loop skipped nested", "recorder ok"]
     );
 }

@@ -25,7 +25,7 @@ fn bad_lines_are_logged_and_skipped_and_another_hosts_terminal_is_never_used() {
         format!("{}\r", event("turn_end:denied", hostile)).into(),
         event(
             "turn_end:newly_invented",
-            json!({ "duration_ms": u64::MAX }),
+            json!({ "duration_ms": u64::MAX, "host": hostname() }),
         )
         .to_string()
         .into(),

@@ -110,13 +110,9 @@ impl Drop for Tmux {
 }
 
 fn outcome_of_a_turn(stage: &mut Stage) -> String {
-    let count = |stage: &Stage| stage.world.json(&["history", "--json"]).len();
-    stage.world.outcomes("turn_end:completed");
-    let before = count(stage);
     stage.start();
-    stage.end(Ending::Reply, "turn_end:completed");
-    until_true("the record", || count(stage) == before + 2);
-    stage.world.outcomes("turn_end:completed").remove(0)
+    let end = stage.end(Ending::Reply, "turn_end:completed");
+    stage.world.outcomes_of(&end).remove(0)
 }
 
 #[test]

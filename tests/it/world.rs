@@ -310,11 +310,22 @@ impl World {
     /// Each hook's outcome for the newest event of this name, once none is pending.
     #[track_caller]
     pub fn outcomes(&self, of: &str) -> Vec<String> {
+        self.outcomes_where(|event| name(event) == of)
+    }
+
+    /// For a name that has fired before, as the history is written after the hooks have started.
+    #[track_caller]
+    pub fn outcomes_of(&self, this: &Value) -> Vec<String> {
+        self.outcomes_where(|event| event["time"] == this["time"])
+    }
+
+    #[track_caller]
+    fn outcomes_where(&self, is_it: impl Fn(&Value) -> bool) -> Vec<String> {
         until("the outcomes", || {
             let history = self.json(&["history", "--json"]);
             let hooks = history
                 .iter()
-                .rfind(|event| name(event) == of)
+                .rfind(|event| is_it(event))
                 .map(|event| event["hooks"].as_array().unwrap());
             let text = |hook: &Value, key: &str| hook[key].as_str().unwrap_or_default().to_owned();
             let line = |hook| {
