@@ -64,11 +64,12 @@ fn a_writer_with_no_busy_timeout_is_never_refused() {
             "turn_end:completed",
         );
     }
-    // So does taking a lock that anyone else has.
-    let other = Script::new("other");
-    stage
-        .agy
-        .does((0..500).flat_map(|_| [other.open(), other.close()].concat()));
+    // So does taking a lock that anyone else has. A look in /proc can delay a close, but no unlock.
+    for _ in 0..5000 {
+        let lock = fs::File::create(stage.world.data.join("presence/other.lock")).unwrap();
+        lock.try_lock().unwrap();
+        lock.unlock().unwrap();
+    }
 }
 
 #[test]
