@@ -38,7 +38,7 @@ struct Holder {
     fd: Option<u32>,
 }
 
-/// `/proc/locks`, read at most once in each look and only if needed.
+/// `/proc/locks`, read only if needed and then at most once.
 #[derive(Default)]
 pub struct LockTable(Option<BTreeSet<Flock>>);
 
@@ -108,8 +108,8 @@ impl Presence {
     }
 
     /// Takes the looks that are due. Returns the conversations whose lock has changed hands.
-    pub fn look(&mut self, table: &mut LockTable, now: Instant) -> Vec<String> {
-        let mut ids = BTreeSet::new();
+    pub fn look(&mut self, now: Instant) -> Vec<String> {
+        let (table, mut ids) = (&mut LockTable::default(), BTreeSet::new());
         if self.surveys.take_due(now) {
             ids.extend(self.holders.keys().cloned());
             ids.extend(self.locked_files(table));

@@ -130,6 +130,17 @@ impl Cursor {
         }
     }
 
+    /// For a rewind with the row at rest. A prompt written since may have come before its row.
+    pub fn rewound_at_rest(&self, ledger: &Ledger, steps: Option<i64>) -> Self {
+        let used = self.anchor.and_then(|(opener, _)| opener.created);
+        let last = ledger.stretches.last().and_then(|last| last.opener.created);
+        if used.is_some() && last > used {
+            Self::at_rest(Some(ledger), steps, None)
+        } else {
+            Self::past(Some(ledger), None)
+        }
+    }
+
     /// A run that points past both the store and a row at rest has lost its steps to a rewind.
     pub fn pass_rewound_runs(&mut self, ledger: &Ledger, steps: Option<i64>) {
         let end = ledger.end.max(steps.unwrap_or(i64::MAX));

@@ -327,23 +327,26 @@ fn a_rename_and_bookkeeping_fire_nothing() {
 
 #[test]
 fn after_a_rewind_old_runs_do_not_speak_for_new_steps() {
-    for seen in [true, false] {
+    for how in ["seen", "unseen", "with the store ahead"] {
         let mut stage = Stage::new();
         stage.start();
         stage.end(Ending::Error, "turn_end:error");
         stage.start();
         stage.end(Ending::Reply, "turn_end:completed");
-        if seen {
-            stage.quietly(|c| c.rewind(2));
-            stage.start();
-        } else {
-            stage.watch.frozen(|| {
-                stage
-                    .agy
-                    .does([stage.c.rewind(2), stage.c.prompt()].concat())
-            });
-            stage.watch.expect("turn_start");
-        }
+        let (rewind, prompt) = (stage.c.rewind(2), stage.c.prompt());
+        let both = [&rewind[..], &prompt].concat();
+        let (first, then) = match how {
+            "seen" => (rewind, prompt),
+            "unseen" => (Vec::new(), both),
+            _ => {
+                let (row, store) = row_and_store(both);
+                (store, row)
+            }
+        };
+        stage.watch.frozen(|| stage.agy.does(first));
+        stage.watch.expect_nothing(&mut stage.agy);
+        stage.watch.frozen(|| stage.agy.does(then));
+        stage.watch.expect("turn_start");
         let (row, run) = row_and_store(stage.c.end(Ending::Esc));
         stage.quietly(|_| row);
         stage.act(|_| run, "turn_end:interrupted");

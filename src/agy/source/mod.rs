@@ -182,8 +182,7 @@ impl Source {
 
     /// Reads what is due. Locks come first, so that a release is never newer than the row.
     pub fn look(&mut self, now: Instant) -> Vec<(String, Observation)> {
-        let mut locks = LockTable::default();
-        for id in self.presence.look(&mut locks, now) {
+        for id in self.presence.look(now) {
             self.lock_changed(&id, now);
         }
         let is_due = |at: &mut Instant| *at <= now;
@@ -198,6 +197,8 @@ impl Source {
         let Some(rows) = self.read_rows(scan, now) else {
             return Vec::new();
         };
+        // No older than the rows, or a turn could start without the lock that was taken before it.
+        let mut locks = LockTable::default();
         let mut seen: Vec<_> = rows
             .into_iter()
             .filter_map(|(id, row)| Some((id.clone(), self.observe(&id, row, &mut locks, now)?)))

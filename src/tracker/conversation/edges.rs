@@ -135,6 +135,7 @@ impl Conversation {
             (None, RowRead::Found(row)) if row.status == Status::Running => {
                 self.cursor.rewound_to(row.progress.steps)
             }
+            (None, RowRead::Found(row)) => self.cursor.rewound_at_rest(ledger, row.progress.steps),
             (None, _) => Cursor::past(Some(ledger), None),
         };
         self.rest

@@ -81,7 +81,13 @@ fn lives() -> impl Strategy<Value = Vec<Vec<TurnPlan>>> {
 
 fn cause() -> impl Strategy<Value = Cause> {
     use Cause::*;
-    prop_oneof![3 => Just(Restart), 1 => Just(Stall), 1 => Just(StallBeforeFiles), 1 => Just(StallAfterFiles)]
+    let stall = prop::sample::select(vec![
+        Stall,
+        StallBeforeFiles,
+        StallBetweenFiles,
+        StallAfterFiles,
+    ]);
+    prop_oneof![1 => Just(Restart), 2 => stall]
 }
 
 fn plan(plans: &[Vec<TurnPlan>]) -> Vec<Life> {

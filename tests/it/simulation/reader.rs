@@ -45,6 +45,17 @@ impl Files {
         }
     }
 
+    fn store(&self, tracker: &Tracker, id: &str, row: &RowRead) -> Store {
+        let wanted = tracker.wanted(id).unwrap_or_default();
+        let steps = if let RowRead::Found(row) = row {
+            row.progress.steps
+        } else {
+            None
+        };
+        let from = wanted.from_step.or(steps).unwrap_or(i64::MAX);
+        Store::Read(store::read(&self.sql, &wanted, from).unwrap())
+    }
+
     fn observe(&self, tracker: &Tracker, id: &str, novelty: Novelty) -> Observation {
         let row = self
             .sql
@@ -67,11 +78,7 @@ impl Files {
             },
             ..Row::default()
         });
-        let wanted = tracker.wanted(id).unwrap_or_default();
-        let from = wanted
-            .from_step
-            .or(row.as_ref().and_then(|row| row.progress.steps))
-            .unwrap_or(i64::MAX);
+        let row = row.map_or(RowRead::Missing, RowRead::Found);
         Observation {
             lock: self.holder.clone().map_or(
                 if self.has_lock_file {
@@ -81,10 +88,11 @@ impl Files {
                 },
                 Lock::Held,
             ),
-            store: Store::Read(store::read(&self.sql, &wanted, from).unwrap()),
-            row: row.map_or(RowRead::Missing, RowRead::Found),
-            leaver: wanted
-                .holder
+            store: self.store(tracker, id, &row),
+            row,
+            leaver: tracker
+                .wanted(id)
+                .and_then(|wanted| wanted.holder)
                 .filter(|was| self.holder.as_ref() != Some(was))
                 .map(|_| Fate::Gone),
             novelty,
@@ -107,6 +115,8 @@ pub enum Cause {
     Stall,
     /// A read has begun, and reaches the files only afterwards.
     StallBeforeFiles,
+    /// A read has the row and the lock, and reaches the store only afterwards.
+    StallBetweenFiles,
     /// A read has what the files held, and ends only afterwards.
     StallAfterFiles,
 }
@@ -169,6 +179,7 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
             .for_each(|(at, happening)| agenda.entry(*at).or_default().push((which, happening)));
     }
 
+    let mut half_read = BTreeMap::new();
     let read_time = |began: i64, ended: i64| ReadTime {
         began: Steady(began * 1000),
         ended: Moment {
@@ -188,8 +199,19 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
             Some((Cause::StallAfterFiles, absence)) if now == absence.from => {
                 (now, absence.until())
             }
+            Some((Cause::StallBetweenFiles, absence)) if now == absence.from => {
+                for (which, files) in files.iter().enumerate() {
+                    half_read.insert(
+                        which,
+                        files.observe(&tracker, &which.to_string(), Novelty::Live),
+                    );
+                }
+                continue;
+            }
             Some((_, absence)) if now < absence.until() => continue,
-            Some((Cause::StallBeforeFiles, absence)) => (absence.from, now),
+            Some((Cause::StallBeforeFiles | Cause::StallBetweenFiles, absence)) => {
+                (absence.from, now)
+            }
             _ => (now, now),
         };
         let read = read_time(began, ended);
@@ -204,8 +226,13 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
                 || due.contains(&id)
                 || happenings.iter().any(|(changed, _)| *changed == which)
             {
+                let mut events = Vec::new();
+                if let Some(half) = half_read.remove(&which) {
+                    let store = files.store(&tracker, &id, &half.row);
+                    events = tracker.observe(&id, &Observation { store, ..half }, read);
+                }
                 let seen = files.observe(&tracker, &id, novelty);
-                let events = tracker.observe(&id, &seen, read);
+                events.extend(tracker.observe(&id, &seen, read));
                 reports[which].extend(events.into_iter().map(|event| (ended, event)));
             }
         }
