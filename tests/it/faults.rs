@@ -2,7 +2,9 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, symlink};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+
+use agy_hookd::agy::{Layout, Source};
 
 use crate::world::*;
 
@@ -278,6 +280,17 @@ fn symlinks_are_followed_while_they_dangle_and_after_they_change() {
     symlink("../second", stage.world.path(".gemini/new")).unwrap();
     fs::rename(stage.world.path(".gemini/new"), &stage.world.data).unwrap();
     Stage::with(stage.watch, stage.world);
+}
+
+#[test]
+fn a_look_that_a_stall_has_torn_is_taken_again_but_only_once() {
+    let world = World::new();
+    let mut agy = world.agy();
+    agy.does(Script::new("c").prompt());
+    let before_the_stall = Instant::now() - 2 * Source::MAX_SKEW;
+    let mut source = Source::new(Layout(world.data.clone()), before_the_stall);
+    assert!(source.look(before_the_stall).is_empty());
+    assert_eq!(source.look(before_the_stall).len(), 1);
 }
 
 #[test]

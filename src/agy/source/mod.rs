@@ -56,6 +56,7 @@ struct Due {
     report: Report,
     /// A subagent's first ancestor, once its row has been read.
     root: Option<String>,
+    was_skewed: bool,
 }
 
 /// When the tracker hears of a conversation that is due.

@@ -1,6 +1,7 @@
 //! Adds the lock and the store to a row.
 
-use std::time::Instant;
+use std::mem;
+use std::time::{Duration, Instant};
 
 use super::{Due, Report, Source};
 use crate::agy::presence::LockTable;
@@ -8,6 +9,10 @@ use crate::agy::store_reader::Outcome;
 use crate::observation::{Lock, Observation, RowRead, Status};
 
 impl Source {
+    /// If a stall puts the row and the store further apart than this, both are read again. The store
+    /// could else tell of a process that came after the row's.
+    pub const MAX_SKEW: Duration = Duration::from_millis(100);
+
     /// `None` if there is nothing new, or a read must wait.
     pub(super) fn observe(
         &mut self,
@@ -16,7 +21,7 @@ impl Source {
         locks: &mut LockTable,
         now: Instant,
     ) -> Option<Observation> {
-        let due = self.due.remove(id).unwrap_or_default();
+        let mut due = self.due.remove(id).unwrap_or_default();
         let found = if let RowRead::Found(row) = &row {
             Some(row)
         } else {
@@ -61,7 +66,12 @@ impl Source {
             .or(found.and_then(|row| row.progress.steps))
             .unwrap_or(i64::MAX);
         let (version, ledger) = (followed.store.version(), followed.store.ledger().cloned());
-        let (store, fault) = match followed.store.read(&followed.wanted, from_step, now) {
+        let mut outcome = followed.store.read(&followed.wanted, from_step, now);
+        // Only once, so that a slow machine still gets its events.
+        if now.elapsed() > Self::MAX_SKEW && !mem::replace(&mut due.was_skewed, true) {
+            outcome = Outcome::Retry(Duration::ZERO);
+        }
+        let (store, fault) = match outcome {
             Outcome::Read(store, fault) => (store, fault),
             Outcome::Retry(pause) => {
                 self.due.insert(

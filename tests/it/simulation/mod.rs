@@ -115,7 +115,7 @@ proptest! {
     #[test]
     fn a_reader_that_stalls_and_restarts_may_miss_a_turn_and_never_misnames_or_doubles_one(
         plans in lives(),
-        absences in prop::collection::vec((1..2500_i64, prop_oneof![1..400_i64, 1..4000_i64], cause()), 1..8),
+        absences in prop::collection::vec((1..2500_i64, prop_oneof![1..100_i64, 1..400_i64, 1..4000_i64], cause()), 1..8),
     ) {
         let lives = plan(&plans);
         let mut from = 0;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agy_hookd::agy::store;
+use agy_hookd::agy::{Source, store};
 use agy_hookd::event::Event;
 use agy_hookd::observation::{
     Fate, Lock, Novelty, Observation, Process, Progress, Row, RowRead, Status, Store,
@@ -115,7 +115,7 @@ pub enum Cause {
     Stall,
     /// A read has begun, and reaches the files only afterwards.
     StallBeforeFiles,
-    /// A read has the row and the lock, and reaches the store only afterwards.
+    /// A read has the row and the lock, and reaches the store only afterwards. A long one starts again.
     StallBetweenFiles,
     /// A read has what the files held, and ends only afterwards.
     StallAfterFiles,
@@ -199,7 +199,9 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
             Some((Cause::StallAfterFiles, absence)) if now == absence.from => {
                 (now, absence.until())
             }
-            Some((Cause::StallBetweenFiles, absence)) if now == absence.from => {
+            Some((Cause::StallBetweenFiles, absence))
+                if now == absence.from && absence.length <= Source::MAX_SKEW.as_millis() as i64 =>
+            {
                 for (which, files) in files.iter().enumerate() {
                     half_read.insert(
                         which,
