@@ -141,9 +141,10 @@ impl Cursor {
         }
     }
 
-    /// A run that points past both the store and a row at rest has lost its steps to a rewind.
-    pub fn pass_rewound_runs(&mut self, ledger: &Ledger, steps: Option<i64>) {
+    /// A run or a count that points past both the store and a row at rest has lost its steps to a rewind.
+    pub fn pass_rewound(&mut self, ledger: &Ledger, steps: Option<i64>) {
         let end = ledger.end.max(steps.unwrap_or(i64::MAX));
+        self.idle_counts.retain(|&count| count <= end);
         if ledger
             .new_run
             .as_ref()
@@ -174,15 +175,16 @@ impl Cursor {
         let counted = self.counted.take().unwrap_or(i64::MAX);
         match ledger.stretches.last() {
             None => self.floor = Some(0),
+            Some(last) if last.opener.step <= counted && is_older(last, holder) => {
+                *self = Self::past(Some(ledger), None)
+            }
             Some(last)
                 if last.opener.step > counted
                     || (last.opener.step == counted && last.has_ended()) =>
             {
                 self.floor = Some(counted)
             }
-            Some(last)
-                if last.opener.step < counted && (last.has_ended() || is_older(last, holder)) =>
-            {
+            Some(last) if last.opener.step < counted && last.has_ended() => {
                 *self = Self::past(Some(ledger), None)
             }
             Some(last) => (self.floor, self.after_run) = (Some(last.opener.step), ledger.last_run),

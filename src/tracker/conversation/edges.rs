@@ -115,7 +115,7 @@ impl Conversation {
             (None, Some(_)) => {}
         }
         if let Some(ledger) = ledger.filter(|_| self.turns.is_empty()) {
-            self.cursor.pass_rewound_runs(ledger, row.progress.steps);
+            self.cursor.pass_rewound(ledger, row.progress.steps);
         }
         self.cursor
             .note_idle(row.progress.steps.filter(|_| row.status == Status::Idle));

@@ -113,3 +113,38 @@ fn a_stall_inside_a_read_cuts_no_wait_short() {
         }
     }
 }
+
+#[test]
+fn an_idle_count_from_before_a_rewind_does_not_split_a_continued_turn() {
+    let turns = [
+        turn(DENY, 0, After::Nothing),
+        turn(Some(Ending::Error), 300, After::Rewind),
+        TurnPlan {
+            middle: vec![Middle::StopHookContinues],
+            ..turn(CRASH, 0, After::Nothing)
+        },
+    ];
+    let away = |truth: &[TrueTurn]| (truth[0].end + 20, truth[1].end);
+    assert_eq!(reasons(&turns, Restart, away), [Denied, Exited]);
+}
+
+#[test]
+fn a_run_from_before_a_rewind_does_not_complete_a_crashed_turn() {
+    let turns = [
+        TurnPlan {
+            middle: vec![Middle::Command],
+            ..turn(REPLY, 0, After::Rewind)
+        },
+        turn(CRASH, 0, After::Nothing),
+        TurnPlan {
+            ends_at_dialog: false,
+            ..turn(CRASH, 0, After::Nothing)
+        },
+        turn(DENY, 0, After::Nothing),
+    ];
+    let away = |truth: &[TrueTurn]| (truth[2].end + 10, truth[3].start - 100);
+    assert_eq!(
+        reasons(&turns, Restart, away),
+        [Completed, Exited, Exited, Denied]
+    );
+}
