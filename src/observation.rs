@@ -86,6 +86,15 @@ pub enum RowRead {
     Failed,
 }
 
+impl RowRead {
+    pub fn found(&self) -> Option<&Row> {
+        match self {
+            Self::Found(row) => Some(row),
+            Self::Missing | Self::Failed => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     pub status: Status,

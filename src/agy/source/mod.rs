@@ -13,7 +13,7 @@ use log::warn;
 use super::backoff::Backoff;
 use super::layout::{self, Layout};
 use super::patience::Patience;
-use super::presence::{LockTable, Presence};
+use super::presence::Presence;
 use super::refill::{Arrival, Refill};
 use super::store_reader::StoreReader;
 use super::summaries::Summaries;
@@ -38,6 +38,8 @@ pub struct Source {
     patience: Patience,
     /// Set while the summaries cannot be read.
     failure: Option<Backoff>,
+    /// The last look was too slow to be used.
+    is_retaking: bool,
     dull_commits: u32,
     warned: BTreeSet<String>,
 }
@@ -56,7 +58,6 @@ struct Due {
     report: Report,
     /// A subagent's first ancestor, once its row has been read.
     root: Option<String>,
-    was_skewed: bool,
 }
 
 /// When the tracker hears of a conversation that is due.
@@ -82,6 +83,7 @@ impl Source {
             scan_arrival: Arrival::FirstLook,
             patience: Patience::default(),
             failure: None,
+            is_retaking: false,
             dull_commits: 0,
             warned: BTreeSet::new(),
         };
@@ -198,15 +200,10 @@ impl Source {
         let Some(rows) = self.read_rows(scan, now) else {
             return Vec::new();
         };
-        // No older than the rows, or a turn could start without the lock that was taken before it.
-        let mut locks = LockTable::default();
-        let mut seen: Vec<_> = rows
-            .into_iter()
-            .filter_map(|(id, row)| Some((id.clone(), self.observe(&id, row, &mut locks, now)?)))
-            .collect();
+        let mut seen = self.observe(rows, now);
         // Subagents end before their parents, and a process leaves before it arrives elsewhere.
         seen.sort_by_key(|(_, seen)| {
-            let is_subagent = matches!(&seen.row, RowRead::Found(row) if row.parent.is_some());
+            let is_subagent = seen.row.found().is_some_and(|row| row.parent.is_some());
             let stops = !matches!(&seen.row, RowRead::Found(row) if row.status == Status::Running)
                 || seen.lock.holder().is_none();
             (

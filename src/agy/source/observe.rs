@@ -1,6 +1,6 @@
 //! Adds the lock and the store to a row.
 
-use std::mem;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::{Due, Report, Source};
@@ -8,25 +8,72 @@ use crate::agy::presence::LockTable;
 use crate::agy::store_reader::Outcome;
 use crate::observation::{Lock, Observation, RowRead, Status};
 
+/// An observation that can still be taken back.
+struct Draft {
+    id: String,
+    seen: Observation,
+    due: Due,
+    /// The conversation whose lock counts, if the row has changed.
+    new_root: Option<String>,
+}
+
 impl Source {
-    /// If a stall puts the row and the store further apart than this, both are read again. The store
-    /// could else tell of a process that came after the row's.
+    /// A look that takes longer than this is taken again. After a stall between the two, a store
+    /// could tell of a process that came after the row's.
     pub const MAX_SKEW: Duration = Duration::from_millis(100);
 
-    /// `None` if there is nothing new, or a read must wait.
+    /// `now` is from before the rows were read.
     pub(super) fn observe(
+        &mut self,
+        rows: BTreeMap<String, RowRead>,
+        now: Instant,
+    ) -> Vec<(String, Observation)> {
+        // No older than the rows, or a turn could start without the lock that was taken before it.
+        let mut locks = LockTable::default();
+        let drafts: Vec<Draft> = rows
+            .into_iter()
+            .filter_map(|(id, row)| self.draft(&id, row, &mut locks, now))
+            .collect();
+        // All of it, to keep the order, and never twice running, so that a slow machine gets its events.
+        self.is_retaking =
+            !self.is_retaking && !drafts.is_empty() && now.elapsed() > Self::MAX_SKEW;
+        let mut kept = Vec::new();
+        for Draft {
+            id,
+            seen,
+            due,
+            new_root,
+        } in drafts
+        {
+            if self.is_retaking {
+                self.retry(id, due, now);
+                continue;
+            }
+            if let Some(root) = new_root {
+                let followed = self.entry(&id);
+                (followed.row, followed.root) = (seen.row.found().cloned(), root);
+            }
+            kept.push((id, seen));
+        }
+        kept
+    }
+
+    fn retry(&mut self, id: String, due: Due, at: Instant) {
+        let report = Report::Always;
+        self.due.insert(id, Due { report, ..due });
+        self.look_at(at);
+    }
+
+    /// `None` if there is nothing new, or a read must wait.
+    fn draft(
         &mut self,
         id: &str,
         row: RowRead,
         locks: &mut LockTable,
         now: Instant,
-    ) -> Option<Observation> {
-        let mut due = self.due.remove(id).unwrap_or_default();
-        let found = if let RowRead::Found(row) = &row {
-            Some(row)
-        } else {
-            None
-        };
+    ) -> Option<Draft> {
+        let due = self.due.remove(id).unwrap_or_default();
+        let found = row.found();
         let running = found.is_some_and(|row| row.status == Status::Running);
         let known = self.followed.get(id);
         if known.is_none() && !running && self.presence.holder(id).is_none() {
@@ -66,28 +113,13 @@ impl Source {
             .or(found.and_then(|row| row.progress.steps))
             .unwrap_or(i64::MAX);
         let (version, ledger) = (followed.store.version(), followed.store.ledger().cloned());
-        let mut outcome = followed.store.read(&followed.wanted, from_step, now);
-        // Only once, so that a slow machine still gets its events.
-        if now.elapsed() > Self::MAX_SKEW && !mem::replace(&mut due.was_skewed, true) {
-            outcome = Outcome::Retry(Duration::ZERO);
-        }
-        let (store, fault) = match outcome {
+        let (store, fault) = match followed.store.read(&followed.wanted, from_step, now) {
             Outcome::Read(store, fault) => (store, fault),
             Outcome::Retry(pause) => {
-                self.due.insert(
-                    id.to_owned(),
-                    Due {
-                        report: Report::Always,
-                        ..due
-                    },
-                );
-                self.look_at(now + pause);
+                self.retry(id.to_owned(), due, now + pause);
                 return None;
             }
         };
-        if row_changed {
-            (followed.row, followed.root) = (found.cloned(), root);
-        }
         let leaver = followed
             .wanted
             .holder
@@ -109,12 +141,18 @@ impl Source {
             self.warn_once(&fault, &message);
         }
         let novelty = due.arrival.novelty(found, is_known, &lock);
-        Some(Observation {
+        let seen = Observation {
             leaver: leaver.map(|process| self.presence.fate(&process)),
             lock,
             row,
             store,
             novelty,
+        };
+        Some(Draft {
+            id: id.to_owned(),
+            seen,
+            due,
+            new_root: row_changed.then_some(root),
         })
     }
 }

@@ -47,11 +47,7 @@ impl Files {
 
     fn store(&self, tracker: &Tracker, id: &str, row: &RowRead) -> Store {
         let wanted = tracker.wanted(id).unwrap_or_default();
-        let steps = if let RowRead::Found(row) = row {
-            row.progress.steps
-        } else {
-            None
-        };
+        let steps = row.found().and_then(|row| row.progress.steps);
         let from = wanted.from_step.or(steps).unwrap_or(i64::MAX);
         Store::Read(store::read(&self.sql, &wanted, from).unwrap())
     }
