@@ -175,7 +175,10 @@ impl Cursor {
         let counted = self.counted.take().unwrap_or(i64::MAX);
         match ledger.stretches.last() {
             None => self.floor = Some(0),
-            Some(last) if last.opener.step <= counted && is_older(last, holder) => {
+            Some(last)
+                if (last.opener.step <= counted && is_older(last, holder))
+                    || (last.opener.step < counted && last.has_ended()) =>
+            {
                 *self = Self::past(Some(ledger), None)
             }
             Some(last)
@@ -183,9 +186,6 @@ impl Cursor {
                     || (last.opener.step == counted && last.has_ended()) =>
             {
                 self.floor = Some(counted)
-            }
-            Some(last) if last.opener.step < counted && last.has_ended() => {
-                *self = Self::past(Some(ledger), None)
             }
             Some(last) => (self.floor, self.after_run) = (Some(last.opener.step), ledger.last_run),
         }

@@ -17,7 +17,7 @@ use super::presence::Presence;
 use super::refill::{Arrival, Refill};
 use super::store_reader::StoreReader;
 use super::summaries::Summaries;
-use crate::observation::{Observation, Row, RowRead, Status, Wanted};
+use crate::observation::{Observation, Row, Status, Wanted};
 
 /// After this many commits in a row that change nothing for us, a reply is streaming.
 const STREAMING: u32 = 3;
@@ -203,9 +203,10 @@ impl Source {
         let mut seen = self.observe(rows, now);
         // Subagents end before their parents, and a process leaves before it arrives elsewhere.
         seen.sort_by_key(|(_, seen)| {
-            let is_subagent = seen.row.found().is_some_and(|row| row.parent.is_some());
-            let stops = !matches!(&seen.row, RowRead::Found(row) if row.status == Status::Running)
-                || seen.lock.holder().is_none();
+            let row = seen.row.found();
+            let is_subagent = row.is_some_and(|row| row.parent.is_some());
+            let stops =
+                row.is_none_or(|row| row.status != Status::Running) || seen.lock.holder().is_none();
             (
                 !(is_subagent && stops),
                 is_subagent,

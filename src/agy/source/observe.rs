@@ -18,8 +18,8 @@ struct Draft {
 }
 
 impl Source {
-    /// A look that takes longer than this is taken again. After a stall between the two, a store
-    /// could tell of a process that came after the row's.
+    /// A look that takes longer than this is taken again. A store that is read long after its row
+    /// could tell of a later process than the row does.
     pub const MAX_SKEW: Duration = Duration::from_millis(100);
 
     /// `now` is from before the rows were read.
@@ -46,7 +46,7 @@ impl Source {
         } in drafts
         {
             if self.is_retaking {
-                self.retry(id, due, now);
+                self.retry(&id, due, now);
                 continue;
             }
             if let Some(root) = new_root {
@@ -58,10 +58,9 @@ impl Source {
         kept
     }
 
-    fn retry(&mut self, id: String, due: Due, at: Instant) {
-        let report = Report::Always;
-        self.due.insert(id, Due { report, ..due });
-        self.look_at(at);
+    fn retry(&mut self, id: &str, due: Due, at: Instant) {
+        self.due.insert(id.to_owned(), due);
+        self.revisit(id, at);
     }
 
     /// `None` if there is nothing new, or a read must wait.
@@ -116,7 +115,7 @@ impl Source {
         let (store, fault) = match followed.store.read(&followed.wanted, from_step, now) {
             Outcome::Read(store, fault) => (store, fault),
             Outcome::Retry(pause) => {
-                self.retry(id.to_owned(), due, now + pause);
+                self.retry(id, due, now + pause);
                 return None;
             }
         };
