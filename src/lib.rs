@@ -27,6 +27,7 @@
 #![doc(hidden)]
 
 pub mod agy;
+mod backoff;
 pub mod cli;
 pub mod config;
 mod daemon;
@@ -34,10 +35,12 @@ mod desktop;
 pub mod event;
 mod hints;
 mod hooks;
+pub mod moment;
 pub mod observation;
-mod places;
+pub mod os;
 mod screen;
 pub mod sqlite;
 pub mod standin;
 mod state;
+pub mod text;
 pub mod tracker;

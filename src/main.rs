@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use agy_hookd::cli::Cli;
 use agy_hookd::config;
-use agy_hookd::event::text::printable;
+use agy_hookd::text::printable;
 use clap::Parser;
 
 /// `EX_CONFIG` in sysexits.h. The unit tells systemd not to restart on it.

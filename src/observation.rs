@@ -7,7 +7,8 @@ use std::ffi::OsString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Reason, RunId, Terminal};
+use crate::event::{Reason, RunId};
+pub use crate::os::procfs::Process;
 
 /// Read in this order: the lock, the row, the store. A later part is never older than an earlier.
 #[derive(Clone, Debug)]
@@ -57,19 +58,6 @@ pub enum Lock {
     Free,
     Held(Process),
     HeldForParent(Process),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Process {
-    pub pid: i32,
-    /// Clock ticks from boot to its start, which tell it from a later process with its pid.
-    pub ticks: u64,
-    pub started: Option<Timestamp>,
-    pub cwd: Option<OsString>,
-    pub tty: Option<OsString>,
-    pub tmux_pane: Option<String>,
-    pub tmux_socket: Option<OsString>,
-    pub nested: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -211,21 +199,6 @@ impl Lock {
         match self {
             Self::Held(process) | Self::HeldForParent(process) => Some(process),
             Self::NoFile | Self::Free => None,
-        }
-    }
-}
-
-impl Process {
-    pub fn is(&self, other: &Self) -> bool {
-        (self.pid, self.ticks) == (other.pid, other.ticks)
-    }
-
-    pub fn terminal(&self) -> Terminal {
-        Terminal {
-            pid: Some(self.pid),
-            tty: self.tty.as_ref().map(Into::into),
-            tmux_pane: self.tmux_pane.clone(),
-            tmux_socket: self.tmux_socket.as_ref().map(Into::into),
         }
     }
 }

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use log::{Level, LevelFilter};
 
-use crate::event::text::{self, printable, shorten};
 use crate::event::{Event, Kind, Reason};
+use crate::text::{self, printable, shorten};
 
 static LOG_IS_COLOURED: AtomicBool = AtomicBool::new(false);
 

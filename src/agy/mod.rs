@@ -1,12 +1,10 @@
 //! All knowledge of agy's files. A change in agy should touch only this folder.
 
-mod backoff;
 pub mod checkup;
 pub mod codes;
 pub mod layout;
 mod patience;
 mod presence;
-pub mod procfs;
 mod refill;
 mod row;
 mod source;

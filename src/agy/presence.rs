@@ -11,11 +11,11 @@ use std::os::unix::fs::DirEntryExt;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use super::backoff::Backoff;
 use super::layout::{Layout, id_of_lock};
-use super::procfs::{self, Flock};
+use crate::backoff::Backoff;
 use crate::observation::{Fate, Lock, Process};
-use crate::sqlite::is_shortage;
+use crate::os::files::is_shortage;
+use crate::os::procfs::{self, Flock};
 
 const AFTER_OPEN_MS: &[u64] = &[0, 1, 4, 15, 60, 250, 700];
 /// A close can come just before the release, and another process may be queued for the lock.

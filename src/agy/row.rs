@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Visitor};
 
 use super::codes::{DESKTOP_APP, row_status};
-use crate::event::text::{MAX_CHARS, clean_some};
 use crate::observation::{Progress, Row, Status};
+use crate::text::{MAX_CHARS, clean_some};
 
 const REQUIRED: [&str; 2] = ["conversation_id", "status"];
 /// In the order in which [`decode`] takes them. `preview`, the user's prompt, is never read.

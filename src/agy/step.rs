@@ -5,8 +5,8 @@ use prost::Message;
 use serde::Deserialize;
 
 use super::codes::{ErrorDetails, StepMetadata};
-use crate::event::text::clean_some;
 use crate::observation::Call;
+use crate::text::clean_some;
 
 #[derive(Debug, PartialEq)]
 pub enum Failure {

@@ -7,9 +7,9 @@ use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use super::codes::{self, RunData, step_status as status, step_type as kind};
 use super::step::{self, Failure};
-use crate::event::text::clean_some;
 use crate::event::{Reason, RunId};
 use crate::observation::{Answer, Dialog, Ledger, Opener, Run, Stretch, Wanted};
+use crate::text::clean_some;
 
 /// A larger blob is not loaded, and counts as unreadable.
 const MAX_BLOB: i64 = 1 << 20;

@@ -10,7 +10,8 @@ use rusqlite::{Connection, Result};
 
 use super::row::{self, Entry, Schema, Table};
 use crate::observation::{Row, Status};
-use crate::sqlite::{self, Database, Identity, Snapshot, Trail};
+use crate::os::files::Identity;
+use crate::sqlite::{self, Database, Snapshot, Trail};
 
 const SLICE: usize = 500;
 /// This many new rows at rest in one read are a refill: nobody forks so fast.

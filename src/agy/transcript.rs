@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::layout::Layout;
 use super::step::{Arguments, is_deny};
-use crate::event::text::clean_some;
 use crate::observation::{Call, LoggedDeny};
-use crate::sqlite::open_regular;
+use crate::os::files::open_regular;
+use crate::text::clean_some;
 
 /// How much of the end is read. A line that starts before it is torn, and skipped like any other.
 const TAIL: u64 = 256 * 1024;

@@ -10,19 +10,20 @@ use anyhow::Result;
 
 use super::Options;
 use super::service::{self, Condition};
-use crate::agy::{Layout, checkup, procfs};
+use crate::agy::{Layout, checkup};
 use crate::config::{self, BUILT_IN, Config, OWN_PROGRAM, Origin};
 use crate::daemon::Settings;
 use crate::daemon::control::{self, About, Request};
 use crate::daemon::feed::Feed;
 use crate::desktop::notification;
-use crate::event::text::{count, printable};
 use crate::event::{Kind, Reason};
 use crate::hooks::find_program;
-use crate::places::{self, show};
+use crate::os::places::{self, show};
+use crate::os::procfs;
 use crate::screen::{Palette, Tone};
 use crate::sqlite;
 use crate::state::{StateDir, recall};
+use crate::text::{count, printable};
 
 const RECENT_EVENTS: u32 = 500;
 const REPORT_IT: &str = "If agy has just updated itself, upgrade agy-hookd, or report this output";

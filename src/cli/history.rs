@@ -6,11 +6,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::event::Kind;
-use crate::event::text::printable;
 use crate::hooks::{Outcome, Record};
 use crate::screen::{Palette, Tone};
 use crate::state::StateDir;
 use crate::state::recall::{self, Entry};
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Options;
 use crate::config::BUILT_IN;
-use crate::places::show;
+use crate::os::places::show;
 
 pub fn run(options: &Options) -> Result<()> {
     let path = options.origin()?.path;

@@ -28,8 +28,9 @@ use crate::config::{BUILT_IN, Config, Origin};
 use crate::daemon::Settings;
 use crate::daemon::control::{self, About, Request};
 use crate::daemon::feed::Feed;
+use crate::os::places;
 use crate::state::{StateDir, recall};
-use crate::{places, screen, standin};
+use crate::{screen, standin};
 
 /// Run your commands when a turn of Google's Antigravity CLI (agy) ends, waits, is denied or exits
 #[derive(Parser)]

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use crate::config::parse_duration;
-use crate::places::show;
+use crate::os::places::show;
 use crate::state::StateDir;
 use crate::state::pause::Pause;
 

@@ -6,7 +6,7 @@ use sd_notify::NotifyState;
 
 use super::Options;
 use crate::daemon::{Daemon, Input, control, relay};
-use crate::places::show;
+use crate::os::places::show;
 use crate::state::{Claim, StateDir};
 
 #[derive(clap::Args)]

@@ -10,8 +10,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Options, unit};
-use crate::hooks::process;
-use crate::places::{self, show};
+use crate::os::places::{self, show};
+use crate::os::process;
 use crate::state::StateDir;
 
 const UNIT: &str = "agy-hookd.service";

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::Options;
 use crate::config::Template;
-use crate::event::text::{self, printable, shorten};
 use crate::event::{Event, Field, Kind};
 use crate::screen::{Palette, Tone};
 use crate::state::StateDir;
+use crate::text::{self, printable, shorten};
 
 /// The placeholders that are about all conversations together.
 const TOTALS: [&str; 5] = ["waiting", "running", "idle", "open", "paused"];

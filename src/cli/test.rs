@@ -11,13 +11,14 @@ use clap::error::ErrorKind;
 use jiff::Timestamp;
 
 use super::{Options, history};
-use crate::agy::{Layout, procfs};
+use crate::agy::Layout;
 use crate::config::{Origin, suggest};
 use crate::daemon::control::{self, About, Request, Response};
 use crate::daemon::{Daemon, Input, Settings};
 use crate::event::{Event, Kind, Reason};
 use crate::hooks::{Outcome, Record};
-use crate::places::this_host;
+use crate::os::places::this_host;
+use crate::os::procfs;
 use crate::screen::Palette;
 use crate::state::StateDir;
 
@@ -163,7 +164,7 @@ fn sample(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> Event 
         tool: tool.map(str::to_owned),
         detail: detail.map(str::to_owned),
         terminal: procfs::process(std::process::id().cast_signed())
-            .map(|process| process.terminal())
+            .map(|process| crate::event::Terminal::of(&process))
             .unwrap_or_default(),
         host: this_host(),
         transcript: data_dir.and_then(|dir| Layout(dir.to_owned()).full_transcript(SAMPLE_ID)),

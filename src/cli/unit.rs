@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::Options;
 use crate::hooks::OWN_PATH;
-use crate::places::{self, show};
+use crate::os::places::{self, show};
 
 /// The first line of a unit that we wrote, and so may replace or remove.
 pub const MARK: &str = "# Written by `agy-hookd service install`, which replaces it. Change it with `systemctl --user edit agy-hookd`.";

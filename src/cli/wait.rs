@@ -11,7 +11,7 @@ use log::{info, warn};
 use super::Options;
 use crate::config::parse_duration;
 use crate::event::{Event, Kind, Reason};
-use crate::places::{self, real};
+use crate::os::places::{self, real};
 use crate::screen::Palette;
 
 #[derive(clap::Args)]

@@ -9,8 +9,8 @@ use super::command::Command;
 use super::keys;
 use super::template::Template;
 use super::value::{Problem, Value, suggest};
-use crate::event::text::clean;
 use crate::event::{Kind, Reason};
+use crate::text::clean;
 
 #[derive(Debug)]
 pub struct Hook {
@@ -214,7 +214,7 @@ impl Workspace {
         let (text, folder) = (value.text()?, value.path(config_folder)?);
         // The part that we add is literal, and a pattern that starts with a wildcard fits anywhere.
         let (base, glob) = match text.strip_prefix('~') {
-            Some(rest) => (crate::places::home().unwrap_or_default(), rest),
+            Some(rest) => (crate::os::places::home().unwrap_or_default(), rest),
             None if text.starts_with('/') => (PathBuf::new(), text),
             None if text.starts_with('*') => (PathBuf::new(), &*format!("/**/{text}")),
             None => return Err(value.problem(format!("`workspace` needs a whole path. Write \"~/{text}\", or \"**/{text}\" for any folder of that name"))),

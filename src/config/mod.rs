@@ -21,8 +21,8 @@ use value::{Problem, Value};
 pub use value::{duration as parse_duration, suggest};
 
 use crate::agy::layout::DEFAULT_DATA_DIR;
-use crate::event::text::{count, printable};
-use crate::places;
+use crate::os::places;
+use crate::text::{count, printable};
 
 pub const BUILT_IN: &str = include_str!("../../config.example.toml");
 const MAX_HOOKS: usize = 256;

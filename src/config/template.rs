@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::value::suggest;
 use crate::event::{Event, FIELDS, Field};
-use crate::places;
+use crate::os::places;
 
 #[derive(Debug)]
 pub struct Template(Vec<Part>);

@@ -8,8 +8,8 @@ use jiff::{Span, SpanRelativeTo};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::event::text::{self, shorten};
-use crate::places;
+use crate::os::places;
+use crate::text::{self, shorten};
 
 /// Longer than anyone waits, and short enough that adding it to a clock cannot overflow.
 const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);

@@ -10,12 +10,13 @@ use anyhow::Result;
 use crossbeam_channel::Receiver;
 use log::{error, info};
 
-use super::clock::Stamper;
 use super::folder::Folder;
-use crate::event::{Event, text};
+use crate::event::Event;
 use crate::hints::{Hints, Sense};
-use crate::places::{real, show, this_host};
+use crate::os::clock::Stamper;
+use crate::os::places::{real, show, this_host};
 use crate::state::history::PairChange;
+use crate::text;
 use crate::tracker::Conversation;
 
 /// How long hints from the stores are put off while a reply streams. A dialog can be this late.

@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use log::warn;
 
-use super::clock;
 use crate::agy::{Layout, Source};
 use crate::event::{Event, Kind, Reason};
+use crate::os::clock;
 use crate::state::history::PairChange;
 use crate::tracker::{Conversation, ReadTime, Tracker};
 

@@ -1,6 +1,5 @@
 //! The one loop. Its thread owns all state, and other threads only pass it messages.
 
-mod clock;
 pub mod control;
 pub mod feed;
 mod folder;

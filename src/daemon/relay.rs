@@ -6,8 +6,8 @@ use std::thread;
 use crossbeam_channel::Receiver;
 use log::warn;
 
-use crate::event::text::shorten;
 use crate::event::{Event, MAX_LINE, Terminal};
+use crate::text::shorten;
 
 /// The events on stdin. The channel closes at the end of the input.
 pub fn from_stdin() -> io::Result<Receiver<Event>> {

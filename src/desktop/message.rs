@@ -1,7 +1,7 @@
 //! What a notification says.
 
-use crate::event::text::{self, shorten};
 use crate::event::{Event, Kind, Reason};
+use crate::text::{self, shorten};
 
 pub struct Message {
     /// Plain text on every desktop.

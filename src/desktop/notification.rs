@@ -11,9 +11,9 @@ use zbus::Connection;
 
 use super::board::{Board, Note};
 use super::message::{Message, escape};
-use crate::agy::procfs;
 use crate::event::{Event, Kind};
-use crate::places::this_host;
+use crate::os::places::this_host;
+use crate::os::procfs;
 use crate::state::StateDir;
 
 /// The action that a click on the notification itself invokes.

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::event::Terminal;
-use crate::hooks::process;
+use crate::os::process;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 

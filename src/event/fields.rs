@@ -6,7 +6,8 @@ use std::ffi::{OsStr, OsString};
 
 use serde::{Serialize, Serializer};
 
-use super::{Event, text};
+use super::Event;
+use crate::text;
 
 #[derive(Debug)]
 pub struct Field {

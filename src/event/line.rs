@@ -8,8 +8,8 @@ use serde::de::Error;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::text::clean_some;
 use super::{Event, FIELDS, Kind, Reason, Terminal};
+use crate::text::clean_some;
 
 /// The longest line that is read as an event, in bytes.
 pub const MAX_LINE: usize = 64 * 1024;

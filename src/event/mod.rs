@@ -3,13 +3,14 @@
 mod fields;
 mod line;
 mod names;
-pub mod text;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::os::procfs::Process;
+use crate::text;
 pub use fields::{FIELDS, Field};
 pub use line::MAX_LINE;
 pub use names::{Kind, Reason};
@@ -53,6 +54,17 @@ pub struct Terminal {
 pub struct RunId {
     pub number: i64,
     pub code: i32,
+}
+
+impl Terminal {
+    pub fn of(process: &Process) -> Self {
+        Self {
+            pid: Some(process.pid),
+            tty: process.tty.as_ref().map(Into::into),
+            tmux_pane: process.tmux_pane.clone(),
+            tmux_socket: process.tmux_socket.as_ref().map(Into::into),
+        }
+    }
 }
 
 impl Event {

@@ -12,7 +12,7 @@ use nix::unistd::{AccessFlags, access};
 use crate::agy::stop_hooks;
 use crate::config::{self, Hook, OWN_PROGRAM, Payload};
 use crate::event::{Event, FIELDS};
-use crate::places::show;
+use crate::os::places::show;
 
 const SHELL: &str = "/bin/sh";
 

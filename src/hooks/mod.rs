@@ -5,8 +5,6 @@
 
 mod launch;
 mod outcome;
-mod output;
-pub mod process;
 mod rules;
 mod runner;
 mod scheduler;

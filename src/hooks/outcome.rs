@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::runner::Ticket;
-use crate::event::text;
+use crate::text;
 
 /// The names are stored in the history, and shown by `history --json`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

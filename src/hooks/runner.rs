@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use log::{debug, warn};
 
 use super::outcome::{Outcome, Record};
-use super::process::{Exit, Process};
 use super::scheduler::{Job, MAX_QUEUED, Scheduler};
 use super::{launch, rules};
 use crate::config::Config;
 use crate::desktop::tmux;
-use crate::event::{Event, text};
+use crate::event::Event;
+use crate::os::process::{Exit, Process};
+use crate::text;
 
 /// A tmux that has not answered by then leaves us unsure, and the hook runs.
 const FOCUS_PATIENCE: Duration = Duration::from_millis(500);

@@ -5,7 +5,6 @@
 //! it. Knows nothing of agy.
 
 mod changes;
-mod files;
 mod trail;
 mod vfs;
 mod view;
@@ -21,9 +20,8 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 
+use crate::os::files::{self, Identity, Stamp, is_shortage, sibling};
 pub use changes::Changes;
-use files::Stamp;
-pub use files::{Identity, is_shortage, open as open_regular, sibling};
 pub use trail::Trail;
 use view::View;
 use wal::{Header, Wal};
@@ -163,12 +161,12 @@ impl Database {
     fn open(&mut self, real: &Path) -> Result<(View, Stamp, Option<Identity>), Error> {
         // The log comes first: if it is gone, its last checkpoint is in the stamp that follows.
         let (mut log, mut log_file) = (None, None);
-        if let Some((file, metadata)) = files::open(&sibling(real, "-wal"))? {
+        if let Some((file, metadata)) = files::open_regular(&sibling(real, "-wal"))? {
             let identity = Stamp::of(&metadata)?.identity;
             log_file = Some(identity);
             log = Header::read(&file)?.map(|header| (file, identity, header));
         }
-        let Some((main, metadata)) = files::open(real)? else {
+        let Some((main, metadata)) = files::open_regular(real)? else {
             (self.main, self.wal, self.held_log, self.connection) = (None, None, None, None);
             return Err(Error::Missing);
         };
@@ -220,7 +218,7 @@ impl Database {
                 .duration_since(stamp.modified)
                 .unwrap_or_default()
                 .max(since.elapsed());
-            if age < TICK || files::has_hot_journal(real)? {
+            if age < TICK || has_hot_journal(real)? {
                 return Err(Error::Busy(TICK.checked_sub(age).unwrap_or(TICK)));
             }
         }
@@ -310,13 +308,22 @@ impl Database {
                     && Header::read(file)? == Some(wal.header)
                     && file.metadata()?.nlink() > 0
             }
-            None => match files::open(&sibling(real, "-wal"))? {
+            None => match files::open_regular(&sibling(real, "-wal"))? {
                 Some((file, _)) => Header::read(&file)?.is_none(),
                 None => true,
             },
         };
         Ok(log_held && Stamp::of(&view.main.metadata()?)? == before)
     }
+}
+
+/// Whether a writer in rollback mode is part of the way through a transaction.
+fn has_hot_journal(database: &Path) -> io::Result<bool> {
+    let Some((journal, _)) = files::open_regular(&sibling(database, "-journal"))? else {
+        return Ok(false);
+    };
+    let mut first = [0];
+    Ok(files::read_whole(&journal, &mut first, 0)? && first != [0])
 }
 
 /// The schema comes from outside, so it may not run code or claim memory.

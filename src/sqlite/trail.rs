@@ -6,7 +6,7 @@
 
 use std::mem;
 
-use super::files::Identity;
+use crate::os::files::Identity;
 
 #[derive(Default)]
 pub struct Trail {

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io;
 
-use super::wal::{Wal, read_whole};
+use super::wal::Wal;
+use crate::os::files::read_whole;
 
 /// Open files and their index, for the length of one read.
 pub struct View {

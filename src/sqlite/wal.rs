@@ -7,7 +7,8 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+
+use crate::os::files::read_whole;
 
 const HEADER: u64 = 32;
 const FRAME_HEADER: usize = 24;
@@ -205,15 +206,6 @@ impl Wal {
 
     fn offset(&self, frame: u32) -> u64 {
         HEADER + u64::from(frame) * self.frame_size() as u64
-    }
-}
-
-/// Fills `bytes`, or returns false where the file ends first.
-pub fn read_whole(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<bool> {
-    match file.read_exact_at(bytes, offset) {
-        Ok(()) => Ok(true),
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
-        Err(error) => Err(error),
     }
 }
 

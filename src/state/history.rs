@@ -15,8 +15,8 @@ use super::recall::{self, Fault};
 use super::{StateDir, private_file};
 use crate::event::Event;
 use crate::hooks::{Record, Ticket};
-use crate::places::show;
-use crate::sqlite::sibling;
+use crate::os::files::sibling;
+use crate::os::places::show;
 use crate::tracker::Conversation;
 
 pub const FORMAT: i64 = 1;

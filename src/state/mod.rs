@@ -13,7 +13,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
-use crate::places;
+use crate::os::places;
 
 #[derive(Clone, Debug)]
 pub struct StateDir(PathBuf);

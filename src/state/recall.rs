@@ -10,7 +10,7 @@ use super::StateDir;
 use super::history::FORMAT;
 use crate::event::Event;
 use crate::hooks::Record;
-use crate::places::show;
+use crate::os::places::show;
 use crate::sqlite::{self, Database};
 use crate::tracker::Conversation;
 

@@ -2,7 +2,6 @@
 
 mod conversation;
 mod cursor;
-mod moment;
 mod report;
 mod session;
 mod turn;
@@ -10,8 +9,8 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
+pub use crate::moment::{Moment, ReadTime, Steady};
 pub use conversation::Conversation;
-pub use moment::{Moment, ReadTime, Steady};
 use report::Report;
 
 use crate::event::{Event, Kind, Reason};

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::conversation::Conversation;
-use super::moment::{Moment, ReadTime};
-use crate::event::text::clean;
 use crate::event::{Event, Kind, Reason};
+use crate::moment::{Moment, ReadTime};
 use crate::observation::Call;
+use crate::text::clean;
 
 /// The events of one observation.
 pub struct Report<'a> {
@@ -63,7 +63,7 @@ pub fn describe(id: &str, about: &Conversation, kind: Kind, now: Moment) -> Even
                 .extend(process.cwd.as_ref().map(PathBuf::from));
         }
         event.nested = process.nested;
-        event.terminal = process.terminal();
+        event.terminal = crate::event::Terminal::of(process);
     }
     event
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::moment::{Moment, ReadTime, Steady};
 use crate::event::Reason;
+use crate::moment::{Moment, ReadTime, Steady};
 use crate::observation::{Fate, Process};
 
 /// A process that still lives this long after it let go has switched conversations.

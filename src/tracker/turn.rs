@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::cursor::Account;
-use super::moment::{Moment, ReadTime, Steady};
 use super::verdict::Verdict;
 use crate::event::Reason;
+use crate::moment::{Moment, ReadTime, Steady};
 use crate::observation::{Call, LoggedDeny, Progress, Row, Run, Status, Store};
 
 /// The longest that a turn's end waits for the store to give its reason.

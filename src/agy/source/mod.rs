@@ -10,13 +10,13 @@ use std::time::Instant;
 
 use log::warn;
 
-use super::backoff::Backoff;
 use super::layout::{self, Layout};
 use super::patience::Patience;
 use super::presence::Presence;
 use super::refill::{Arrival, Refill};
 use super::store_reader::StoreReader;
 use super::summaries::Summaries;
+use crate::backoff::Backoff;
 use crate::observation::{Observation, Row, Status, Wanted};
 
 /// After this many commits in a row that change nothing for us, a reply is streaming.

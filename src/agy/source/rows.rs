@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use log::{info, warn};
 
 use super::{Due, Report, Source};
-use crate::agy::backoff::Backoff;
 use crate::agy::refill::Arrival;
 use crate::agy::row::Entry;
 use crate::agy::summaries::Interest;
+use crate::backoff::Backoff;
 use crate::observation::RowRead;
 use crate::sqlite;
 

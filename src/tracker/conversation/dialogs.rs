@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::Conversation;
 use crate::event::{Kind, Reason};
+use crate::moment::Steady;
 use crate::observation::{Answer, Observation};
 use crate::tracker::cursor::Account;
-use crate::tracker::moment::Steady;
 use crate::tracker::report::Report;
 use crate::tracker::turn::OpenDialog;
 

@@ -2,9 +2,9 @@
 
 use super::Conversation;
 use crate::event::Kind;
+use crate::moment::Moment;
 use crate::observation::{Ledger, Observation, Row, RowRead, Status};
 use crate::tracker::cursor::{self, Cursor};
-use crate::tracker::moment::Moment;
 use crate::tracker::report::Report;
 use crate::tracker::turn::Turn;
 

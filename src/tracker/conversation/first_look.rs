@@ -1,9 +1,9 @@
 //! What was so before we looked: at our start, after a restart, or in a refilled database.
 
 use super::Conversation;
+use crate::moment::Moment;
 use crate::observation::{Lock, Novelty, Observation, RowRead, Status};
 use crate::tracker::cursor::{self, Cursor};
-use crate::tracker::moment::Moment;
 use crate::tracker::turn::Turn;
 
 impl Conversation {

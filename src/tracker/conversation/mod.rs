@@ -13,11 +13,11 @@ use std::mem;
 use serde::{Deserialize, Serialize};
 
 use super::cursor::{self, Cursor};
-use super::moment::{Moment, Steady};
 use super::report::Report;
 use super::session::Session;
 use super::turn::Turn;
 use crate::event::Kind;
+use crate::moment::{Moment, Steady};
 use crate::observation::{
     Fate, Lock, LoggedDeny, Novelty, Observation, Process, Progress, Row, RowRead, Wanted,
 };

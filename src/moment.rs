@@ -23,7 +23,7 @@ pub struct ReadTime {
 
 impl ReadTime {
     /// Whether the read shows all that was written until `limit`. Only then is a wait over.
-    pub(super) fn covers(self, limit: Steady) -> bool {
+    pub fn covers(self, limit: Steady) -> bool {
         self.began >= limit
     }
 }
@@ -52,7 +52,7 @@ impl Add<Duration> for Steady {
 
 impl Moment {
     /// Moves a saved moment onto today's steady clock, which may have begun again since.
-    pub(super) fn rebase(&mut self, now: Self) {
+    pub fn rebase(&mut self, now: Self) {
         let age = now.wall.as_microsecond() - self.wall.as_microsecond();
         self.steady = Steady(now.steady.0.saturating_sub(age.max(0)));
     }

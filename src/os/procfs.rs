@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use nix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 
-use crate::event::text::clean_some;
-use crate::observation::Process;
+use crate::text::clean_some;
 
 /// `USER_HZ`, which is 100 wherever agy runs.
 const TICK: Duration = Duration::from_millis(10);
@@ -21,6 +21,25 @@ const PF_EXITING: u64 = 0x4;
 /// A lock table shorter than this came in one piece.
 const ONE_PAGE: usize = 3900;
 const HALF_A_PAGE: u64 = 2048;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: i32,
+    /// Clock ticks from boot to its start, which tell it from a later process with its pid.
+    pub ticks: u64,
+    pub started: Option<Timestamp>,
+    pub cwd: Option<OsString>,
+    pub tty: Option<OsString>,
+    pub tmux_pane: Option<String>,
+    pub tmux_socket: Option<OsString>,
+    pub nested: bool,
+}
+
+impl Process {
+    pub fn is(&self, other: &Self) -> bool {
+        (self.pid, self.ticks) == (other.pid, other.ticks)
+    }
+}
 
 /// A granted `flock`. The device is as the kernel's lock table has it, which is not always `stat`'s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,7 +10,7 @@ use log::{info, warn};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::event::text::printable;
+use crate::text::printable;
 
 /// At most this much of a run's output is kept, in bytes. Each line counts with its label.
 const CAP: usize = 64 * 1024;

@@ -5,7 +5,7 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::event::text::{clean_some, printable};
+use crate::text::{clean_some, printable};
 
 pub fn this_host() -> Option<String> {
     clean_some(&nix::unistd::gethostname().ok()?.to_string_lossy())

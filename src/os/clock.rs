@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 use nix::time::{ClockId, clock_gettime};
 
-use crate::tracker::{Moment, Steady};
+use crate::moment::{Moment, Steady};
 
 /// `Instant` stops during a suspend, which suits timeouts. Durations need a clock that goes on.
 pub fn moment() -> Moment {

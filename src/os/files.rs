@@ -1,8 +1,8 @@
-//! Opens a database's files without side effects, and tells when they have changed.
+//! Opens files without side effects, and tells when they have changed.
 
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -32,7 +32,7 @@ impl Stamp {
 }
 
 /// Opens a regular file for reading. A FIFO or a device in its place must not block us.
-pub fn open(path: &Path) -> io::Result<Option<(File, Metadata)>> {
+pub fn open_regular(path: &Path) -> io::Result<Option<(File, Metadata)>> {
     let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
     let file = match File::options()
         .read(true)
@@ -66,23 +66,23 @@ pub fn resolve(path: &Path) -> PathBuf {
     real.unwrap_or_else(|| path.to_owned())
 }
 
-pub fn sibling(database: &Path, suffix: &str) -> PathBuf {
-    let mut path = database.as_os_str().to_owned();
+pub fn sibling(file: &Path, suffix: &str) -> PathBuf {
+    let mut path = file.as_os_str().to_owned();
     path.push(suffix);
     path.into()
-}
-
-/// Whether a writer in rollback mode is part of the way through a transaction.
-pub fn has_hot_journal(database: &Path) -> io::Result<bool> {
-    let Some((journal, _)) = open(&sibling(database, "-journal"))? else {
-        return Ok(false);
-    };
-    let mut first = [0];
-    Ok(super::wal::read_whole(&journal, &mut first, 0)? && first != [0])
 }
 
 /// Whether an error is about our own resources, and so says nothing of the file.
 pub fn is_shortage(error: &io::Error) -> bool {
     let errno = error.raw_os_error().map(Errno::from_raw);
     matches!(errno, Some(Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM))
+}
+
+/// Fills `bytes`, or returns false where the file ends first.
+pub fn read_whole(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<bool> {
+    match file.read_exact_at(bytes, offset) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
+        Err(error) => Err(error),
+    }
 }

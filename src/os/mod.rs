@@ -1,0 +1,8 @@
+//! What is about Linux: `/proc`, processes, files, clocks and paths. A port would replace this folder.
+
+pub mod clock;
+pub mod files;
+mod output;
+pub mod places;
+pub mod process;
+pub mod procfs;
