@@ -5,34 +5,34 @@ use std::process::ExitCode;
 
 use agy_hookd::cli::Cli;
 use agy_hookd::config;
+use agy_hookd::os::files::NO_DESCRIPTORS;
+use agy_hookd::os::stdio::{QueuedStderr, is_journal};
 use agy_hookd::text::printable;
 use clap::Parser;
+use nix::errno::Errno;
 
-/// `EX_CONFIG` in sysexits.h. The unit tells systemd not to restart on it.
+/// `EX_CONFIG` in sysexits.h.
 const BAD_CONFIG: u8 = 78;
 
 fn main() -> ExitCode {
-    match Cli::parse().run() {
-        Ok(code) => code,
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
+    let result = Cli::parse().run();
+    QueuedStderr::drain();
+    let error = match result {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
+    let message = match error.downcast_ref::<io::Error>() {
+        Some(cause) if cause.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Some(cause) if cause.raw_os_error() == Some(Errno::EMFILE as i32) => {
+            NO_DESCRIPTORS.to_owned()
         }
-        Err(error) => {
-            let message = printable(&format!("{error:#}"));
-            let _ = writeln!(
-                io::stderr(),
-                "{}agy-hookd: {message}",
-                agy_hookd::cli::error_prefix()
-            );
-            if error.is::<config::Error>() {
-                ExitCode::from(BAD_CONFIG)
-            } else {
-                ExitCode::FAILURE
-            }
-        }
+        _ => printable(&format!("{error:#}")),
+    };
+    let priority = if is_journal() { "<3>" } else { "" };
+    let _ = writeln!(io::stderr(), "{priority}agy-hookd: {message}");
+    if error.is::<config::Error>() {
+        ExitCode::from(BAD_CONFIG)
+    } else {
+        ExitCode::FAILURE
     }
 }

@@ -1,4 +1,4 @@
-//! Time as the tracker is told it.
+//! Time as it is told to the parts that have no clock.
 
 use std::ops::Add;
 use std::time::Duration;
@@ -14,7 +14,7 @@ pub struct Moment {
 }
 
 /// When the files were read. A stall or a suspend can fall anywhere between the two times.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ReadTime {
     pub began: Steady,
     /// The date of all that the read shows, since none of it can have happened later.
@@ -51,9 +51,17 @@ impl Add<Duration> for Steady {
 }
 
 impl Moment {
-    /// Moves a saved moment onto today's steady clock, which may have begun again since.
-    pub fn rebase(&mut self, now: Self) {
-        let age = now.wall.as_microsecond() - self.wall.as_microsecond();
-        self.steady = Steady(now.steady.0.saturating_sub(age.max(0)));
+    /// The earlier moment at which the wall clock showed `time`, or this one if that is not earlier.
+    pub fn back_to(self, time: Timestamp) -> Self {
+        let age = (self.wall.as_microsecond() - time.as_microsecond()).max(0);
+        Self {
+            wall: time.min(self.wall),
+            steady: Steady(self.steady.0.saturating_sub(age)),
+        }
     }
+}
+
+/// `None` if either time is unknown, or the clock was set back between them.
+pub fn between(start: Option<Timestamp>, end: Option<Timestamp>) -> Option<Duration> {
+    end?.duration_since(start?).try_into().ok()
 }

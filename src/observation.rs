@@ -1,17 +1,18 @@
 //! What one fresh read shows of one conversation, free of agy's numbers and strings.
 //!
-//! This is all that passes between `agy`, which reads, and `tracker`, which decides.
+//! This is all that passes between `agy`, which reads, and `tracker`, which decides. It is
+//! serialised only for a trace, which leaves out every field that could hold private text.
 
 use std::ffi::OsString;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Reason, RunId};
+use crate::event::Reason;
 pub use crate::os::procfs::Process;
 
-/// Read in this order: the lock, the row, the store. A later part is never older than an earlier.
-#[derive(Clone, Debug)]
+/// A release of the lock is never newer than the row, nor the row than the store.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Observation {
     pub lock: Lock,
     pub row: RowRead,
@@ -24,13 +25,7 @@ pub struct Observation {
 /// What the tracker needs of the next read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Wanted {
-    /// Stretches from this step on. With `None`, from the row's step count.
-    pub from_step: Option<i64>,
-    pub after_run: Option<i64>,
-    /// A step to give as [`Ledger::anchor`].
-    pub anchor: Option<i64>,
-    /// The step of the open dialog, for [`Ledger::answer`].
-    pub dialog: Option<i64>,
+    pub steps: Selection,
     /// The process that holds the conversation, or held it last.
     pub holder: Option<Process>,
     /// It has let go, and its fate is not yet known.
@@ -40,11 +35,33 @@ pub struct Wanted {
     pub urgent: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// The part of a store to read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    pub start: Start,
+    /// Earlier steps to give as well.
+    pub also: Vec<i64>,
+    pub after_run: Option<i64>,
+    /// A step to give as [`StoreView::anchor`].
+    pub anchor: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Start {
+    Step(i64),
+    /// The turn that was the last at this time.
+    Time(Timestamp),
+    #[default]
+    LastTurn,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Novelty {
     /// What differs from the last read has just happened.
     #[default]
     Live,
+    /// The same, and the row is a new one.
+    NewRow,
     /// The row is a copy from the past, in a replaced or refilled database.
     Refill,
     /// The row and the lock were like this before we came.
@@ -52,35 +69,28 @@ pub enum Novelty {
 }
 
 /// A subagent has no lock of its own, and is shown the lock of the conversation that started it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Lock {
     NoFile,
     Free,
+    /// Free, and just closed by a process that came and went unseen.
+    Abandoned,
     Held(Process),
     HeldForParent(Process),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fate {
     Gone,
     HoldsAnother,
     Alive,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RowRead {
     Found(Row),
     Missing,
     Failed,
-}
-
-impl RowRead {
-    pub fn found(&self) -> Option<&Row> {
-        match self {
-            Self::Found(row) => Some(row),
-            Self::Missing | Self::Failed => None,
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,8 +98,10 @@ pub struct Row {
     pub status: Status,
     pub progress: Progress,
     pub background: Option<bool>,
+    #[serde(skip)]
     pub title: Option<String>,
     pub parent: Option<String>,
+    #[serde(skip)]
     pub workspaces: Vec<OsString>,
 }
 
@@ -107,98 +119,128 @@ pub struct Progress {
     pub modified: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Store {
-    Read(Ledger),
+    Read(StoreView),
     /// For these two, the deny at the end of the transcript stands in, if there is one.
     Missing(Option<LoggedDeny>),
     Unreadable(Option<LoggedDeny>),
 }
 
-/// The part of a store that bears on turns.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ledger {
-    /// The wanted stretches, oldest first. The store's last one is always among them.
-    pub stretches: Vec<Stretch>,
+/// The selected part of a store.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoreView {
+    /// Oldest first.
+    pub steps: Vec<Step>,
+    /// Oldest first, without those that a later run shows to have lost their steps to a rewind.
+    pub runs: Vec<Run>,
     /// One past the store's last step.
     pub end: i64,
-    /// The number of the store's last run, wanted or not.
+    /// The number of the store's last run, selected or not.
     pub last_run: Option<i64>,
-    /// The newest of the wanted runs.
-    pub new_run: Option<Run>,
+    /// The selected anchor, if that step is still a prompt or a system message.
     pub anchor: Option<Opener>,
-    /// The steps that wait for the user, oldest first.
-    pub dialogs: Vec<Dialog>,
-    /// What has become of the wanted dialog.
-    pub answer: Option<Answer>,
+    /// When the file was made. What is older in it was copied from another conversation.
+    pub born: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Answer {
-    Awaited,
-    /// The dialog has closed and its step runs, which does not yet say how it was closed.
-    Resumed,
-    Given(Reason),
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub at: i64,
+    pub kind: StepKind,
+    pub state: StepState,
+    pub created: Option<Timestamp>,
+    /// When it came to its state, if agy lists that.
+    pub changed: Option<Timestamp>,
+    /// Each time that it has waited for the user. Where agy lists none, only a wait in progress.
+    pub asks: Vec<Ask>,
+    pub is_question: bool,
+    /// It wrote a plan, and asked for the user's opinion of it.
+    pub needs_review: bool,
+    pub call: Call,
 }
 
-/// The steps from one prompt or system message up to the next.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Stretch {
-    pub opener: Opener,
-    pub is_prompt: bool,
-    /// Its last step that is not bookkeeping or an error note.
-    pub last: i64,
-    /// One past its last step of any kind.
-    pub end: i64,
-    /// A deny with no reply after it.
-    pub deny: Option<Call>,
-    /// A step with no reply after it failed, and we cannot read why. It may be a deny.
-    pub doubtful: bool,
-    /// A step with no reply after it still waits for the user.
-    pub waits: bool,
-    /// The newest wanted run, if it reaches `last`.
-    pub run: Option<Run>,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum StepKind {
+    Prompt,
+    /// From the system: background work has ended, or a Stop hook continues the turn.
+    Message,
+    Reply,
+    #[default]
+    Tool,
+    /// Bookkeeping, an error note, or a prompt that is only queued. No turn begins or ends on it.
+    Aside,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum StepState {
+    Active,
+    Waiting,
+    #[default]
+    Done,
+    Canceled,
+    Denied,
+    /// Nobody answered its dialog, and agy has stopped asking.
+    GivenUp,
+    Failed,
+    /// It has failed and we cannot read why. It may be a deny.
+    Unreadable,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub opened: Option<Timestamp>,
+    pub closed: Option<Timestamp>,
+}
+
+/// A prompt or a system message.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Opener {
     pub step: i64,
     pub created: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// One round of agy's work, from a prompt or a system message until the model stops.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
-    pub id: RunId,
+    pub number: i64,
+    /// agy's own code for `reason`, which only its Stop payload shows.
+    pub code: i32,
     pub reason: Reason,
     pub last_step: i64,
+    #[serde(skip)]
     pub error: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Dialog {
-    pub step: i64,
-    pub reason: Reason,
-    pub call: Call,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub tool: Option<String>,
+    #[serde(skip)]
     pub detail: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LoggedDeny {
     pub step: Option<i64>,
     pub created: Timestamp,
     pub call: Call,
 }
 
+impl RowRead {
+    pub fn found(&self) -> Option<&Row> {
+        match self {
+            Self::Found(row) => Some(row),
+            Self::Missing | Self::Failed => None,
+        }
+    }
+}
+
 impl Lock {
     pub fn holder(&self) -> Option<&Process> {
         match self {
             Self::Held(process) | Self::HeldForParent(process) => Some(process),
-            Self::NoFile | Self::Free => None,
+            Self::NoFile | Self::Free | Self::Abandoned => None,
         }
     }
 }
@@ -218,18 +260,47 @@ impl Progress {
 }
 
 impl Store {
-    pub fn ledger(&self) -> Option<&Ledger> {
+    pub fn view(&self) -> Option<&StoreView> {
         match self {
-            Self::Read(ledger) => Some(ledger),
+            Self::Read(view) => Some(view),
             Self::Missing(_) | Self::Unreadable(_) => None,
+        }
+    }
+
+    pub fn logged_deny(&self) -> Option<&LoggedDeny> {
+        match self {
+            Self::Read(_) => None,
+            Self::Missing(deny) | Self::Unreadable(deny) => deny.as_ref(),
         }
     }
 }
 
-impl Stretch {
-    /// Whether agy has stopped here, as far as the store alone can tell. A run's row can come
-    /// before the last word on a dialog, and that word tells a deny from an Esc.
-    pub fn has_ended(&self) -> bool {
-        self.deny.is_some() || (self.run.is_some() && !self.waits)
+impl Step {
+    pub fn opener(&self) -> Option<Opener> {
+        matches!(self.kind, StepKind::Prompt | StepKind::Message).then_some(Opener {
+            step: self.at,
+            created: self.created,
+        })
+    }
+
+    /// Whether agy has yet to finish it.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, StepState::Active | StepState::Waiting)
+    }
+
+    pub fn time(&self) -> Option<Timestamp> {
+        self.changed.or(self.created)
+    }
+
+    /// Whether it was written before this process began.
+    pub fn predates(&self, process: Option<&Process>) -> bool {
+        match (self.created, process.and_then(|process| process.started)) {
+            // A time in whole seconds may have been cut.
+            (Some(created), Some(started)) if created.subsec_nanosecond() == 0 => {
+                created.as_second() < started.as_second()
+            }
+            (Some(created), Some(started)) => created < started,
+            _ => false,
+        }
     }
 }

@@ -5,24 +5,28 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use log::{Level, LevelFilter};
 
 use crate::event::{Event, Kind, Reason};
+use crate::os::places::this_host;
+use crate::os::stdio::{QueuedStderr, is_journal};
 use crate::text::{self, printable, shorten};
 
 static LOG_IS_COLOURED: AtomicBool = AtomicBool::new(false);
 
-/// The values are ANSI graphic renditions.
+static LOG_SHOWS_TEXT: AtomicBool = AtomicBool::new(false);
+
 #[derive(Clone, Copy)]
 pub enum Tone {
-    Plain = 0,
-    Strong = 1,
-    Faint = 2,
-    Bad = 31,
-    Good = 32,
-    Notice = 33,
+    Plain,
+    Strong,
+    Faint,
+    Bad,
+    Good,
+    Notice,
 }
 
 #[derive(Clone, Copy)]
@@ -35,16 +39,17 @@ impl Palette {
         Self(stream.is_terminal() && !declined)
     }
 
-    pub fn of_log() -> Self {
-        Self(LOG_IS_COLOURED.load(Ordering::Relaxed))
-    }
-
     pub fn paint(self, tone: Tone, text: impl Display) -> String {
-        if self.0 {
-            format!("\x1b[{}m{text}\x1b[0m", tone as u8)
-        } else {
-            text.to_string()
-        }
+        let style = match tone {
+            _ if !self.0 => Style::new(),
+            Tone::Plain => Style::new(),
+            Tone::Strong => Style::new().bold(),
+            Tone::Faint => Style::new().dimmed(),
+            Tone::Bad => AnsiColor::Red.on_default(),
+            Tone::Good => AnsiColor::Green.on_default(),
+            Tone::Notice => AnsiColor::Yellow.on_default(),
+        };
+        format!("{style}{text}{style:#}")
     }
 
     pub fn clock(self, time: Timestamp, format: &str) -> String {
@@ -67,6 +72,7 @@ impl Palette {
         let marks = [
             (event.parent_id.is_some(), "subagent"),
             (event.background == Some(true), "background"),
+            (event.needs_review == Some(true), "needs review"),
             (event.nested, "nested"),
             (event.late, "late"),
         ];
@@ -79,6 +85,7 @@ impl Palette {
                 .project()
                 .map(|project| self.paint(Tone::Strong, shorten(&project, 40))),
         );
+        parts.extend(other_host(event).map(|host| format!("on {host}")));
         parts.extend(event.duration.map(text::duration));
         parts.extend(
             marks
@@ -98,23 +105,47 @@ impl Palette {
 
 pub const TIME_OF_DAY: &str = "%H:%M:%S";
 /// The log's target for lines that are already safe and coloured.
-pub const EVENT_TARGET: &str = "agy_hookd::events";
+const EVENT_TARGET: &str = "agy_hookd::events";
 
-/// Whether stderr is the journal itself, and not merely inherited from something that it follows.
-pub fn is_journal() -> bool {
-    let stream =
-        nix::sys::stat::fstat(io::stderr()).map(|file| format!("{}:{}", file.st_dev, file.st_ino));
-    stream.is_ok_and(|stream| env::var("JOURNAL_STREAM").is_ok_and(|named| named == stream))
+/// The event's host, unless that is this machine.
+pub fn other_host(event: &Event) -> Option<String> {
+    let is_other = event.origin.remote.is_some() || event.host != this_host();
+    Some(shorten(event.host.as_deref().filter(|_| is_other)?, 40))
 }
 
-/// Sends the log to stderr, or for `demo` to stdout. `RUST_LOG` sets the level.
-pub fn start_log(level: LevelFilter, to_stdout: bool) {
+/// Commands often hold tokens, and a log that is not on a terminal is kept. So there the title and
+/// the detail show only at the level debug.
+pub fn log_event(event: &Event) {
+    let palette = Palette(LOG_IS_COLOURED.load(Ordering::Relaxed));
+    let line = if LOG_SHOWS_TEXT.load(Ordering::Relaxed)
+        || log::log_enabled!(target: EVENT_TARGET, Level::Debug)
+    {
+        palette.event(event)
+    } else {
+        palette.event(&event.without_text())
+    };
+    log::info!(target: EVENT_TARGET, "{line}");
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LogTo {
+    Stderr,
+    /// For a daemon, which a reader that stalls must not hold up.
+    QueuedStderr,
+    /// For `demo`, whose events are made up.
+    Stdout,
+}
+
+/// `RUST_LOG` overrides the level.
+pub fn start_log(level: LevelFilter, to: LogTo) {
+    let to_stdout = to == LogTo::Stdout;
     let journal = is_journal() && !to_stdout;
     let palette = if to_stdout {
         Palette::of(&io::stdout())
     } else {
         Palette::of(&io::stderr())
     };
+    LOG_SHOWS_TEXT.store(to_stdout || io::stderr().is_terminal(), Ordering::Relaxed);
     LOG_IS_COLOURED.store(palette.0, Ordering::Relaxed);
     let mut builder = env_logger::Builder::new();
     match env::var("RUST_LOG")
@@ -126,10 +157,12 @@ pub fn start_log(level: LevelFilter, to_stdout: bool) {
             .filter_module("agy_hookd", level)
             .parse_default_env(),
     };
-    builder.target(if to_stdout {
-        env_logger::Target::Stdout
-    } else {
-        env_logger::Target::Stderr
+    builder.target(match to {
+        LogTo::Stdout => env_logger::Target::Stdout,
+        LogTo::QueuedStderr if let Ok(queue) = QueuedStderr::start() => {
+            env_logger::Target::Pipe(Box::new(queue))
+        }
+        LogTo::Stderr | LogTo::QueuedStderr => env_logger::Target::Stderr,
     });
     builder.format(move |out, record| {
         let message = record.args().to_string();

@@ -40,6 +40,13 @@ pub fn shorten(text: &str, most: usize) -> String {
         .collect()
 }
 
+/// For a reader of Pango's or a notification's markup, so that text stays text.
+pub fn escape_markup(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}
+
 /// `1 hook`, `2 hooks`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

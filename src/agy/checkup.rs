@@ -3,9 +3,9 @@
 use std::fs;
 
 use super::layout::{Layout, id_of_store};
-use super::row::Schema;
+use super::row::{self, Entry, Schema};
 use super::store;
-use crate::observation::Wanted;
+use crate::observation::{Selection, Status};
 use crate::sqlite::{Database, Error};
 
 /// How many of the newest stores are tried.
@@ -13,6 +13,8 @@ const STORES: usize = 10;
 
 pub struct SummariesFacts {
     pub rows: usize,
+    /// The ids of the rows that say running.
+    pub running: Vec<String>,
     pub missing_columns: Vec<&'static str>,
 }
 
@@ -22,13 +24,21 @@ pub fn summaries(layout: &Layout) -> Result<SummariesFacts, Error> {
             Schema::Empty => Err(Error::Missing),
             Schema::Unknown(why) => Err(Error::Damaged(why)),
             Schema::Known(table) => {
-                let rows = snapshot.sql.query_row(
-                    "SELECT count(*) FROM conversation_summaries",
-                    [],
-                    |row| row.get::<_, u32>(0),
-                )? as usize;
+                let (mut rows, mut running) = (0, Vec::new());
+                let mut query = snapshot.sql.prepare(&table.brief)?;
+                let mut all = query.query([])?;
+                while let Some(brief) = all.next()? {
+                    rows += 1;
+                    if let (Some(id), Status::Running) =
+                        (row::id(brief.get_ref(0)?), row::status(brief.get_ref(1)?))
+                        && matches!(table.entry(snapshot.sql, id)?, Entry::Row(_))
+                    {
+                        running.push(id.to_owned());
+                    }
+                }
                 Ok(SummariesFacts {
                     rows,
+                    running,
                     missing_columns: table.missing_columns,
                 })
             }
@@ -52,9 +62,8 @@ pub fn stores(layout: &Layout) -> Vec<Result<(), Error>> {
     let mut stores: Vec<_> = entries.filter_map(dated).collect();
     stores.sort_unstable();
     let read = |(_, path)| {
-        Database::new(path).read_patiently(|snapshot| {
-            store::read(snapshot.sql, &Wanted::default(), i64::MAX).map(drop)
-        })
+        Database::new(path)
+            .read_patiently(|snapshot| store::read(snapshot.sql, &Selection::default()).map(drop))
     };
     stores.into_iter().rev().take(STORES).map(read).collect()
 }

@@ -12,6 +12,7 @@ pub mod row_status {
 /// The `app_data_dir` of a row that is mirrored from the desktop app.
 pub const DESKTOP_APP: &str = "antigravity";
 pub const QUESTION_TOOL: &str = "ask_question";
+pub const PERMISSION_TOOL: &str = "ask_permission";
 
 pub mod step_type {
     pub const PROMPT: i64 = 14;
@@ -82,15 +83,45 @@ pub fn termination_name(reason: Option<Reason>, code: Option<i32>) -> &'static s
 
 // Only the fields that we use. Text is read as bytes, since prost refuses a string that is not UTF-8.
 
-#[derive(prost::Message)]
+#[derive(Clone, prost::Message)]
 pub struct StepMetadata {
     #[prost(message, optional, tag = "1")]
     pub created: Option<Time>,
     #[prost(message, optional, tag = "4")]
     pub call: Option<ToolCall>,
+    #[prost(message, optional, tag = "26")]
+    pub statuses: Option<StatusList>,
+}
+
+/// Each status that a step has had, oldest first.
+#[derive(Clone, prost::Message)]
+pub struct StatusList {
+    #[prost(message, repeated, tag = "1")]
+    pub entries: Vec<StatusEntry>,
+}
+
+#[derive(Clone, prost::Message)]
+pub struct StatusEntry {
+    #[prost(int64, tag = "1")]
+    pub status: i64,
+    #[prost(message, optional, tag = "2")]
+    pub time: Option<Time>,
 }
 
 #[derive(prost::Message)]
+pub struct StepPayload {
+    #[prost(message, optional, tag = "20")]
+    pub reply: Option<Reply>,
+}
+
+/// Its field 3, the model's thinking, is never decoded.
+#[derive(prost::Message)]
+pub struct Reply {
+    #[prost(bytes = "vec", tag = "1")]
+    pub text: Vec<u8>,
+}
+
+#[derive(Clone, Copy, prost::Message)]
 pub struct Time {
     #[prost(int64, tag = "1")]
     pub seconds: i64,
@@ -98,7 +129,7 @@ pub struct Time {
     pub nanos: i32,
 }
 
-#[derive(prost::Message)]
+#[derive(Clone, prost::Message)]
 pub struct ToolCall {
     #[prost(bytes = "vec", tag = "2")]
     pub name: Vec<u8>,

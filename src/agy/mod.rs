@@ -1,9 +1,11 @@
 //! All knowledge of agy's files. A change in agy should touch only this folder.
 
+mod busy_retry;
 pub mod checkup;
 pub mod codes;
+mod failure;
 pub mod layout;
-mod patience;
+mod lock_search;
 mod presence;
 mod refill;
 mod row;
@@ -16,4 +18,4 @@ mod summaries;
 mod transcript;
 
 pub use layout::Layout;
-pub use source::Source;
+pub use source::{Seen, Source};

@@ -5,17 +5,18 @@
 //! we look a few times.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirEntryExt;
 use std::path::PathBuf;
 use std::time::Instant;
+use std::{io, thread};
 
-use super::layout::{Layout, id_of_lock};
+use crossbeam_channel::{Receiver, Sender, TryRecvError};
+
+use super::layout::Layout;
+use super::lock_search::{Findings, Holder, Search, lock_file};
 use crate::backoff::Backoff;
 use crate::observation::{Fate, Lock, Process};
 use crate::os::files::is_shortage;
-use crate::os::procfs::{self, Flock};
+use crate::os::procfs;
 
 const AFTER_OPEN_MS: &[u64] = &[0, 1, 4, 15, 60, 250, 700];
 /// A close can come just before the release, and another process may be queued for the lock.
@@ -24,74 +25,54 @@ const AFTER_SHORTAGE_MS: &[u64] = &[100];
 /// A lock file may have been opened before the folder was watched, and locked after.
 const SURVEYS_MS: &[u64] = &[0, 20, 200];
 
+/// Searches are numbered. One that is asked for after a read shows every lock taken before it.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub struct Ticket(u64);
+
 pub struct Presence {
-    layout: Layout,
+    pub layout: Layout,
     holders: BTreeMap<String, Holder>,
     probes: BTreeMap<String, Backoff>,
     surveys: Backoff,
-}
-
-struct Holder {
-    process: Process,
-    file: (u64, u64),
-    /// `None` for a process whose descriptors we may not see.
-    fd: Option<u32>,
-}
-
-/// `/proc/locks`, read only if needed and then at most once.
-#[derive(Default)]
-pub struct LockTable(Option<BTreeSet<Flock>>);
-
-impl LockTable {
-    fn get(&mut self) -> io::Result<&BTreeSet<Flock>> {
-        let locks = self.0.take().map_or_else(procfs::flocks, Ok)?;
-        Ok(self.0.insert(locks))
-    }
-}
-
-impl Holder {
-    fn still_holds(&mut self, table: &mut LockTable) -> io::Result<bool> {
-        let (pid, file) = (self.process.pid, self.file);
-        let Some(fd) = self.fd else {
-            return Ok(table
-                .get()?
-                .iter()
-                .any(|lock| (lock.pid, lock.inode) == (pid, file.1)));
-        };
-        if !procfs::holds(pid, fd, file)? {
-            let Some(moved) = procfs::locking_descriptor(pid, file)? else {
-                return Ok(false);
-            };
-            self.fd = Some(moved);
-        }
-        Ok(true)
-    }
+    /// Closed with no holder that we knew, and not yet observed.
+    abandoned: BTreeSet<String>,
+    next: Option<Search>,
+    running: Option<Receiver<io::Result<Findings>>>,
+    finished: Ticket,
+    wakeup: Sender<()>,
 }
 
 impl Presence {
-    pub fn new(layout: Layout) -> Self {
+    /// `wakeup` is told when a search has finished.
+    pub fn new(layout: Layout, wakeup: Sender<()>) -> Self {
         Self {
             layout,
             holders: BTreeMap::new(),
             probes: BTreeMap::new(),
             surveys: Backoff::default(),
+            abandoned: BTreeSet::new(),
+            next: None,
+            running: None,
+            finished: Ticket::default(),
+            wakeup,
         }
     }
 
-    /// Notes that a lock file was touched. Returns whether its holder has let go.
+    /// Notes that a lock file was touched. Returns whether a holder, known or not, has let go.
     pub fn hint(&mut self, id: &str, opened: bool, now: Instant) -> bool {
-        let plan = Backoff::start(
-            if opened {
+        if opened || !self.probes.contains_key(id) {
+            let pauses = if opened {
                 AFTER_OPEN_MS
             } else {
                 AFTER_CLOSE_MS
-            },
-            now,
-        );
-        if opened || !self.probes.contains_key(id) {
-            self.probes.insert(id.to_owned(), plan);
+            };
+            self.probes
+                .insert(id.to_owned(), Backoff::start(pauses, now));
         }
-        self.check_released(id, &mut LockTable::default(), now)
+        if !opened && !self.holders.contains_key(id) {
+            return self.abandoned.insert(id.to_owned());
+        }
+        self.check_released(id, now)
     }
 
     /// Plans a look at every lock. `again` adds the later looks that a new watch needs.
@@ -107,106 +88,135 @@ impl Presence {
             .min()
     }
 
+    /// Asks who holds a lock now. [`Self::start_search`] must follow.
+    pub fn ask(&mut self, id: &str) -> Ticket {
+        self.next.get_or_insert_default().ids.insert(id.to_owned());
+        Ticket(self.finished.0 + 1 + u64::from(self.running.is_some()))
+    }
+
+    pub fn has_answered(&self, ticket: Ticket) -> bool {
+        self.finished >= ticket
+    }
+
+    /// Whether the first survey is done.
+    pub fn is_ready(&self) -> bool {
+        self.has_answered(Ticket(1))
+    }
+
     /// Takes the looks that are due. Returns the conversations whose lock has changed hands.
     pub fn look(&mut self, now: Instant) -> Vec<String> {
-        let (table, mut ids) = (&mut LockTable::default(), BTreeSet::new());
+        let mut changed = self.take_findings(now);
+        let mut due = Vec::new();
         if self.surveys.take_due(now) {
-            ids.extend(self.holders.keys().cloned());
-            ids.extend(self.locked_files(table));
+            due.extend(self.holders.keys().cloned());
+            self.next.get_or_insert_default().all = true;
         }
         self.probes.retain(|id, probe| {
             if probe.take_due(now) {
-                ids.insert(id.clone());
+                due.push(id.clone());
             }
             probe.deadline().is_some()
         });
-        ids.into_iter()
-            .filter(|id| self.check_released(id, table, now) | self.check_taken(id, table))
-            .collect()
+        for id in due {
+            if self.check_released(&id, now) {
+                changed.push(id.clone());
+            }
+            let file = lock_file(&self.layout, &id);
+            let is_settled = match self.holders.get(&id) {
+                Some(holder) => holder.fd.is_some() && file.is_none_or(|file| file == holder.file),
+                None => file.is_none(),
+            };
+            if !is_settled {
+                self.ask(&id);
+            }
+        }
+        changed
     }
 
-    /// Old lock files stay for ever, so the folder's inode numbers are matched and none is `stat`ed.
-    fn locked_files(&self, table: &mut LockTable) -> Vec<String> {
-        let Ok(entries) = fs::read_dir(self.layout.presence()) else {
-            return Vec::new();
+    /// Starts the search that has been asked for, unless one is under way.
+    pub fn start_search(&mut self) {
+        let Some(search) = self.next.take_if(|_| self.running.is_none()) else {
+            return;
         };
-        let locked: BTreeSet<u64> = table
-            .get()
-            .into_iter()
-            .flatten()
-            .map(|lock| lock.inode)
+        let (layout, wakeup) = (self.layout.clone(), self.wakeup.clone());
+        let known = self.holders.values().map(|holder| holder.file).collect();
+        let (done, findings) = crossbeam_channel::bounded(1);
+        let work = move || {
+            let _ = done.send(search.run(&layout, &known));
+            let _ = wakeup.try_send(());
+        };
+        if thread::Builder::new()
+            .name("locks".into())
+            .spawn(work)
+            .is_err()
+        {
+            let _ = self.wakeup.try_send(());
+        }
+        self.running = Some(findings);
+    }
+
+    fn take_findings(&mut self, now: Instant) -> Vec<String> {
+        let result = match self.running.as_ref().map(Receiver::try_recv) {
+            None | Some(Err(TryRecvError::Empty)) => return Vec::new(),
+            Some(Err(TryRecvError::Disconnected)) => Err(io::ErrorKind::OutOfMemory.into()),
+            Some(Ok(result)) => result,
+        };
+        (self.running, self.finished.0) = (None, self.finished.0 + 1);
+        let Findings { holders, locks } = match result {
+            Ok(findings) => findings,
+            Err(error) => {
+                if is_shortage(&error) || error.kind() == io::ErrorKind::OutOfMemory {
+                    self.surveys = Backoff::start(AFTER_SHORTAGE_MS, now);
+                }
+                return Vec::new();
+            }
+        };
+        // Only the table tells of a process whose descriptors we may not see.
+        let has_let_go = |_: &String, holder: &mut Holder| {
+            holder.fd.is_none() && !locks.contains(&(holder.process.pid, holder.file.1))
+        };
+        let mut changed: Vec<String> = self
+            .holders
+            .extract_if(.., has_let_go)
+            .map(|(id, _)| id)
             .collect();
-        let entries = entries.flatten().take_while(|_| !locked.is_empty());
-        entries
-            .filter(|entry| locked.contains(&entry.ino()))
-            .filter_map(|entry| id_of_lock(&entry.file_name()).map(str::to_owned))
-            .collect()
+        for (id, holder) in holders {
+            let replaced = self.holders.insert(id.clone(), holder);
+            // Its close may have reached us while the search went on.
+            if !self.check_released(&id, now) || replaced.is_some() {
+                if !self.abandoned.remove(&id) {
+                    self.probes.remove(&id);
+                }
+                changed.push(id);
+            }
+        }
+        changed
     }
 
     /// Returns whether the known holder has let go. This takes microseconds.
-    pub fn check_released(&mut self, id: &str, table: &mut LockTable, now: Instant) -> bool {
-        match self
-            .holders
-            .get_mut(id)
-            .map(|holder| holder.still_holds(table))
-        {
-            None | Some(Ok(true)) => false,
-            Some(Err(error)) if is_shortage(&error) => {
-                self.probes
-                    .insert(id.to_owned(), Backoff::start(AFTER_SHORTAGE_MS, now));
-                false
-            }
-            Some(Ok(false) | Err(_)) => self.holders.remove(id).is_some(),
-        }
-    }
-
-    /// Returns whether the lock has a holder that we did not know.
-    pub fn check_taken(&mut self, id: &str, table: &mut LockTable) -> bool {
-        let Some(file) = self.file(id) else {
-            return false;
-        };
-        if self
-            .holders
-            .get(id)
-            .is_some_and(|holder| holder.file == file)
-        {
-            return false;
-        }
-        // Inode numbers repeat across devices and subvolumes, so the process's descriptor decides.
-        let confirm = |lock: &Flock| {
-            let fd = match procfs::locking_descriptor(lock.pid, file) {
-                Err(error)
-                    if error.kind() == ErrorKind::PermissionDenied && lock.device == file.0 =>
-                {
-                    None
-                }
-                found => Some(found.ok()??),
-            };
-            Some(Holder {
-                process: procfs::process(lock.pid)?,
-                file,
-                fd,
-            })
-        };
-        let Some(holder) = table
-            .get()
-            .into_iter()
-            .flatten()
-            .filter(|lock| lock.inode == file.1)
-            .find_map(confirm)
+    pub fn check_released(&mut self, id: &str, now: Instant) -> bool {
+        let Some(Holder {
+            process,
+            file,
+            fd: Some(fd),
+        }) = self.holders.get_mut(id)
         else {
             return false;
         };
-        self.probes.remove(id);
-        self.holders.insert(id.to_owned(), holder);
-        true
-    }
-
-    fn file(&self, id: &str) -> Option<(u64, u64)> {
-        fs::metadata(self.layout.lock(id)?)
-            .ok()
-            .as_ref()
-            .map(procfs::identity)
+        let holding = match procfs::holds(process.pid, *fd, *file) {
+            Ok(true) => return false,
+            Ok(false) => procfs::locking_descriptor(process.pid, *file),
+            Err(error) => Err(error),
+        };
+        match holding {
+            Ok(Some(moved)) => *fd = moved,
+            Err(error) if is_shortage(&error) => {
+                self.probes
+                    .insert(id.to_owned(), Backoff::start(AFTER_SHORTAGE_MS, now));
+            }
+            Ok(None) | Err(_) => return self.holders.remove(id).is_some(),
+        }
+        false
     }
 
     pub fn holder(&self, id: &str) -> Option<&Process> {
@@ -216,9 +226,13 @@ impl Presence {
     pub fn lock(&self, id: &str) -> Lock {
         match self.holder(id) {
             Some(process) => Lock::Held(process.clone()),
-            None if self.file(id).is_some() => Lock::Free,
+            None if lock_file(&self.layout, id).is_some() => Lock::Free,
             None => Lock::NoFile,
         }
+    }
+
+    pub fn take_abandoned(&mut self, id: &str) -> bool {
+        self.abandoned.remove(id)
     }
 
     pub fn fate(&self, process: &Process) -> Fate {
@@ -241,7 +255,7 @@ impl Presence {
         let strays = self
             .holders
             .iter()
-            .filter(|(id, holder)| self.file(id) != Some(holder.file));
+            .filter(|(id, holder)| lock_file(&self.layout, id) != Some(holder.file));
         strays
             .filter_map(|(_, holder)| Some(procfs::descriptor(holder.process.pid, holder.fd?)))
             .collect()

@@ -26,6 +26,7 @@ pub struct Refill {
 pub enum Arrival {
     #[default]
     Written,
+    Inserted,
     /// It is new, in a database that is being filled again.
     DuringRefill,
     /// Many other rows came in the same read.
@@ -59,7 +60,7 @@ impl Refill {
         if is_refilling {
             Arrival::DuringRefill
         } else {
-            Arrival::Written
+            Arrival::Inserted
         }
     }
 }
@@ -78,12 +79,13 @@ impl Arrival {
                 !(is_known || newborn || held)
                     && (*lock == Lock::Free || progress.modified.is_some_and(is_old))
             }
-            Self::Written => false,
+            Self::Inserted => false,
+            Self::Written => return Novelty::Live,
         };
         if is_copy {
             Novelty::Refill
         } else {
-            Novelty::Live
+            Novelty::NewRow
         }
     }
 }

@@ -33,6 +33,8 @@ const MAX_WORKSPACES: usize = 32;
 /// The table as one version of agy lays it out.
 pub struct Table {
     select: String,
+    /// The start of a query for an id, a status, a time and a rowid, which is 0 if there are none.
+    pub brief: String,
     pub has_rowids: bool,
     pub missing_columns: Vec<&'static str>,
 }
@@ -70,14 +72,20 @@ impl Schema {
                 "NULL".to_owned()
             }
         };
+        let has_rowids = sql
+            .prepare("SELECT rowid FROM conversation_summaries")
+            .is_ok();
         Ok(Self::Known(Table {
+            brief: format!(
+                "SELECT conversation_id, status, {}, {} FROM conversation_summaries",
+                column("last_modified_time"),
+                if has_rowids { "rowid" } else { "0" }
+            ),
             select: format!(
                 "SELECT status, {} FROM conversation_summaries WHERE conversation_id = ?1",
                 OPTIONAL.map(column).join(", ")
             ),
-            has_rowids: sql
-                .prepare("SELECT rowid FROM conversation_summaries")
-                .is_ok(),
+            has_rowids,
             missing_columns: OPTIONAL.into_iter().filter(|name| !has(name)).collect(),
         }))
     }
@@ -140,7 +148,7 @@ fn decode(row: &rusqlite::Row<'_>) -> Result<Entry> {
 }
 
 /// `2026-10-16 08:04:16.1661826+00:00`, with any offset. Year 1 means "never".
-fn time(text: &[u8]) -> Option<Timestamp> {
+pub fn time(text: &[u8]) -> Option<Timestamp> {
     str::from_utf8(text)
         .ok()?
         .parse()

@@ -1,129 +1,130 @@
-//! What the blobs of one step say: the tool that was called, and why it failed.
+//! What one step's row says: its kind, its state, its dialogs, and the tool that was called.
 
 use jiff::Timestamp;
 use prost::Message;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::codes::{ErrorDetails, StepMetadata};
-use crate::observation::Call;
+use super::codes::{PERMISSION_TOOL, QUESTION_TOOL, StepMetadata, StepPayload, Time};
+use super::codes::{step_status as status, step_type as kind};
+use crate::observation::{Ask, Call, Step, StepKind, StepState};
 use crate::text::clean_some;
 
-#[derive(Debug, PartialEq)]
-pub enum Failure {
-    Denied,
-    Canceled,
-    Other,
-    Unreadable,
-}
-
-pub fn failure(error_details: Option<&[u8]>) -> Failure {
-    let Some(details) = error_details.and_then(|blob| ErrorDetails::decode(blob).ok()) else {
-        return Failure::Unreadable;
-    };
-    let texts = [&details.for_user, &details.short, &details.full]
-        .map(|text| String::from_utf8_lossy(text));
-    if texts.iter().any(|text| is_deny(text)) {
-        Failure::Denied
-    } else if texts
+/// A failed step comes out as [`StepState::Failed`], whatever its error says.
+pub fn decode(at: i64, kind: i64, status: i64, metadata: Option<&[u8]>) -> Step {
+    let metadata = metadata
+        .and_then(|blob| StepMetadata::decode(blob).ok())
+        .unwrap_or_default();
+    let listed = metadata.statuses.unwrap_or_default().entries;
+    let mut statuses: Vec<_> = listed
         .iter()
-        .any(|text| text.starts_with("context canceled"))
-    {
-        Failure::Canceled
-    } else if texts.iter().all(|text| text.is_empty()) {
-        Failure::Unreadable
-    } else {
-        Failure::Other
-    }
-}
+        .map(|entry| (entry.status, time(entry.time)))
+        .collect();
+    // The column has the last word, and is all that there is where agy lists nothing.
+    statuses.push((status, None));
+    statuses.dedup_by_key(|(status, _)| *status);
+    let ask = |(nth, &(status, opened)): (usize, &(i64, Option<Timestamp>))| {
+        let closed = statuses.get(nth + 1).and_then(|&(_, time)| time);
+        (status == status::WAITING).then_some(Ask { opened, closed })
+    };
 
-/// Matches the two shapes of a deny, and not the bare phrase: a command or its output can quote that.
-pub fn is_deny(error: &str) -> bool {
-    let Some(check) = error.strip_prefix("permission check failed for ") else {
-        return error.starts_with("User denied permission");
-    };
-    // The verdict follows the quoted target. A quote after a backslash is inside the target.
-    let escaped = |at: usize| {
-        check[..at]
-            .bytes()
-            .rev()
-            .take_while(|&byte| byte == b'\\')
-            .count()
-            % 2
-            == 1
-    };
-    let ends = check.match_indices("\": ").filter(|&(at, _)| !escaped(at));
-    ends.map(|(at, end)| &check[at + end.len()..])
-        .take_while(|verdict| !verdict.starts_with("Permission denied for"))
-        .any(|verdict| verdict.starts_with("user denied permission"))
+    let tool_call = metadata.call.unwrap_or_default();
+    let arguments: Arguments =
+        serde_json::from_str(&String::from_utf8_lossy(&tool_call.arguments)).unwrap_or_default();
+    let call = arguments.call(&String::from_utf8_lossy(&tool_call.name));
+    Step {
+        at,
+        kind: match kind {
+            _ if status == status::QUEUED || kind::BOOKKEEPING.contains(&kind) => StepKind::Aside,
+            kind::ERROR_NOTE => StepKind::Aside,
+            kind::PROMPT => StepKind::Prompt,
+            kind::SYSTEM_MESSAGE => StepKind::Message,
+            kind::REPLY => StepKind::Reply,
+            _ => StepKind::Tool,
+        },
+        state: match status {
+            status::PENDING | status::QUEUED | status::RUNNING | status::GENERATING => {
+                StepState::Active
+            }
+            status::WAITING => StepState::Waiting,
+            status::DONE => StepState::Done,
+            status::CLEARED | status::CANCELED | status::INTERRUPTED => StepState::Canceled,
+            status::ERROR => StepState::Failed,
+            _ => StepState::Other,
+        },
+        created: time(metadata.created),
+        changed: statuses.last().and_then(|&(_, time)| time),
+        asks: statuses.iter().enumerate().filter_map(ask).collect(),
+        is_question: kind == kind::QUESTION || call.tool.as_deref() == Some(QUESTION_TOOL),
+        needs_review: arguments.artifact_metadata["RequestFeedback"] == true,
+        call,
+    }
 }
 
 pub fn created(metadata: Option<&[u8]>) -> Option<Timestamp> {
-    let time = StepMetadata::decode(metadata?).ok()?.created?;
-    Timestamp::new(time.seconds, time.nanos).ok()
+    time(StepMetadata::decode(metadata?).ok()?.created)
 }
 
-pub fn call(metadata: Option<&[u8]>) -> Call {
-    let Some(call) = metadata.and_then(|blob| StepMetadata::decode(blob).ok()?.call) else {
-        return Call::default();
-    };
-    let arguments = serde_json::from_str::<Arguments>(&String::from_utf8_lossy(&call.arguments));
-    Call {
-        tool: clean_some(&String::from_utf8_lossy(&call.name)),
-        detail: arguments.ok().and_then(Arguments::detail),
-    }
+/// What the model said in a reply, and not what it thought.
+pub fn reply_text(payload: &[u8]) -> Option<String> {
+    let reply = StepPayload::decode(payload).ok()?.reply?;
+    clean_some(String::from_utf8_lossy(&reply.text).trim())
 }
 
-/// The arguments that tell a person what a tool is about to do.
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
+fn time(time: Option<Time>) -> Option<Timestamp> {
+    let Time { seconds, nanos } = time?;
+    Timestamp::new(seconds, nanos)
+        .ok()
+        .filter(|&time| time > Timestamp::UNIX_EPOCH)
+}
+
+/// The arguments that tell a person what a tool is about to do. Any may have any type.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
 pub struct Arguments {
-    command_line: Option<String>,
-    target_file: Option<String>,
-    absolute_path: Option<String>,
-    #[serde(rename = "questions", default)]
-    questions: serde_json::Value,
+    command_line: Value,
+    target_file: Value,
+    absolute_path: Value,
+    path: Value,
+    url: Value,
+    directory_path: Value,
+    search_path: Value,
+    target: Value,
+    artifact_metadata: Value,
+    #[serde(rename = "query")]
+    query: Value,
+    #[serde(rename = "questions")]
+    questions: Value,
     #[serde(rename = "toolSummary")]
-    summary: Option<String>,
+    summary: Value,
 }
 
 impl Arguments {
-    pub fn detail(self) -> Option<String> {
-        let question = self.questions[0]["question"].as_str().map(str::to_owned);
+    pub fn call(&self, tool: &str) -> Call {
         let candidates = [
-            self.command_line,
-            self.target_file,
-            self.absolute_path,
-            question,
-            self.summary,
+            &self.command_line,
+            &self.target_file,
+            &self.absolute_path,
+            &self.path,
+            &self.url,
+            // In another tool, `Target` can be the text to replace.
+            if tool == PERMISSION_TOOL {
+                &self.target
+            } else {
+                &Value::Null
+            },
+            &self.directory_path,
+            &self.search_path,
+            &self.query,
+            &self.questions[0]["question"],
+            // The model's own account comes last, as it can differ from what the call does.
+            &self.summary,
         ];
-        candidates
-            .iter()
-            .flatten()
-            .find_map(|text| clean_some(text))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_deny;
-
-    #[test]
-    fn only_the_shapes_of_a_deny_are_one() {
-        for deny in [
-            "User denied permission to run command:\nls",
-            r#"permission check failed for command "ls": user denied permission to run command"#,
-            r#"permission check failed for command "echo '{"a": 1}' \\": user denied permission for x"#,
-        ] {
-            assert!(is_deny(deny), "{deny}");
-        }
-        for other in [
-            "exit status 1: grep: User denied permission",
-            "the log says: user denied permission",
-            "denied by pre-tool hook: User denied permission",
-            r#"permission check failed for command "echo \": user denied permission": no sandbox"#,
-            r#"permission check failed for command "x": Permission denied for "x": user denied permission. Matches deny rule"#,
-        ] {
-            assert!(!is_deny(other), "{other}");
+        Call {
+            tool: clean_some(tool),
+            detail: candidates
+                .iter()
+                .find_map(|value| clean_some(value.as_str()?)),
         }
     }
 }

@@ -29,10 +29,10 @@ pub fn payload(event: &Event) -> String {
         "workspacePaths": event.workspaces.iter().map(Some).map(text).collect::<Vec<_>>(),
         "transcriptPath": text(event.transcript.as_ref()),
         "artifactDirectoryPath": text(artifacts.as_ref()),
-        "terminationReason": termination_name(event.reason, event.run.map(|run| run.code)),
+        "terminationReason": termination_name(event.reason, event.record.code),
         "error": event.detail.as_deref().filter(|_| event.reason == Some(Reason::Error)).unwrap_or_default(),
         "fullyIdle": event.background != Some(true),
-        "executionNum": event.run.map_or(0, |run| run.number),
+        "executionNum": event.record.continuations,
         "hookEventName": STOP,
         "cwd": text(event.workspace()),
     });
@@ -72,11 +72,12 @@ pub fn list(file: &Path, text: &str) -> anyhow::Result<Listing> {
             }
             Some(events) => {
                 for (event, hooks) in events.iter().filter(|(key, _)| *key != "enabled") {
-                    match event.as_str() {
-                        STOP => listing.add(&group, hooks),
-                        _ => listing.skipped.push(format!(
+                    if event.eq_ignore_ascii_case(STOP) {
+                        listing.add(&group, hooks);
+                    } else {
+                        listing.skipped.push(format!(
                             "{group}: {event} is not a Stop hook, and stays with agy"
-                        )),
+                        ));
                     }
                 }
             }

@@ -1,246 +1,193 @@
-//! Reads a conversation's store into a [`Ledger`].
+//! Reads a part of a conversation's store.
 //!
 //! Every query walks an index or a short tail, so the cost does not grow with the store.
 
+use std::ops::Range;
+
+use jiff::Timestamp;
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use super::codes::{self, RunData, step_status as status, step_type as kind};
-use super::step::{self, Failure};
-use crate::event::{Reason, RunId};
-use crate::observation::{Answer, Dialog, Ledger, Opener, Run, Stretch, Wanted};
+use super::{failure, step};
+use crate::event::Reason;
+use crate::observation::{Opener, Run, Selection, Start, Step, StepState, StoreView};
 use crate::text::clean_some;
 
 /// A larger blob is not loaded, and counts as unreadable.
 const MAX_BLOB: i64 = 1 << 20;
-/// The most stretches, runs, dialogs, and steps after a reply, that one read looks at.
-const MAX_ROWS: usize = 256;
+/// The most steps, and runs, that one read takes. They are the newest.
+const MAX_ROWS: usize = 2048;
 
-pub fn read(sql: &Connection, wanted: &Wanted, from_step: i64) -> Result<Ledger> {
+pub fn read(sql: &Connection, selection: &Selection) -> Result<StoreView> {
     let end = highest(sql, "SELECT max(idx) FROM steps")?.map_or(0, |last| last.saturating_add(1));
-    let mut stretches = Vec::new();
-    let mut before = end;
-    while let Some((at, is_prompt)) = opener_before(sql, before)? {
-        if stretches.len() == MAX_ROWS || (at < from_step && !stretches.is_empty()) {
-            break;
-        }
-        stretches.push(stretch(sql, at, is_prompt, before)?);
-        before = at;
+    let from = match selection.start {
+        Start::Step(step) => step,
+        Start::Time(time) => turn_at(sql, time, end)?,
+        Start::LastTurn => turn_at(sql, Timestamp::MAX, end)?,
+    };
+    let mut steps = steps_in(sql, from..end)?;
+    for &at in selection.also.iter().rev().filter(|&&at| at < from) {
+        steps.extend(steps_in(sql, at..at + 1)?);
     }
-    stretches.reverse();
-
-    let new_run = attach_runs(sql, &mut stretches, wanted.after_run, end)?;
-    let first = stretches.first().map_or(0, |stretch| stretch.opener.step);
-    Ok(Ledger {
+    steps.reverse();
+    Ok(StoreView {
+        steps,
+        runs: runs(sql, selection.after_run, from..end)?,
         end,
         last_run: highest(sql, "SELECT max(idx) FROM executor_metadata")?,
-        new_run,
-        anchor: wanted
-            .anchor
-            .map(|at| anchor(sql, at))
-            .transpose()?
-            .flatten(),
-        dialogs: dialogs(sql, first)?,
-        answer: wanted.dialog.map(|at| answer(sql, at)).transpose()?,
-        stretches,
+        anchor: match selection.anchor {
+            Some(at) => opener_in(sql, at..at.saturating_add(1))?,
+            None => None,
+        },
+        born: None,
     })
+}
+
+/// The text of the last reply among these steps that has any. Many hold only a call of a tool.
+pub fn last_reply(sql: &Connection, steps: Range<i64>) -> Result<Option<String>> {
+    let mut query = sql.prepare_cached("SELECT iif(octet_length(step_payload) <= ?4, step_payload, NULL) FROM steps WHERE step_type = ?1 AND idx >= ?2 AND idx < ?3 ORDER BY idx DESC LIMIT 64")?;
+    let mut replies = query.query([kind::REPLY, steps.start, steps.end, MAX_BLOB])?;
+    while let Some(reply) = replies.next()? {
+        if let Some(text) = reply.get_ref(0)?.as_bytes().ok().and_then(step::reply_text) {
+            return Ok(Some(text));
+        }
+    }
+    Ok(None)
 }
 
 fn highest(sql: &Connection, query: &str) -> Result<Option<i64>> {
     sql.prepare_cached(query)?.query_row([], |row| row.get(0))
 }
 
-/// The last prompt or system message before a step. A queued one has not opened anything yet.
-fn opener_before(sql: &Connection, before: i64) -> Result<Option<(i64, bool)>> {
-    let mut query = sql.prepare_cached("SELECT idx FROM steps WHERE step_type = ?1 AND idx < ?2 AND idx >= ?3 AND +status != ?4 ORDER BY idx DESC LIMIT 1")?;
-    let mut last = |kind: i64, from: i64| {
-        query
-            .query_row([kind, before, from, status::QUEUED], |row| {
-                row.get::<_, i64>(0)
-            })
-            .optional()
-    };
-    let prompt = last(kind::PROMPT, 0)?;
-    let message = last(kind::SYSTEM_MESSAGE, prompt.unwrap_or(0))?;
-    Ok(message
-        .map(|at| (at, false))
-        .or(prompt.map(|at| (at, true))))
-}
-
-fn opener(sql: &Connection, at: i64) -> Result<Opener> {
-    Ok(Opener {
-        step: at,
-        created: step::created(metadata(sql, at)?.as_deref()),
-    })
-}
-
-fn anchor(sql: &Connection, at: i64) -> Result<Option<Opener>> {
-    let is_opener = matches!(
-        kind_and_status(sql, at)?,
-        Some((kind::PROMPT | kind::SYSTEM_MESSAGE, _))
-    );
-    is_opener.then(|| opener(sql, at)).transpose()
-}
-
-/// Walks back from a stretch's end to its last reply.
-fn stretch(sql: &Connection, first: i64, is_prompt: bool, end: i64) -> Result<Stretch> {
-    let mut stretch = Stretch {
-        opener: opener(sql, first)?,
-        is_prompt,
-        last: first,
-        end,
-        deny: None,
-        doubtful: false,
-        waits: false,
-        run: None,
-    };
-    let mut query = sql.prepare_cached(
-        "SELECT idx, step_type, status FROM steps WHERE idx > ?1 AND idx < ?2 ORDER BY idx DESC",
-    )?;
-    let steps = query.query_map([first, end], |row| <(i64, i64, i64)>::try_from(row))?;
-    for step in steps.take(MAX_ROWS) {
-        let (at, kind, status) = step?;
-        if kind::BOOKKEEPING.contains(&kind) || status == status::QUEUED {
-            continue;
-        }
-        if kind != kind::ERROR_NOTE {
-            stretch.last = stretch.last.max(at);
-        }
-        if kind == kind::REPLY {
+/// A step that is no later than the start of the turn that was the last at this time.
+fn turn_at(sql: &Connection, time: Timestamp, end: i64) -> Result<i64> {
+    let mut at = end;
+    for _ in 0..MAX_ROWS {
+        let opener = opener_in(sql, 0..at)?;
+        at = opener.map_or(0, |opener| opener.step);
+        if opener.and_then(|opener| opener.created) <= Some(time) {
             break;
         }
-        stretch.waits |= status == status::WAITING;
-        if status == status::ERROR {
-            match failure(sql, at)? {
-                Failure::Denied => stretch.deny = Some(step::call(metadata(sql, at)?.as_deref())),
-                Failure::Unreadable => stretch.doubtful |= kind != kind::ERROR_NOTE,
-                Failure::Canceled | Failure::Other => {}
-            }
-        }
     }
-    Ok(stretch)
+    // That one may have been stored in mid-turn. A turn begins after a run, or after a deny with none.
+    let own_prompt = last_of(sql, kind::PROMPT, 0..at.saturating_add(1))?.unwrap_or(0);
+    let earlier_prompt = last_of(sql, kind::PROMPT, 0..own_prompt)?.unwrap_or(0);
+    let runs = runs(sql, None, earlier_prompt..end)?;
+    let last_end = runs
+        .iter()
+        .map(|run| run.last_step)
+        .rfind(|&last| last < at);
+    Ok(last_end.map_or(0, |last| last + 1).max(earlier_prompt))
 }
 
-/// Gives each stretch the newest run that reaches its last step, and returns the newest of all.
-fn attach_runs(
-    sql: &Connection,
-    stretches: &mut [Stretch],
-    after: Option<i64>,
-    end: i64,
-) -> Result<Option<Run>> {
+/// A queued step has not happened yet.
+fn last_of(sql: &Connection, kind: i64, steps: Range<i64>) -> Result<Option<i64>> {
+    sql.prepare_cached("SELECT idx FROM steps WHERE step_type = ?1 AND idx >= ?2 AND idx < ?3 AND +status != ?4 ORDER BY idx DESC LIMIT 1")?
+        .query_row([kind, steps.start, steps.end, status::QUEUED], |row| row.get(0))
+        .optional()
+}
+
+/// The last prompt or system message among these steps.
+fn opener_in(sql: &Connection, steps: Range<i64>) -> Result<Option<Opener>> {
+    let prompt = last_of(sql, kind::PROMPT, steps.clone())?;
+    let Some(at) = prompt.max(last_of(sql, kind::SYSTEM_MESSAGE, steps)?) else {
+        return Ok(None);
+    };
+    let metadata = blob(
+        sql,
+        "SELECT metadata FROM steps WHERE idx = ?1 AND octet_length(metadata) <= ?2",
+        at,
+    )?;
+    Ok(Some(Opener {
+        step: at,
+        created: step::created(metadata.as_deref()),
+    }))
+}
+
+/// Newest first.
+fn steps_in(sql: &Connection, steps: Range<i64>) -> Result<Vec<Step>> {
+    let mut query = sql.prepare_cached("SELECT idx, step_type, status, iif(octet_length(metadata) <= ?3, metadata, NULL) FROM steps WHERE idx >= ?1 AND idx < ?2 ORDER BY idx DESC")?;
+    let decode = |row: &rusqlite::Row<'_>| {
+        let mut step = step::decode(
+            row.get(0)?,
+            row.get(1)?,
+            row.get(2)?,
+            row.get_ref(3)?.as_bytes().ok(),
+        );
+        if step.state == StepState::Failed {
+            let details = blob(
+                sql,
+                "SELECT error_details FROM steps WHERE idx = ?1 AND octet_length(error_details) <= ?2",
+                step.at,
+            )?;
+            step.state = failure::state(details.as_deref());
+        }
+        Ok(step)
+    };
+    query
+        .query_map([steps.start, steps.end, MAX_BLOB], decode)?
+        .take(MAX_ROWS)
+        .collect()
+}
+
+/// The runs after one, back to the first that ends before these steps. Oldest first.
+fn runs(sql: &Connection, after: Option<i64>, steps: Range<i64>) -> Result<Vec<Run>> {
     let mut query = sql.prepare_cached("SELECT idx, iif(octet_length(data) <= ?2, data, NULL) FROM executor_metadata WHERE idx > ?1 ORDER BY idx DESC")?;
-    let runs = query.query_map([after.unwrap_or(-1), MAX_BLOB], |row| {
+    let rows = query.query_map([after.unwrap_or(-1), MAX_BLOB], |row| {
         let data = row
             .get_ref(1)?
             .as_bytes()
             .ok()
             .and_then(|blob| RunData::decode(blob).ok());
-        Ok((row.get::<_, i64>(0)?, data.filter(|data| data.code != 0)))
+        Ok((row.get(0)?, data.filter(|data| data.code != 0)))
     })?;
-    let (mut newest, mut bound) = (None, end);
-    for run in runs.take(MAX_ROWS) {
-        let (number, data) = run?;
-        // A run that we cannot read has ended all the same. The newest is taken to reach the last step.
-        let unreadable = || RunData {
-            code: 0,
-            last_step: end.saturating_sub(1),
-            error: Vec::new(),
-        };
-        let Some(data) = data.or_else(|| newest.is_none().then(unreadable)) else {
-            continue;
-        };
-        let run = Run {
-            id: RunId {
+    let (mut runs, mut bound) = (Vec::new(), i64::MAX);
+    for row in rows.take(MAX_ROWS) {
+        let data = match row? {
+            (number, Some(data)) => (number, data),
+            // A run that we cannot read has ended all the same. The newest is taken to reach the last step.
+            (number, None) if runs.is_empty() => (
                 number,
-                code: data.code,
-            },
-            reason: codes::reason_of_run(data.code),
-            last_step: data.last_step,
-            error: clean_some(&String::from_utf8_lossy(&data.error)),
+                RunData {
+                    last_step: steps.end - 1,
+                    ..RunData::default()
+                },
+            ),
+            (_, None) => continue,
         };
-        newest.get_or_insert_with(|| run.clone());
-        // Runs end at rising steps. One that does not is ahead of its steps, or from before a rewind.
-        if run.last_step >= std::mem::replace(&mut bound, run.last_step) {
-            break;
+        let (
+            number,
+            RunData {
+                code,
+                last_step,
+                error,
+            },
+        ) = data;
+        let reason = codes::reason_of_run(code);
+        // Runs end at rising steps. One that does not is from before a rewind.
+        if last_step >= bound {
+            continue;
         }
-        let is_last_needed = stretches
-            .first()
-            .is_none_or(|first| run.last_step < first.end);
-        if let Some(stretch) = stretches
-            .iter_mut()
-            .find(|stretch| (stretch.last..stretch.end).contains(&run.last_step))
-        {
-            stretch.run.get_or_insert(run);
+        runs.push(Run {
+            number,
+            code,
+            reason,
+            last_step,
+            error: clean_some(&String::from_utf8_lossy(&error)),
+        });
+        // An Esc before the prompt is stored leaves a run that has no step of its own to name.
+        let is_early_esc =
+            reason == Reason::Interrupted && runs.len() == 1 && last_step < steps.start;
+        if !is_early_esc {
+            bound = last_step;
         }
-        if is_last_needed {
+        if bound < steps.start {
             break;
         }
     }
-    Ok(newest)
-}
-
-fn dialogs(sql: &Connection, from: i64) -> Result<Vec<Dialog>> {
-    let mut query = sql.prepare_cached(
-        "SELECT idx, step_type FROM steps WHERE status = ?1 AND idx >= ?2 ORDER BY idx",
-    )?;
-    let steps = query.query_map([status::WAITING, from], |row| <(i64, i64)>::try_from(row))?;
-    let dialog = |step: Result<(i64, i64)>| {
-        let (at, kind) = step?;
-        let call = step::call(metadata(sql, at)?.as_deref());
-        let asks = kind == kind::QUESTION || call.tool.as_deref() == Some(codes::QUESTION_TOOL);
-        Ok(Dialog {
-            step: at,
-            reason: if asks {
-                Reason::Question
-            } else {
-                Reason::Permission
-            },
-            call,
-        })
-    };
-    steps.take(MAX_ROWS).map(dialog).collect()
-}
-
-fn answer(sql: &Connection, at: i64) -> Result<Answer> {
-    let reason = match kind_and_status(sql, at)?.map(|(_, status)| status) {
-        Some(status::WAITING) => return Ok(Answer::Awaited),
-        Some(status::PENDING | status::QUEUED | status::RUNNING | status::GENERATING) => {
-            return Ok(Answer::Resumed);
-        }
-        Some(status::DONE) => Reason::Approved,
-        None | Some(status::CLEARED | status::CANCELED | status::INTERRUPTED) => Reason::Dismissed,
-        Some(status::ERROR) => match failure(sql, at)? {
-            Failure::Denied => Reason::Denied,
-            Failure::Canceled => Reason::Dismissed,
-            Failure::Other => Reason::Approved,
-            Failure::Unreadable => Reason::Unknown,
-        },
-        Some(_) => Reason::Unknown,
-    };
-    Ok(Answer::Given(reason))
-}
-
-fn kind_and_status(sql: &Connection, at: i64) -> Result<Option<(i64, i64)>> {
-    sql.prepare_cached("SELECT step_type, status FROM steps WHERE idx = ?1")?
-        .query_row([at], |row| row.try_into())
-        .optional()
-}
-
-fn metadata(sql: &Connection, at: i64) -> Result<Option<Vec<u8>>> {
-    blob(
-        sql,
-        "SELECT metadata FROM steps WHERE idx = ?1 AND octet_length(metadata) <= ?2",
-        at,
-    )
-}
-
-fn failure(sql: &Connection, at: i64) -> Result<Failure> {
-    let details = blob(
-        sql,
-        "SELECT error_details FROM steps WHERE idx = ?1 AND octet_length(error_details) <= ?2",
-        at,
-    )?;
-    Ok(step::failure(details.as_deref()))
+    runs.reverse();
+    Ok(runs)
 }
 
 fn blob(sql: &Connection, query: &str, at: i64) -> Result<Option<Vec<u8>>> {

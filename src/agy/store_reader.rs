@@ -1,29 +1,41 @@
 //! Reads one conversation's store again and again, and falls back on its transcript.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::busy_retry::BusyRetry;
 use super::layout::Layout;
-use super::patience::Patience;
 use super::{store, transcript};
-use crate::observation::{Ledger, Store, Wanted};
-use crate::sqlite::{self, Database};
+use crate::observation::{Selection, Store, StoreView};
+use crate::sqlite::{self, Database, Snapshot};
 
 pub struct StoreReader {
     layout: Layout,
     id: String,
     /// `None` for an id that is no file name.
     database: Option<Database>,
-    last: Option<(Question, Ledger)>,
-    patience: Patience,
+    /// The store's version and what was asked of it. The same question has the same answer.
+    last: Option<((u32, Selection), StoreView)>,
+    busy: BusyRetry,
 }
 
-/// The store's version and what was asked of it. The same question has the same answer.
-type Question = (u32, Wanted, i64);
-
 pub enum Outcome {
-    /// With the reason, if it is unreadable.
-    Read(Store, Option<String>),
+    Read {
+        store: Store,
+        /// Why it is unreadable.
+        fault: Option<String>,
+        change: Change,
+    },
     Retry(Duration),
+}
+
+/// Since the last read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    None,
+    /// It was written, to no purpose of ours.
+    Dull,
+    News,
 }
 
 impl StoreReader {
@@ -31,59 +43,78 @@ impl StoreReader {
         Self {
             layout: layout.clone(),
             id: id.to_owned(),
-            database: layout.store(id).map(Database::new),
+            database: layout.store(id).map(Database::indexing_aside),
             last: None,
-            patience: Patience::default(),
+            busy: BusyRetry::default(),
         }
     }
 
-    /// The version that the last good read saw.
-    pub fn version(&self) -> Option<u32> {
-        self.last.as_ref().map(|((version, ..), _)| *version)
-    }
-
-    pub fn ledger(&self) -> Option<&Ledger> {
-        self.last.as_ref().map(|(_, ledger)| ledger)
-    }
-
-    pub fn read(&mut self, wanted: &Wanted, from_step: i64, now: Instant) -> Outcome {
+    pub fn read(&mut self, selection: &Selection, now: Instant) -> Outcome {
         let last = &self.last;
-        let result = self
-            .database
-            .as_mut()
-            .ok_or(sqlite::Error::Missing)
-            .and_then(|database| {
-                database.read(|snapshot| {
-                    let question = (snapshot.version, wanted.clone(), from_step);
-                    match last {
-                        Some((asked, ledger)) if *asked == question => {
-                            Ok(Some((question, ledger.clone())))
-                        }
-                        _ => match store::read(snapshot.sql, wanted, from_step) {
-                            // agy is still making its tables.
-                            Err(_)
-                                if !snapshot
-                                    .sql
-                                    .prepare("SELECT 1 FROM sqlite_schema")?
-                                    .exists([])? =>
-                            {
-                                Ok(None)
-                            }
-                            ledger => Ok(Some((question, ledger?))),
-                        },
-                    }
-                })
-            });
-        if let Some(pause) = self.patience.retry(&result, now) {
+        let query = |snapshot: &Snapshot<'_>| {
+            let question = (snapshot.version, selection.clone());
+            if let Some((_, view)) = last.as_ref().filter(|(asked, _)| *asked == question) {
+                return Ok((question, view.clone()));
+            }
+            let view = match store::read(snapshot.sql, selection) {
+                // agy is still making its tables.
+                Err(_)
+                    if !snapshot
+                        .sql
+                        .prepare("SELECT 1 FROM sqlite_schema")?
+                        .exists([])? =>
+                {
+                    StoreView::default()
+                }
+                view => view?,
+            };
+            Ok((
+                question,
+                StoreView {
+                    born: snapshot.file.born(),
+                    ..view
+                },
+            ))
+        };
+        let result = match &mut self.database {
+            Some(database) => database.read(query),
+            None => Err(sqlite::Error::Missing),
+        };
+        if let Some(pause) = self.busy.retry(&result, now) {
             return Outcome::Retry(pause);
         }
-        self.last = None;
+        let change = match (self.last.take(), &result) {
+            (Some(((was, _), before)), Ok(((is, _), view))) if before == *view => {
+                if was == *is {
+                    Change::None
+                } else {
+                    Change::Dull
+                }
+            }
+            _ => Change::News,
+        };
         let logged_deny = || transcript::last_deny(&self.layout, &self.id);
-        match result {
-            Ok(Some(read)) => Outcome::Read(Store::Read(self.last.insert(read).1.clone()), None),
-            Ok(None) => Outcome::Read(Store::Read(Ledger::default()), None),
-            Err(sqlite::Error::Missing) => Outcome::Read(Store::Missing(logged_deny()), None),
-            Err(error) => Outcome::Read(Store::Unreadable(logged_deny()), Some(error.to_string())),
+        let (store, fault) = match result {
+            Ok(read) => (Store::Read(self.last.insert(read).1.clone()), None),
+            Err(sqlite::Error::Missing) => (Store::Missing(logged_deny()), None),
+            Err(error) => (Store::Unreadable(logged_deny()), Some(error.to_string())),
+        };
+        Outcome::Read {
+            store,
+            fault,
+            change,
+        }
+    }
+
+    pub fn last_reply(&mut self, steps: Range<i64>) -> Option<String> {
+        let query = |snapshot: &Snapshot<'_>| store::last_reply(snapshot.sql, steps.clone());
+        self.database.as_mut()?.read_patiently(query).ok()?
+    }
+
+    /// Frees the memory that only makes the next read quicker.
+    pub fn rest(&mut self) {
+        if let Some(database) = &mut self.database {
+            database.disconnect();
         }
     }
 }

@@ -4,8 +4,10 @@
 //! table scanned, a slice in each read, so that a large table never holds up an event.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 
 use super::row::{self, Entry, Schema, Table};
@@ -44,6 +46,8 @@ pub struct Interest<'a> {
     pub asked: &'a [&'a str],
     /// If their rows may have changed.
     pub followed: &'a [&'a str],
+    /// If their rows are at rest and have a time in this span: a whole turn may have gone by.
+    pub recent: Option<Range<Timestamp>>,
 }
 
 #[derive(Default)]
@@ -51,7 +55,7 @@ pub struct Reading {
     pub entries: BTreeMap<String, Entry>,
     /// The first ancestor of each subagent among them.
     pub roots: BTreeMap<String, String>,
-    /// The running rows among them that were inserted since the last read.
+    /// Those that were inserted since the last read.
     pub inserted: Vec<String>,
     /// This is not the file that the last good read saw.
     pub replaced: bool,
@@ -69,7 +73,11 @@ impl Summaries {
     }
 
     pub fn path(&self) -> &Path {
-        self.database.path()
+        &self.database.path
+    }
+
+    pub fn respell(&mut self, path: PathBuf) {
+        self.database.path = path;
     }
 
     pub fn trail(&mut self) -> &mut Trail {
@@ -150,8 +158,14 @@ fn read(
     let mut ids: Vec<String> = interest.asked.iter().map(|&id| id.to_owned()).collect();
     let mut consider = |row: &rusqlite::Row<'_>| -> Result<Status> {
         let status = row::status(row.get_ref(1)?);
-        let matters =
-            |id: &&str| status == Status::Running || interest.followed.binary_search(id).is_ok();
+        let time = row.get_ref(2)?.as_bytes().unwrap_or_default();
+        let is_recent =
+            |span: &Range<Timestamp>| row::time(time).is_some_and(|time| span.contains(&time));
+        let matters = |id: &&str| {
+            status == Status::Running
+                || interest.followed.binary_search(id).is_ok()
+                || interest.recent.as_ref().is_some_and(is_recent)
+        };
         ids.extend(row::id(row.get_ref(0)?).filter(matters).map(str::to_owned));
         Ok(status)
     };
@@ -165,22 +179,18 @@ fn read(
         reading.emptied = mark.last_rowid < before / 2;
         if mark.last_rowid > before {
             let mut at_rest = 0;
-            slice(sql, before, |row| {
-                match consider(row)? {
-                    Status::Running => reading
-                        .inserted
-                        .extend(row::id(row.get_ref(0)?).map(str::to_owned)),
-                    Status::Idle | Status::Other => at_rest += 1,
-                }
+            slice(sql, table, before, |row| {
+                at_rest += usize::from(consider(row)? != Status::Running);
+                reading
+                    .inserted
+                    .extend(row::id(row.get_ref(0)?).map(str::to_owned));
                 Ok(())
             })?;
             reading.filled = at_rest >= BULK;
         }
         match changes {
             Some(changes) => {
-                let mut query = sql.prepare_cached(
-                    "SELECT conversation_id, status FROM conversation_summaries WHERE rowid = ?1",
-                )?;
+                let mut query = sql.prepare_cached(&format!("{} WHERE rowid = ?1", table.brief))?;
                 for rowid in &changes.rowids {
                     query
                         .query([rowid])?
@@ -196,11 +206,10 @@ fn read(
             .scanned
             .filter(|_| scan || mark.last_rowid < SLICE as i64)
         {
-            mark.scanned = slice(sql, after, |row| consider(row).map(drop))?;
+            mark.scanned = slice(sql, table, after, |row| consider(row).map(drop))?;
         }
     } else {
-        let mut query =
-            sql.prepare_cached("SELECT conversation_id, status FROM conversation_summaries")?;
+        let mut query = sql.prepare_cached(&table.brief)?;
         query
             .query_map([], &mut consider)?
             .try_for_each(|row| row.map(drop))?;
@@ -224,6 +233,9 @@ fn read(
         }
         reading.entries.insert(id, entry);
     }
+    reading
+        .inserted
+        .retain(|id| reading.entries.contains_key(id));
     Ok(Ok((reading, mark, new_table)))
 }
 
@@ -244,19 +256,21 @@ fn first_ancestor(sql: &Connection, table: &Table, mut id: String) -> Result<Str
 /// Shows `see` the next rows after a rowid. Returns where to go on, or `None` at the table's end.
 fn slice(
     sql: &Connection,
+    table: &Table,
     mut after: i64,
     mut see: impl FnMut(&rusqlite::Row<'_>) -> Result<()>,
 ) -> Result<Option<i64>> {
-    let mut query = sql.prepare_cached("SELECT conversation_id, status, rowid FROM conversation_summaries WHERE rowid > ?1 ORDER BY rowid")?;
+    let mut query =
+        sql.prepare_cached(&format!("{} WHERE rowid > ?1 ORDER BY rowid", table.brief))?;
     let mut rows = query.query([after])?;
     for _ in 0..SLICE {
         let Some(row) = rows.next()? else {
             return Ok(None);
         };
-        let rowid = row.get(2)?;
+        let rowid = row.get(3)?;
         // Only in a damaged tree do rowids fail to rise, and then a scan might never end.
         if rowid <= after {
-            return Err(rusqlite::Error::IntegralValueOutOfRange(2, rowid));
+            return Err(rusqlite::Error::IntegralValueOutOfRange(3, rowid));
         }
         after = rowid;
         see(row)?;

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
+use super::failure::is_deny;
 use super::layout::Layout;
-use super::step::{Arguments, is_deny};
+use super::step::Arguments;
 use crate::observation::{Call, LoggedDeny};
 use crate::os::files::open_regular;
-use crate::text::clean_some;
 
 /// How much of the end is read. A line that starts before it is torn, and skipped like any other.
 const TAIL: u64 = 256 * 1024;
@@ -34,12 +35,13 @@ struct Line {
 #[derive(Deserialize)]
 struct ToolCall {
     name: String,
-    args: Option<Arguments>,
+    args: Option<Map<String, Value>>,
 }
 
 pub fn last_deny(layout: &Layout, id: &str) -> Option<LoggedDeny> {
-    let paths = [layout.full_transcript(id)?, layout.short_transcript(id)?];
-    let (mut lines, modified) = paths.iter().find_map(|path| tail(path))?;
+    let full = tail(&layout.full_transcript(id)?);
+    let is_short = full.is_none();
+    let (mut lines, modified) = full.or_else(|| tail(&layout.short_transcript(id)?))?;
     // agy writes a line when its step finishes, which is not always in order.
     if lines.iter().all(|line| line.step_index.is_some()) {
         lines.sort_by_key(|line| line.step_index);
@@ -64,11 +66,27 @@ pub fn last_deny(layout: &Layout, id: &str) -> Option<LoggedDeny> {
             .created_at
             .and_then(|time| time.parse().ok())
             .unwrap_or(modified),
-        call: call.map_or_else(Call::default, |call| Call {
-            tool: clean_some(&call.name),
-            detail: call.args.and_then(Arguments::detail),
-        }),
+        call: call.map(|call| call.describe(is_short)).unwrap_or_default(),
     })
+}
+
+impl ToolCall {
+    /// In the short transcript each argument is JSON inside a string.
+    fn describe(self, is_short: bool) -> Call {
+        let mut arguments = self.args.unwrap_or_default();
+        if is_short {
+            for value in arguments.values_mut() {
+                if let Some(inner) = value
+                    .as_str()
+                    .and_then(|text| serde_json::from_str(text).ok())
+                {
+                    *value = inner;
+                }
+            }
+        }
+        let arguments: Arguments = serde_json::from_value(arguments.into()).unwrap_or_default();
+        arguments.call(&self.name)
+    }
 }
 
 fn tail(path: &Path) -> Option<(Vec<Line>, Timestamp)> {

@@ -5,8 +5,10 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::Options;
+use super::options::Options;
 use crate::hooks::find_program;
+use crate::os::places::show;
+use crate::text::printable;
 
 pub fn run(options: &Options) -> Result<()> {
     let (config, mut out) = (options.origin()?.load()?, io::stdout());
@@ -14,10 +16,6 @@ pub fn run(options: &Options) -> Result<()> {
     let path = env::var_os("PATH").unwrap_or_default();
     let mut warnings = config.warnings.clone();
     for hook in &config.hooks {
-        let on = hook
-            .on
-            .iter()
-            .map(|(kind, only)| only.map_or(kind.to_string(), |reason| format!("{kind}:{reason}")));
         let reasons = hook
             .reasons
             .iter()
@@ -33,13 +31,54 @@ pub fn run(options: &Options) -> Result<()> {
             out,
             "  {}: on {}{reasons}",
             hook.name,
-            on.collect::<Vec<_>>().join(", ")
+            hook.triggers().collect::<Vec<_>>().join(", ")
         )?;
+        let place = match &hook.cwd {
+            None => show(&hook.folder),
+            Some(cwd) if cwd.starts_with_placeholder() => cwd.to_string(),
+            Some(cwd) => show(&hook.folder.join(cwd.to_string())),
+        };
+        let trap = if hook.cwd.is_none() && !hook.workspaces.is_empty() {
+            ", not in its workspace. For that, add cwd = \"{workspace}\""
+        } else {
+            ""
+        };
+        writeln!(out, "    runs in {place}{trap}")?;
+        for workspace in hook
+            .workspaces
+            .iter()
+            .filter(|workspace| workspace.is_missing())
+        {
+            let unless = if config.remotes.is_empty() {
+                "Check its spelling"
+            } else {
+                "That is right only if it is a remote's"
+            };
+            warnings.push(format!(
+                "hook {}: the workspace {workspace} does not exist. {unless}",
+                hook.name
+            ));
+        }
         warnings.extend(
             find_program(hook, &path)
                 .err()
                 .map(|why| format!("hook {}: {why}", hook.name)),
         );
+    }
+    for remote in &config.remotes {
+        let words = [&remote.program]
+            .into_iter()
+            .chain(&remote.arguments)
+            .map(|word| word.to_string_lossy());
+        writeln!(
+            out,
+            "  remote {}: {}",
+            remote.name,
+            printable(&shell_words::join(words))
+        )?;
+    }
+    if !config.hooks.is_empty() && !config.hooks.iter().any(|hook| hook.command.notifies()) {
+        warnings.push("no hook shows a notification, and this config replaces the built-in one. For those, add a hook with run = \"agy-hookd notify\", as `agy-hookd init --config NEW_FILE` writes it".to_owned());
     }
     Ok(warnings
         .iter()

@@ -7,24 +7,23 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::Options;
+use super::options::Options;
 use crate::config::Config;
-use crate::daemon::{Daemon, Input, Settings};
+use crate::daemon::{Daemon, Input, Settings, signals};
 use crate::event::Kind;
-use crate::hooks::OWN_PATH;
+use crate::os::process::OWN_PATH;
 use crate::screen::{Palette, Tone};
 use crate::standin::{Agy, Ending, Script, Write};
 
 const CONFIG: &str = r#"
 [[hook]]
 name = "after-deny"
-on = "turn_end"
-reason = "denied"
+on = "turn_end:denied"
 shell = 'echo "this hook ran: you denied \`$AGY_DETAIL\` in $AGY_CONVERSATION_ID"'
 "#;
 /// Slow enough to follow.
 const BEAT: Duration = Duration::from_millis(200);
-const PATIENCE: Duration = Duration::from_secs(10);
+const EVENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn run(options: &Options) -> Result<()> {
     let folder = tempfile::Builder::new()
@@ -43,8 +42,9 @@ pub fn run(options: &Options) -> Result<()> {
         Settings::new(config, None, vec![data_dir]),
         Input::Files,
         None,
-        None,
+        signals::listen()?,
     )?;
+    daemon.take_first_look();
 
     let mut script = Script::new("7f3a9c52-1d4e-4b8a-9c60-5e2f8d1b7a34");
     (script.title, script.workspace_uris) = ("Fix the checkout page".to_owned(), "[]".to_owned());
@@ -106,7 +106,7 @@ pub fn run(options: &Options) -> Result<()> {
     agy.exit()?;
     expect(&mut daemon, Kind::ConversationClose)?;
     daemon.finish();
-    daemon.run();
+    daemon.run()?;
     Ok(writeln!(
         io::stdout(),
         "\nFor notifications from your own agy: agy-hookd service install\nFor hooks of your own:               agy-hookd init"
@@ -127,7 +127,7 @@ fn with_dialog(
 
 /// Runs the daemon until it has reported this event, and for a beat more.
 fn expect(daemon: &mut Daemon, kind: Kind) -> Result<()> {
-    let (mut until, mut seen) = (Instant::now() + PATIENCE, false);
+    let (mut until, mut seen) = (Instant::now() + EVENT_TIMEOUT, false);
     while Instant::now() < until && daemon.is_running() {
         if daemon
             .step(Some(until))
@@ -138,7 +138,7 @@ fn expect(daemon: &mut Daemon, kind: Kind) -> Result<()> {
         }
     }
     if !daemon.is_running() {
-        daemon.run();
+        daemon.run()?;
     }
     ensure!(daemon.is_running(), "the demo was interrupted");
     ensure!(

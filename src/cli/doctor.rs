@@ -4,28 +4,35 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use anyhow::Result;
+use jiff::Timestamp;
 
-use super::Options;
+use super::options::Options;
 use super::service::{self, Condition};
 use crate::agy::{Layout, checkup};
-use crate::config::{self, BUILT_IN, Config, OWN_PROGRAM, Origin};
+use crate::config::{BUILT_IN, Config, Origin};
+use crate::control::{self, About, Request};
 use crate::daemon::Settings;
-use crate::daemon::control::{self, About, Request};
-use crate::daemon::feed::Feed;
-use crate::desktop::notification;
+use crate::desktop::bus::Bus;
+use crate::desktop::windows::WindowSystem;
 use crate::event::{Kind, Reason};
+use crate::feed::Feed;
 use crate::hooks::find_program;
+use crate::memory::Memory;
 use crate::os::places::{self, show};
 use crate::os::procfs;
 use crate::screen::{Palette, Tone};
 use crate::sqlite;
-use crate::state::{StateDir, recall};
+use crate::state::StateDir;
+use crate::state::history::{Entry, Fault, Query, Reader};
 use crate::text::{count, printable};
 
 const RECENT_EVENTS: u32 = 500;
+const DESKTOP_TIMEOUT: Duration = Duration::from_secs(3);
+const TRACE_IT: &str = "For a wrong event, run `agy-hookd watch --trace FILE`, make it happen again, and report FILE with this output.";
 const REPORT_IT: &str = "If agy has just updated itself, upgrade agy-hookd, or report this output";
 
 enum Finding {
@@ -76,7 +83,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         None,
         data_dirs,
     );
+    findings.extend(remotes(&settings.config, about.as_ref()));
     findings.push(("desktop", desktop(&settings.config, about)));
+    findings.push(("windows", windows()));
     findings.extend(settings.data_dirs().iter().flat_map(|dir| data_dir(dir)));
     findings.extend(watching(&settings));
     findings.extend(history(&state));
@@ -103,6 +112,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         });
         writeln!(out, "{mark}  {subject:9}  {}", printable(&words))?;
     }
+    writeln!(out, "{TRACE_IT}")?;
     Ok(
         if findings
             .iter()
@@ -118,11 +128,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 type Findings = Vec<(&'static str, Finding)>;
 
 fn daemon(state: &StateDir, about: &Result<Option<About>>) -> Finding {
-    match (state.daemon(), about) {
+    match (control::daemon_pid(state), about) {
         (None, _) => Warn(
             "not running, so no hook fires. Run `agy-hookd service install`, or `agy-hookd run`"
                 .to_owned(),
         ),
+        (Some(pid), Ok(Some(about))) if about.dropped_log_lines > 0 => Warn(format!(
+            "running, with pid {pid}. It has dropped {} lines of its log, as nothing read its standard error",
+            about.dropped_log_lines
+        )),
         (Some(pid), Ok(Some(about))) if about.version == env!("CARGO_PKG_VERSION") => {
             Fine(format!("running, with pid {pid}"))
         }
@@ -176,13 +190,61 @@ fn hooks(config: &Config, daemon: Option<&About>) -> Findings {
         .collect()
 }
 
+fn remotes(config: &Config, daemon: Option<&About>) -> Findings {
+    let finding = |name: &String| match daemon
+        .and_then(|about| about.links.iter().find(|link| link.name == *name))
+    {
+        None => Warn(format!("{name}: only a running daemon keeps a link to it")),
+        Some(link) if link.is_up && !link.is_plain => Fine(link.describe(Timestamp::now())),
+        Some(link) if link.is_up || link.last_error.is_none() => {
+            Warn(link.describe(Timestamp::now()))
+        }
+        Some(link) => Fail(format!(
+            "{}. Its `run` with `--version` added must work with no password",
+            link.describe(Timestamp::now()).trim_end_matches('.')
+        )),
+    };
+    config
+        .remotes
+        .iter()
+        .map(|remote| ("remote", finding(&remote.name)))
+        .collect()
+}
+
+/// A desktop can hang, and we must not.
+fn within_time<T: Send + 'static>(ask: impl FnOnce() -> Result<T> + Send + 'static) -> Option<T> {
+    let (done, answer) = crossbeam_channel::bounded(1);
+    thread::spawn(move || done.send(ask()).is_ok());
+    answer.recv_timeout(DESKTOP_TIMEOUT).ok()?.ok()
+}
+
 fn desktop(config: &Config, daemon: Option<About>) -> Finding {
-    let notifies = config.hooks.iter().any(|hook| matches!(&hook.command, config::Command::Run { program, .. } if program == OWN_PROGRAM));
-    match notification::service_name(daemon.and_then(|about| about.bus_address)) {
-        Ok(name) => Fine(format!("{name} shows notifications, over D-Bus")),
-        Err(_) if notifies => Warn("no notification service on D-Bus, so `notify` rings agy's terminal instead. On a desktop, start one, such as dunst".to_owned()),
-        Err(_) => Fine("no notification service on D-Bus, and no hook uses `agy-hookd notify`".to_owned()),
+    let address = daemon.and_then(|about| about.bus_address);
+    match within_time(move || Bus::connect(address.as_deref())?.product()) {
+        Some(name) => Fine(format!("{name} shows notifications, over D-Bus")),
+        None if config.hooks.iter().any(|hook| hook.command.notifies()) => {
+            Warn("no notification service on D-Bus, so `notify` rings agy's terminal instead. On a desktop, start one, such as dunst".to_owned())
+        }
+        None => Fine("no notification service on D-Bus, and no hook uses `agy-hookd notify`".to_owned()),
     }
+}
+
+fn windows() -> Finding {
+    const TMUX_ONLY: &str = "a click and `jump` only select agy's tmux pane, and `unless_focused` needs tmux with `set -g focus-events on`";
+    let system = within_time(|| {
+        let mut system = WindowSystem::of(std::process::id().cast_signed())?;
+        system.windows().map(|_| system.name())
+    });
+    let is_wayland = env::var_os("WAYLAND_DISPLAY").is_some_and(|name| !name.is_empty());
+    Fine(match system {
+        Some(name) if name == "sway" || !is_wayland => format!(
+            "{name}: a click and `jump` raise agy's window, and `unless_focused` knows the focused one"
+        ),
+        _ if is_wayland => format!(
+            "this Wayland desktop lets no program see or raise another's window, so {TMUX_ONLY}"
+        ),
+        _ => format!("no X11 and no sway in this shell, so {TMUX_ONLY}"),
+    })
 }
 
 fn data_dir(dir: &Path) -> Findings {
@@ -245,8 +307,8 @@ fn data_dir(dir: &Path) -> Findings {
 }
 
 fn watching(settings: &Settings) -> Findings {
-    let mut feed = Feed::new(None);
-    feed.set_data_dirs(settings.data_dirs(), |_| Vec::new());
+    let mut feed = Feed::default();
+    feed.set_data_dirs(settings.data_dirs(), &Memory::new());
     let limits = format!(
         "max_user_watches is {}, max_user_instances is {}",
         sysctl("fs/inotify/max_user_watches"),
@@ -260,25 +322,51 @@ fn watching(settings: &Settings) -> Findings {
         (Err(error), None) => Fail(format!("{error}; {limits}")),
     };
     feed.first_look();
-    let open = feed.open_pairs();
-    let unowned = open
+    let open: Vec<_> = feed
+        .all_open()
+        .into_iter()
+        .filter_map(|(_, mut open)| open.pairs.pop())
+        .collect();
+    let summaries = settings
+        .data_dirs()
         .iter()
-        .filter(|pair| pair.terminal.pid.is_none())
+        .filter_map(|dir| checkup::summaries(&Layout(dir.clone())).ok());
+    let has_owner = |id: &String| {
+        open.iter()
+            .any(|pair| pair.conversation_id == *id && pair.terminal.pid.is_some())
+    };
+    let unowned = summaries
+        .flat_map(|facts| facts.running)
+        .filter(|id| !has_owner(id))
         .count();
     let locks = match procfs::flocks() {
         Err(error) => Fail(format!(
             "cannot read /proc/locks: {error}. Without it no exit is seen; mount /proc whole"
         )),
         Ok(_) if unowned > 0 => Warn(format!(
-            "{unowned} running with no lock in sight, so their exits go unseen. Run agy-hookd in the same container as agy"
+            "{unowned} running with no lock in sight, so their exits go unseen. Unless agy has crashed, it runs outside our container: run agy-hookd on the host, or beside agy"
         )),
         Ok(_) => Fine(format!("{} open", count(open.len(), "conversation"))),
     };
     vec![("inotify", inotify), ("locks", locks)]
 }
 
+fn recent(state: &StateDir) -> Result<Vec<Entry>, Fault> {
+    let mut reader = Reader::new(state);
+    let ids = reader.find(&Query {
+        limit: Some(RECENT_EVENTS),
+        ..Query::default()
+    })?;
+    Ok(reader
+        .pages(&ids)
+        .collect::<Result<Vec<_>, _>>()?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
 fn history(state: &StateDir) -> Findings {
-    let entries = match recall::recent(state, RECENT_EVENTS) {
+    let entries = match recent(state) {
         Ok(entries) => entries,
         Err(fault) => return vec![("history", Warn(fault.to_string()))],
     };

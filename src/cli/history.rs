@@ -1,86 +1,149 @@
 //! `history`: what fired, and what each hook did about it.
 
 use std::io::{self, BufWriter, Write};
+use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use log::warn;
+use serde_json::json;
 
-use crate::event::Kind;
-use crate::hooks::{Outcome, Record};
+use super::overview::warn_of_no_daemon;
+use crate::config::{parse_duration, trigger};
+use crate::control;
+use crate::event::{Kind, Reason};
+use crate::outcome::{Outcome, Record};
 use crate::screen::{Palette, Tone};
 use crate::state::StateDir;
-use crate::state::recall::{self, Entry};
+use crate::state::history::{Entry, Query, Reader};
 use crate::text::printable;
+
+const USUAL_LIMIT: u32 = 50;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A JSON list of events, oldest first, each with `hooks`
     ///
     /// Each hook has `hook`, `outcome` (pending, ok, failed, timed_out, skipped or dropped), `why`
-    /// (for a skip, the config key or `pause`) and `duration_ms`.
+    /// (for a skip, the config key or `pause`) and `duration_ms`. A filter's skip also has `wanted`
+    /// and `found`, the two values that it compared.
     #[arg(long)]
     json: bool,
-    /// How many events to show
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 50)]
-    limit: u32,
+    /// How many events to show, the newest; the default is 50, or with --since all
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<u32>,
+    /// Only those of the last so long, such as 1d or 2h
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    since: Option<Duration>,
+    /// Only this event, such as waiting or turn_end:denied; repeat it for several
+    #[arg(long, value_name = "E", value_parser = trigger)]
+    event: Vec<(Kind, Option<Reason>)>,
+    /// Only those for which a hook failed, timed out or was dropped
+    #[arg(long)]
+    failed: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let entries = recall::recent(&StateDir::locate()?, arguments.limit)?;
-    let (palette, mut out) = (
+    let (state, now) = (StateDir::locate()?, Timestamp::now());
+    let query = Query {
+        limit: arguments
+            .limit
+            .or(arguments.since.is_none().then_some(USUAL_LIMIT)),
+        since: arguments
+            .since
+            .map(|age| now.checked_sub(age))
+            .transpose()?,
+        events: arguments.event.clone(),
+        failed: arguments.failed,
+    };
+    let mut reader = Reader::new(&state);
+    let ids = reader.find(&query)?;
+    let (palette, mut out, mut separator) = (
         Palette::of(&io::stdout()),
         BufWriter::new(io::stdout().lock()),
+        "",
     );
     if arguments.json {
-        let object = |Entry { event, hooks }: &Entry| {
-            let mut object = json!(event);
-            object["hooks"] = json!(hooks);
-            object
-        };
-        writeln!(out, "{}", entries.iter().map(object).collect::<Value>())?;
-    } else if entries.is_empty() {
+        write!(out, "[")?;
+    }
+    for page in reader.pages(&ids) {
+        for entry in page? {
+            if arguments.json {
+                let mut object = json!(entry.event);
+                object["hooks"] = json!(entry.hooks);
+                write!(out, "{}{object}", std::mem::replace(&mut separator, ","))?;
+            } else {
+                write_entry(&mut out, palette, &entry)?;
+            }
+        }
+    }
+    if arguments.json {
+        writeln!(out, "]")?;
+    } else if ids.is_empty() && (query.since.is_some() || query.failed || !query.events.is_empty())
+    {
+        writeln!(out, "no event matches")?;
+    } else if ids.is_empty() {
         writeln!(
             out,
             "no events yet. They are recorded while the daemon runs, which `agy-hookd doctor` checks"
         )?;
-    } else {
-        for Entry { event, hooks } in &entries {
-            writeln!(
-                out,
-                "{}  {}",
-                palette.clock(event.time, "%b %d %H:%M:%S"),
-                palette.event(event)
-            )?;
-            // Hooks that are for other events get one line, where someone may have expected them.
-            let (elsewhere, concerned): (Vec<_>, Vec<_>) = hooks
-                .iter()
-                .partition(|record| record.why.as_deref() == Some("on"));
-            for record in concerned {
-                writeln!(out, "    {}", line(palette, record))?;
-            }
-            if let Some(first) = elsewhere
-                .first()
-                .filter(|_| matches!(event.kind, Kind::TurnEnd | Kind::Waiting))
-            {
-                let names: Vec<&str> = elsewhere
-                    .iter()
-                    .map(|record| record.hook.as_str())
-                    .collect();
-                writeln!(
-                    out,
-                    "    {}",
-                    line(
-                        palette,
-                        &Record {
-                            hook: names.join(", "),
-                            ..(*first).clone()
-                        }
-                    )
-                )?;
-            }
+    }
+    for link in control::about(&state)
+        .map(|about| about.links)
+        .unwrap_or_default()
+    {
+        if !arguments.json {
+            writeln!(out, "{}", link.describe(now))?;
+        } else if !link.is_up {
+            warn!("{}", link.describe(now));
         }
     }
-    Ok(out.flush()?)
+    out.flush()?;
+    warn_of_no_daemon(&state);
+    Ok(())
+}
+
+fn write_entry(
+    out: &mut impl Write,
+    palette: Palette,
+    Entry { event, hooks }: &Entry,
+) -> io::Result<()> {
+    writeln!(
+        out,
+        "{}  {}",
+        palette.clock(event.time, "%b %d %H:%M:%S"),
+        palette.event(event)
+    )?;
+    let (elsewhere, concerned): (Vec<_>, Vec<_>) = hooks
+        .iter()
+        .partition(|record| is_for_other_events(record, event.kind));
+    for record in concerned {
+        writeln!(out, "    {}", line(palette, record))?;
+    }
+    // They get one line, and only where someone may have expected them.
+    if !elsewhere.is_empty() && matches!(event.kind, Kind::TurnEnd | Kind::Waiting) {
+        let names: Vec<&str> = elsewhere
+            .iter()
+            .map(|record| record.hook.as_str())
+            .collect();
+        writeln!(
+            out,
+            "    {}",
+            line(
+                palette,
+                &Record::new(&names.join(", "), Outcome::Skipped, Some("on"))
+            )
+        )?;
+    }
+    Ok(())
+}
+
+fn is_for_other_events(record: &Record, kind: Kind) -> bool {
+    record.why.as_deref() == Some("on")
+        && !record
+            .wanted
+            .as_ref()
+            .is_some_and(|wanted| wanted.contains(kind.name()))
 }
 
 pub(super) fn line(palette: Palette, record: &Record) -> String {

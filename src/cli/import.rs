@@ -65,19 +65,23 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             .find(|name| !name.trim().is_empty() && names.insert(name.clone()))
             .unwrap_or_default();
         config += &format!(
-            "\n[[hook]]\nname = {}\non = \"turn_end\"\nreason = {}\nshell = {}\ncwd = {}\ntimeout = {}\npayload = \"agy\"\n",
+            "\n[[hook]]\nname = {}\non = {}\nshell = {}\ncwd = {}\ntimeout = {}\npayload = \"agy\"\n",
             Value::from(name),
-            Value::from(ENDS_WITHOUT_STOP.map(|reason| reason.name()).to_vec()),
+            Value::from(
+                ENDS_WITHOUT_STOP
+                    .map(|reason| format!("turn_end:{reason}"))
+                    .to_vec()
+            ),
             Value::from(hook.command.as_str()),
             Value::from(Template::escape(folder)),
             hook.timeout_s,
         );
     }
-    // This config replaces the built-in one, so its notification is offered too.
+    // This config replaces the built-in one, so its notifications are offered too.
     let built_in = BUILT_IN
         .split("\n\n")
         .filter(|paragraph| paragraph.lines().any(|line| line == "[[hook]]"));
-    config += "\n# If this is your whole config, uncomment this hook to keep the built-in notifications.\n";
+    config += "\n# If this is your whole config, uncomment these hooks to keep the built-in notifications.\n";
     config.extend(
         built_in
             .flat_map(str::lines)

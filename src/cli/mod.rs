@@ -6,7 +6,11 @@ mod doctor;
 mod history;
 mod import;
 mod init;
+mod jump;
+mod manual;
 mod notify;
+mod options;
+mod overview;
 mod pause;
 mod run;
 mod service;
@@ -17,27 +21,23 @@ mod wait;
 mod watch;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use log::{LevelFilter, warn};
+use clap::{CommandFactory, Parser, Subcommand};
+use log::LevelFilter;
 
-use crate::config::{BUILT_IN, Config, Origin};
-use crate::daemon::Settings;
-use crate::daemon::control::{self, About, Request};
-use crate::daemon::feed::Feed;
-use crate::os::places;
-use crate::state::{StateDir, recall};
-use crate::{screen, standin};
+use crate::desktop::sender;
+use crate::screen::{self, LogTo};
+use crate::standin;
+use options::Options;
 
 /// Run your commands when a turn of Google's Antigravity CLI (agy) ends, waits, is denied or exits
 #[derive(Parser)]
 #[command(
     name = "agy-hookd",
     version,
-    after_help = "To begin: `agy-hookd demo`, then `agy-hookd service install`."
+    after_help = "To begin: `agy-hookd demo`, then `agy-hookd service install`. For all the rest: `agy-hookd manual`."
 )]
 pub struct Cli {
     #[command(flatten)]
@@ -46,25 +46,15 @@ pub struct Cli {
     command: Command,
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Global options")]
-struct Options {
-    /// The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one
-    #[arg(long, global = true, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// agy's data directory, instead of the config's; repeat it for several
-    #[arg(long, global = true, value_name = "DIR")]
-    data_dir: Vec<PathBuf>,
-}
-
 #[derive(Subcommand)]
 enum Command {
     /// Watch agy and run the hooks, in the foreground
     ///
     /// There is one daemon for each state folder, and a second exits 1. It reloads the config when
-    /// that is saved, and on SIGHUP; a bad one is logged, and the old one stays. On SIGTERM or SIGINT
-    /// it takes no new events, gives its hooks 5 seconds, and then stops them as at a timeout. It
-    /// sends READY=1 to $NOTIFY_SOCKET once its first look is done.
+    /// that is saved, and on SIGHUP; after a bad one it notifies you, and the old one stays. It sends
+    /// READY=1 to $NOTIFY_SOCKET once it has read agy's files. On SIGTERM or SIGINT it takes no new
+    /// events, starts queued hooks for 3 more seconds, and gives each 5 seconds to end. RESTARTS below
+    /// says what the next start makes up for.
     Run(run::Arguments),
     /// Print events as they happen, and run nothing
     Watch(watch::Arguments),
@@ -74,10 +64,20 @@ enum Command {
     Demo,
     /// Write a commented config, never over an existing one
     Init,
-    /// Validate the config
+    /// Validate the config, show where each hook runs, and warn of likely mistakes
     Check,
     /// List the open conversations, those that wait first
+    ///
+    /// Each is waiting, running or idle. An idle one is unseen if its last turn ended and you have
+    /// not since prompted, jumped to it, clicked its notification or been looking at it. Your own deny
+    /// or Esc counts as seen. Remotes and their links are listed while the daemon runs.
     Status(status::Arguments),
+    /// Go to agy's tmux pane and window: a command for a key binding
+    ///
+    /// With no id it picks the dialog that has waited longest, or else the oldest unseen end, and
+    /// with neither it exits 1. It raises the window on X11 and sway. GNOME and Plasma on Wayland
+    /// give no way to do that, so there it only selects the pane.
+    Jump(jump::Arguments),
     /// Block until the running turn, or the next one, ends
     ///
     /// Exits 0 if it completed or its reason is unknown, 3 if denied, 4 if interrupted, 5 for any
@@ -87,7 +87,7 @@ enum Command {
     ///
     /// They run inside the daemon if there is one, since its environment is the one that matters.
     /// The sample's workspace is the current folder. A pause, min_duration, after and unless_focused
-    /// hold nothing back. Exits 1 if a hook fails.
+    /// hold nothing back, and nothing repeats. Exits 1 if a hook fails, or if a hook calls it.
     Test(test::Arguments),
     /// Show recent events, and why each hook ran, failed or was skipped
     History(history::Arguments),
@@ -98,13 +98,15 @@ enum Command {
     Doctor,
     /// Show the event on standard input as a desktop notification: a command for a hook
     ///
-    /// Each conversation has one notification. The next replaces it, and an answered event takes it
-    /// down. A dialog or an error is urgent. A click goes to agy's tmux pane. With no desktop it rings
-    /// agy's terminal, and with neither it exits 1.
+    /// Each conversation has one notification, and the next takes its place. A dialog's goes when the
+    /// dialog closes, and an end's at the next turn or when you click it or jump there. A dialog or an
+    /// error is urgent. A click does what jump does. With no desktop, and over SSH, it rings agy's
+    /// terminal. If it can do neither, it exits 1.
     Notify,
     /// Mute the hooks, except those with ignore_pause
     ///
-    /// It is in force when it returns, and outlasts a restart. Events are still logged.
+    /// It is in force when it returns, and outlasts a restart. Events are still recorded. When it
+    /// ends, the hooks that it skipped run for each dialog that still waits.
     Pause(pause::Arguments),
     /// End a pause
     Resume,
@@ -116,14 +118,20 @@ enum Command {
     /// Manage the systemd user service
     #[command(subcommand)]
     Service(service::Action),
+    /// Show the manual
+    Manual(manual::Arguments),
     /// Print a completion script
     Completions {
-        /// The shell to complete for
+        /// bash, elvish, fish, powershell or zsh
+        #[arg(hide_possible_values = true)]
         shell: clap_complete::Shell,
     },
-    /// The process that `notify` leaves behind for a click
+    /// The one process that shows notifications
     #[command(hide = true)]
-    NotifyAndStay,
+    SendNotifications,
+    /// Whether the user is looking at the terminal on standard input, as an exit code
+    #[command(hide = true)]
+    Focus,
     /// The process behind `standin::Agy`
     #[command(hide = true)]
     Standin,
@@ -131,19 +139,15 @@ enum Command {
 
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
-        let is_talkative = matches!(
-            self.command,
-            Command::Run(_) | Command::Watch(_) | Command::Demo
-        );
-        let is_reporting = matches!(self.command, Command::Doctor | Command::Test(_));
-        let level = if is_talkative {
-            LevelFilter::Info
-        } else if is_reporting {
-            LevelFilter::Off
-        } else {
-            LevelFilter::Warn
-        };
-        screen::start_log(level, matches!(self.command, Command::Demo));
+        match self.command {
+            Command::Run(_) => screen::start_log(LevelFilter::Info, LogTo::QueuedStderr),
+            Command::Watch(_) => screen::start_log(LevelFilter::Info, LogTo::Stderr),
+            Command::Demo => screen::start_log(LevelFilter::Info, LogTo::Stdout),
+            Command::Doctor | Command::Test(_) => {
+                screen::start_log(LevelFilter::Off, LogTo::Stderr)
+            }
+            _ => screen::start_log(LevelFilter::Warn, LogTo::Stderr),
+        }
         let options = &self.options;
         match self.command {
             Command::Wait(arguments) => return wait::run(options, &arguments),
@@ -158,7 +162,10 @@ impl Cli {
             Command::Status(arguments) => status::run(options, &arguments)?,
             Command::History(arguments) => history::run(&arguments)?,
             Command::Notify => notify::run()?,
-            Command::NotifyAndStay => notify::stay()?,
+            Command::SendNotifications => sender::serve()?,
+            Command::Focus => return jump::focus(),
+            Command::Jump(arguments) => jump::run(options, &arguments)?,
+            Command::Manual(arguments) => manual::run(&arguments)?,
             Command::Pause(arguments) => pause::pause(&arguments)?,
             Command::Resume => pause::resume()?,
             Command::Import(arguments) => import::run(&arguments)?,
@@ -186,63 +193,4 @@ fn completions(shell: clap_complete::Shell) -> Vec<u8> {
         &mut script,
     );
     script
-}
-
-/// What marks a line as an error, if stderr is the journal.
-pub fn error_prefix() -> &'static str {
-    if screen::is_journal() { "<3>" } else { "" }
-}
-
-impl Options {
-    fn origin(&self) -> Result<Origin> {
-        Origin::new(self.config.as_deref())
-    }
-
-    fn data_dirs(&self) -> Result<Vec<PathBuf>> {
-        self.data_dir
-            .iter()
-            .map(|dir| places::absolute(dir))
-            .collect()
-    }
-
-    fn settings(&self) -> Result<Settings> {
-        let origin = self.origin()?;
-        let config = origin.load()?;
-        // A pipe can be read only once.
-        let can_reload = origin.path.is_file() || !origin.path.exists();
-        Ok(Settings::new(
-            config,
-            can_reload.then_some(origin),
-            self.data_dirs()?,
-        ))
-    }
-
-    /// For commands that need only the data directories. While the config is being edited and is
-    /// wrong, those are the ones that the daemon goes on with.
-    fn reader_settings(&self) -> Result<Settings> {
-        self.settings().or_else(|refusal| {
-            let daemon = control::ask::<About>(&StateDir::locate()?, &Request::About)
-                .ok()
-                .flatten();
-            let Some(about) = daemon.filter(|_| self.config.is_none() && self.data_dir.is_empty())
-            else {
-                return Err(refusal);
-            };
-            warn!("{refusal:#} (the daemon's data directories are used)");
-            let data_dirs = about.data_dirs.into_iter().map(PathBuf::from).collect();
-            Ok(Settings::new(
-                Config::parse(BUILT_IN, None)?,
-                None,
-                data_dirs,
-            ))
-        })
-    }
-
-    /// A feed that starts from what the daemon has saved, and so knows when each turn began and
-    /// which rows another agy has written over.
-    fn informed_feed(settings: &Settings) -> Result<Feed> {
-        let (state, mut feed) = (StateDir::locate()?, Feed::new(None));
-        feed.set_data_dirs(settings.data_dirs(), |dir| recall::open_pairs(&state, dir));
-        Ok(feed)
-    }
 }

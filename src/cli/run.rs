@@ -1,67 +1,86 @@
 //! `run`: the daemon.
 
-use anyhow::{Result, bail};
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
 use log::{info, warn};
 use sd_notify::NotifyState;
 
-use super::Options;
-use crate::daemon::{Daemon, Input, control, relay};
-use crate::os::places::show;
-use crate::state::{Claim, StateDir};
+use super::options::Options;
+use crate::daemon::{Daemon, Input, Keeper, Settings, Tenancy, signals, tell_of_bad_config};
+use crate::state::StateDir;
+use crate::{config, remote};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Take events from standard input, as `watch --json` prints them, instead of from agy's files
     ///
-    /// This can run beside the daemon, and ends when the input and its hooks have. A line that is bad or over
-    /// 64 KiB is logged and skipped. The fields pid, tty, tmux_pane and tmux_socket are dropped.
+    /// This can run beside the daemon, reads no faster than its hooks can follow, and ends when the
+    /// input and its hooks have. A line that is bad or over 64 KiB is logged and skipped. The fields
+    /// pid, tty, tmux_pane and tmux_socket are dropped. For another machine, a [[remote]] does more.
     #[arg(long, value_name = "-", value_parser = ["-"], hide_possible_values = true)]
     events: Option<String>,
+    /// Run as the systemd user service, whose unit gives this flag
+    ///
+    /// With a bad config it then waits for a good one instead of exiting, and hooks get DISPLAY,
+    /// WAYLAND_DISPLAY and the desktop's other variables from the user manager as they are at the time.
+    #[arg(long, conflicts_with = "events")]
+    service: bool,
 }
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
-    let (settings, state) = (options.settings()?, StateDir::locate()?);
-    let (mut _lock, mut server) = (None, None);
-    let input = if arguments.events.is_some() {
-        Input::Relay(relay::from_stdin()?)
-    } else {
-        match state.claim() {
-            Ok(Claim::Taken { pid }) => bail!(
-                "a daemon is already running for {}, with pid {pid}. Stop it first, or set another XDG_STATE_HOME",
-                show(state.path())
-            ),
-            Ok(Claim::Ours(lock)) => {
-                _lock = Some(lock);
-                server = control::Server::start(&state)
-                    .inspect_err(|error| {
-                        warn!("no control socket, so `test` will run outside the daemon: {error}")
-                    })
-                    .ok();
+    let state = StateDir::locate()?;
+    let settings = match options.settings() {
+        Ok(settings) => settings,
+        Err(error) => match error.downcast_ref::<config::Error>() {
+            Some(refusal) if arguments.service => {
+                Settings::refused(refusal, options.origin()?, options.data_dirs()?)?
             }
-            Err(error) => warn!(
-                "cannot use the state folder {}: {error}. Hooks still run; set XDG_STATE_HOME to a folder that you can write",
-                show(state.path())
-            ),
-        }
-        Input::Files
+            Some(refusal) if arguments.events.is_none() && !io::stderr().is_terminal() => {
+                // Nobody reads what an autostart prints.
+                tell_of_bad_config(&state, &refusal.to_string());
+                return Err(error);
+            }
+            _ => return Err(error),
+        },
     };
+    let signals = signals::listen()?;
+    let (input, keeper) = if arguments.events.is_some() {
+        (
+            Input::Relay(remote::from_stdin()?),
+            Keeper::of_relay(state.clone(), &options.origin()?.path)?,
+        )
+    } else {
+        let tenancy = Tenancy::claim(&state)?;
+        (
+            Input::Daemon {
+                tenancy,
+                is_service: arguments.service,
+            },
+            Keeper::of_daemon(state.clone(), settings.data_dirs())?,
+        )
+    };
+    let mut daemon = Daemon::start(settings, input, Some(keeper), signals)?;
+    daemon.take_first_look();
 
-    let calls = server.as_ref().map(|server| server.calls.clone());
-    let mut daemon = Daemon::start(settings, input, Some(state.clone()), calls)?;
-    let config = &daemon.settings().config;
-    config
-        .warnings
-        .iter()
-        .for_each(|warning| warn!("{warning}"));
-    state.pause().into_iter().for_each(|pause| warn!("{pause}"));
-    info!(
-        "watching {}, with {}",
-        daemon.describe_input(),
-        config.summary()
-    );
+    let Settings {
+        config, is_loaded, ..
+    } = daemon.settings();
+    if *is_loaded {
+        for warning in &config.warnings {
+            warn!("{warning}");
+        }
+        if let Some(pause) = state.pause() {
+            warn!("{pause}");
+        }
+        info!(
+            "watching {}, with {}",
+            daemon.describe_input(),
+            config.summary()
+        );
+    }
     if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
         warn!("cannot tell systemd that we are ready: {error}");
     }
-    daemon.run();
-    Ok(())
+    daemon.run()
 }

@@ -9,7 +9,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Options, unit};
+use super::options::Options;
+use super::unit;
+use crate::control;
+use crate::desktop::client;
+use crate::desktop::note::Request;
 use crate::os::places::{self, show};
 use crate::os::process;
 use crate::state::StateDir;
@@ -96,7 +100,7 @@ fn install(options: &Options) -> Result<()> {
     writeln!(out, "wrote {}", show(&file))?;
 
     if let Err(why) = systemctl(&["daemon-reload"]) {
-        let link = wants_link()?;
+        let link = wants_link(&file);
         let enabled = link.is_symlink()
             || create_parent(&link)
                 .and_then(|()| symlink(&file, &link))
@@ -118,8 +122,7 @@ fn install(options: &Options) -> Result<()> {
         })
     };
     step("enable")?;
-    if let Some(pid) = StateDir::locate()?
-        .daemon()
+    if let Some(pid) = control::daemon_pid(&StateDir::locate()?)
         .filter(|_| systemctl(&["is-active", UNIT]).is_err())
     {
         bail!(
@@ -141,7 +144,14 @@ fn uninstall() -> Result<()> {
     ensure_ours(&file)?;
     let was_installed = file.exists();
     let stopped = systemctl(&["disable", "--now", UNIT]);
-    for path in [&wants_link()?, &file] {
+    // An older release wrote the unit where the shell pointed, whether or not systemd looked there.
+    let stray = Some(shell_unit_file()?).filter(|stray| ensure_ours(stray).is_ok());
+    for path in &[&file]
+        .into_iter()
+        .chain(&stray)
+        .flat_map(|unit| [wants_link(unit), unit.clone()])
+        .collect::<Vec<_>>()
+    {
         match fs::remove_file(path) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 bail!("cannot remove {}: {error}", show(path))
@@ -149,7 +159,12 @@ fn uninstall() -> Result<()> {
             _ => {}
         }
     }
+    let _ = systemctl(&["reset-failed", UNIT]);
     let _ = systemctl(&["daemon-reload"]);
+    if was_installed {
+        // No daemon is left to take them down.
+        client::tell(&StateDir::locate()?, &Request::Clear, &[]);
+    }
     Ok(match (was_installed, stopped) {
         (true, Ok(_)) => writeln!(
             out,
@@ -175,14 +190,27 @@ fn ensure_ours(file: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Where the user manager looks, which a variable that only the shell has does not change.
 fn unit_file() -> Result<PathBuf> {
+    let folders = shell_words::split(
+        &systemctl(&["show", "--property=UnitPath", "--value"]).unwrap_or_default(),
+    )
+    .unwrap_or_default();
+    match folders
+        .first()
+        .and_then(|first| first.strip_suffix("/user.control"))
+    {
+        Some(systemd) => Ok(Path::new(systemd).join("user").join(UNIT)),
+        None => shell_unit_file(),
+    }
+}
+
+fn shell_unit_file() -> Result<PathBuf> {
     Ok(places::config_home()?.join("systemd/user").join(UNIT))
 }
 
-fn wants_link() -> Result<PathBuf> {
-    Ok(unit_file()?
-        .with_file_name("default.target.wants")
-        .join(UNIT))
+fn wants_link(unit: &Path) -> PathBuf {
+    unit.with_file_name("default.target.wants").join(UNIT)
 }
 
 fn create_parent(file: &Path) -> io::Result<()> {

@@ -4,38 +4,42 @@ use std::env;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::error::ErrorKind;
 use jiff::Timestamp;
 
-use super::{Options, history};
+use super::history;
+use super::options::Options;
 use crate::agy::Layout;
-use crate::config::{Origin, suggest};
-use crate::daemon::control::{self, About, Request, Response};
-use crate::daemon::{Daemon, Input, Settings};
-use crate::event::{Event, Kind, Reason};
-use crate::hooks::{Outcome, Record};
+use crate::config::{Origin, suggest, trigger};
+use crate::control::{self, About, Request, Response};
+use crate::daemon::{Daemon, Input, Settings, signals};
+use crate::event::{Event, Kind, Reason, Terminal};
 use crate::os::places::this_host;
 use crate::os::procfs;
+use crate::outcome::{Outcome, Record};
 use crate::screen::Palette;
 use crate::state::StateDir;
+use crate::text::clean_some;
 
 const SAMPLE_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The event, such as turn_end or waiting
-    #[arg(value_parser = kind)]
-    event: Kind,
+    /// The event, such as waiting or turn_end:denied
+    #[arg(value_parser = trigger)]
+    event: (Kind, Option<Reason>),
     /// Its reason; the default is the most usual one
     #[arg(long, value_name = "R", value_parser = reason)]
     reason: Option<Reason>,
-}
-
-fn kind(name: &str) -> Result<Kind, String> {
-    Kind::parse(name).ok_or_else(|| suggest("event", name, Kind::ALL.into_iter().map(Kind::name)))
+    /// Its tool, such as run_command
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// Its detail, such as 'git push'
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    detail: Option<String>,
 }
 
 fn reason(name: &str) -> Result<Reason, String> {
@@ -44,12 +48,20 @@ fn reason(name: &str) -> Result<Reason, String> {
 }
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
-    let (kind, mut out) = (arguments.event, io::stdout());
-    if let Some(reason) = arguments
-        .reason
-        .filter(|reason| !kind.reasons().contains(reason))
-    {
-        let possible: Vec<_> = kind.reasons().iter().map(|reason| reason.name()).collect();
+    ensure!(
+        env::var_os("AGY_EVENT").is_none(),
+        "`test` cannot be called from a hook, which it would run again and again. If this is no hook, unset AGY_EVENT"
+    );
+    let ((kind, only), mut out) = (arguments.event, io::stdout());
+    let possible = only.as_ref().map_or(kind.reasons(), std::slice::from_ref);
+    if let Some(reason) = arguments.reason.filter(|reason| !possible.contains(reason)) {
+        let (kind, possible) = (
+            only.map_or(kind.to_string(), |only| format!("{kind}:{only}")),
+            possible
+                .iter()
+                .map(|reason| reason.name())
+                .collect::<Vec<_>>(),
+        );
         let remedy = if possible.is_empty() {
             "Leave out --reason".to_owned()
         } else {
@@ -79,11 +91,13 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         .and_then(|about| about.data_dirs.first())
         .map(Path::new)
         .or(settings.data_dirs().first().map(AsRef::as_ref));
-    let event = sample(
+    let mut event = sample(
         kind,
-        arguments.reason.or(kind.reasons().first().copied()),
+        arguments.reason.or(possible.first().copied()),
         data_dir,
     );
+    event.tool = arguments.tool.as_deref().map_or(event.tool, clean_some);
+    event.detail = arguments.detail.as_deref().map_or(event.detail, clean_some);
 
     let (palette, place) = (
         Palette::of(&out),
@@ -100,7 +114,13 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         settings.config.summary()
     )?;
     let request = Request::Test(Box::new(event));
-    let records = match daemon
+    let order: Vec<String> = settings
+        .config
+        .hooks
+        .iter()
+        .map(|hook| hook.name.clone())
+        .collect();
+    let mut records: Vec<Record> = match daemon
         .map(|_| control::ask(&state, &request))
         .transpose()?
         .flatten()
@@ -108,6 +128,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         Some(records) => records,
         None => run_here(settings, request)?,
     };
+    records.sort_by_key(|record| order.iter().position(|name| *name == record.hook));
     for record in &records {
         writeln!(out, "{}", history::line(palette, record))?;
         record
@@ -129,12 +150,11 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn run_here(settings: Settings, request: Request) -> Result<Vec<Record>> {
-    let mut daemon = Daemon::start(settings, Input::None, None, None)?;
+    let mut daemon = Daemon::start(settings, Input::None, None, signals::listen()?)?;
     let (reply, response) = crossbeam_channel::bounded(1);
     daemon.answer((request, reply));
-    daemon.step(Some(Instant::now()));
     daemon.finish();
-    daemon.run();
+    daemon.run()?;
     let Ok(Response::Test(records)) = response.try_recv() else {
         bail!("the test was interrupted")
     };
@@ -161,10 +181,13 @@ fn sample(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> Event 
         workspaces: env::current_dir().into_iter().collect(),
         duration: kind.closes().then_some(Duration::from_secs(72)),
         background: (kind == Kind::TurnEnd).then_some(false),
+        needs_review: (kind == Kind::TurnEnd).then_some(false),
+        message: (reason == Some(Reason::Completed))
+            .then(|| "This is **a sample** of what agy said last.".to_owned()),
         tool: tool.map(str::to_owned),
         detail: detail.map(str::to_owned),
         terminal: procfs::process(std::process::id().cast_signed())
-            .map(|process| crate::event::Terminal::of(&process))
+            .map(|process| Terminal::of(&process))
             .unwrap_or_default(),
         host: this_host(),
         transcript: data_dir.and_then(|dir| Layout(dir.to_owned()).full_transcript(SAMPLE_ID)),

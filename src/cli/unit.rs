@@ -7,15 +7,16 @@ use std::{env, iter};
 
 use anyhow::{Result, ensure};
 
-use super::Options;
-use crate::hooks::OWN_PATH;
+use super::options::Options;
 use crate::os::places::{self, show};
+use crate::os::process::OWN_PATH;
 
 /// The first line of a unit that we wrote, and so may replace or remove.
 pub const MARK: &str = "# Written by `agy-hookd service install`, which replaces it. Change it with `systemctl --user edit agy-hookd`.";
-/// The Debian package's unit. Ours differs only in this line.
+/// The Debian package's unit. Ours differs in these lines: only the package installs man pages.
 const PACKAGED: &str = include_str!("agy-hookd.service");
-const PACKAGED_START: &str = "ExecStart=/usr/bin/agy-hookd run";
+const PACKAGED_START: &str = "ExecStart=/usr/bin/agy-hookd run --service";
+const PACKAGED_MANUAL: &str = "Documentation=man:agy-hookd(1) man:agy-hookd.toml(5)\n";
 
 pub fn text(options: &Options) -> Result<String> {
     let program: &Path = &OWN_PATH;
@@ -47,6 +48,7 @@ pub fn text(options: &Options) -> Result<String> {
             quote(path.as_os_str()).replace('$', "$$")
         )?;
     }
+    lines += " --service";
     // A service has neither the shell's PATH nor its XDG folders.
     let path = env::var_os("PATH").and_then(|path| {
         env::join_paths(env::split_paths(&path).filter(|folder| folder.is_absolute())).ok()
@@ -70,7 +72,9 @@ pub fn text(options: &Options) -> Result<String> {
     }
     Ok(format!(
         "{MARK}\n{}",
-        PACKAGED.replace(PACKAGED_START, &lines)
+        PACKAGED
+            .replace(PACKAGED_MANUAL, "")
+            .replace(PACKAGED_START, &lines)
     ))
 }
 

@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use log::{info, warn};
 
-use super::Options;
+use super::options::{self, Options};
 use crate::config::parse_duration;
 use crate::event::{Event, Kind, Reason};
+use crate::feed::Feed;
 use crate::os::places::{self, real};
 use crate::screen::Palette;
+use crate::state::StateDir;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,9 +41,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         let by_id = arguments
             .id
             .as_ref()
-            .map_or(event.parent_id.is_none(), |id| {
-                *id == event.conversation_id || *id == event.short_id()
-            });
+            .map_or(event.parent_id.is_none(), |id| event.is_called(id));
         let by_workspace = workspace.as_ref().is_none_or(|dir| {
             event
                 .workspace()
@@ -51,9 +51,10 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     };
 
     let settings = options.reader_settings()?;
-    let mut feed = Options::informed_feed(&settings)?;
+    let mut feed = Feed::default();
+    options::inform(&mut feed, &settings, &StateDir::locate()?);
     feed.watch(settings.config.poll_interval)?;
-    let mut events = feed.first_look();
+    let mut events = feed.first_look().events;
     info!("watching {}", feed.describe());
     loop {
         if let Some(end) = events.into_iter().find(is_awaited) {
@@ -70,6 +71,6 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
             warn!("timed out before a turn ended. `agy-hookd status` lists the open conversations");
             return Ok(ExitCode::from(124));
         }
-        events = feed.wait(limit);
+        events = feed.wait(limit).events;
     }
 }

@@ -19,7 +19,7 @@ const RUN_EACH_COMMAND_OPTION: [&str; 4] = ["fish", "su", "runuser", "flock"];
 const EXPANDERS: [&str; 2] = ["ssh", "tmux"];
 const LANGUAGES: [&str; 4] = ["python", "perl", "ruby", "node"];
 /// The fields whose text a model or a stranger's repository can choose.
-const FREE_TEXT: [&str; 5] = ["title", "detail", "tool", "project", "workspace"];
+const FREE_TEXT: [&str; 6] = ["title", "detail", "message", "tool", "project", "workspace"];
 
 #[derive(Debug)]
 pub enum Command {
@@ -79,13 +79,17 @@ impl Command {
                 || word.starts_with(">~")
                 || word.contains("$AGY_")
                 || word.contains("${AGY_")
+                || word.contains("$HOME")
+                || word.contains("${HOME")
+                // A sentence may hold one, and `find` takes one alone.
+                || (word.contains(';') && word.len() > 1 && !word.contains(' '))
         };
         if let Some(word) = words
             .iter()
             .find(wants_shell)
             .filter(|_| scripts.is_empty())
         {
-            warnings.push(value.problem(format!("`run` starts no shell, so `{word}` is passed as it is. Use a {{placeholder}}, or `shell = '...'`")));
+            warnings.push(value.problem(format!("`run` starts no shell, so `{word}` is passed as it is. Use a {{placeholder}}, ~ for the home folder, or `shell = '...'`")));
         }
         if let Some(program) = interpreter(&words, &arguments) {
             warnings.push(value.problem(format!("{program} may run a placeholder's text as code. Call it from a script that reads the $AGY_* variables and quotes them for {program}")));
@@ -109,6 +113,28 @@ impl Command {
             warnings.push(value.problem(format!("`shell` has no placeholders, so {{{}}} stays as it is. For the value, write \"${}\"", field.name, field.variable())));
         }
         Ok(Self::Shell(script.to_owned()))
+    }
+
+    pub fn templates(&self) -> &[Template] {
+        match self {
+            Self::Run { arguments, .. } => arguments,
+            Self::Shell(_) => &[],
+        }
+    }
+
+    /// Whether it seems to show a desktop notification.
+    pub fn notifies(&self) -> bool {
+        let text = match self {
+            Self::Run { program, .. } if program == OWN_PROGRAM => return true,
+            Self::Run { program, arguments } => [program.clone()]
+                .into_iter()
+                .chain(arguments.iter().filter_map(Template::literal))
+                .collect::<OsString>(),
+            Self::Shell(script) => script.into(),
+        };
+        ["notify", "dunstify"]
+            .iter()
+            .any(|name| text.to_string_lossy().contains(name))
     }
 
     /// The program's last component, for a hook's default name.

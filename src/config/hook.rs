@@ -1,25 +1,32 @@
 //! One `[[hook]]`.
 
+use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use glob::{MatchOptions, Pattern};
-
 use super::command::Command;
+use super::filter::{Globs, Workspace};
 use super::keys;
 use super::template::Template;
 use super::value::{Problem, Value, suggest};
-use crate::event::{Kind, Reason};
+use crate::event::{Focus, Kind, Reason};
 use crate::text::clean;
 
 #[derive(Debug)]
 pub struct Hook {
     pub name: String,
+    /// What an owed run finds it by. A default name would pass to another hook when one above goes.
+    pub key: String,
+    /// In the config, from 1.
+    pub place: usize,
     /// Each event, with the one reason that `event:reason` ties it to.
     pub on: Vec<(Kind, Option<Reason>)>,
     /// Empty for any.
     pub reasons: Vec<Reason>,
     pub workspaces: Vec<Workspace>,
+    pub tools: Globs,
+    pub details: Globs,
+    pub hosts: Globs,
     pub command: Command,
     pub timeout: Duration,
     /// The config's folder, where a relative `cwd` starts.
@@ -31,7 +38,11 @@ pub struct Hook {
     pub subagents: bool,
     pub nested: bool,
     pub after: Duration,
-    pub unless_focused: bool,
+    pub repeat: Option<Duration>,
+    /// How sure we must be that the user is looking, to skip it.
+    pub unless_focused: Option<Focus>,
+    pub message: bool,
+    pub notify_failure: bool,
     pub ignore_pause: bool,
     pub payload: Payload,
 }
@@ -42,15 +53,14 @@ pub enum Payload {
     Agy,
 }
 
-/// A folder or a glob. It matches what is below it too.
-#[derive(Debug)]
-pub struct Workspace {
-    /// As written, since a folder's name may hold brackets.
-    folder: PathBuf,
-    pattern: Pattern,
-}
-
 impl Hook {
+    /// `on`, as it is best written.
+    pub fn triggers(&self) -> impl Iterator<Item = String> {
+        self.on
+            .iter()
+            .map(|(kind, only)| only.map_or(kind.to_string(), |reason| format!("{kind}:{reason}")))
+    }
+
     /// `place` counts from 1, and `at` is the offset of the `[[hook]]` line.
     pub(super) fn parse(
         entries: Vec<Value<'_>>,
@@ -59,18 +69,7 @@ impl Hook {
         folder: &Path,
         warnings: &mut Vec<Problem>,
     ) -> Result<Self, Problem> {
-        if let Some(stray) = entries
-            .iter()
-            .find(|entry| !keys::names(keys::HOOK).any(|name| name == entry.key))
-        {
-            return Err(match keys::names(keys::TOP).any(|name| name == stray.key) {
-                true => stray.key_problem(format!(
-                    "`{}` is not a hook's key. Move it above the first [[hook]]",
-                    stray.key
-                )),
-                false => stray.unknown_key(keys::names(keys::HOOK)),
-            });
-        }
+        keys::check(&entries, keys::HOOK, "hook")?;
         let get = |key: &str| entries.iter().copied().find(|entry| entry.key == key);
         let list = |key| get(key).map_or(Ok(Vec::new()), Value::list);
         let flag = |key| get(key).map(Value::flag).transpose();
@@ -82,11 +81,9 @@ impl Hook {
                 "this hook has no `on`. Add one, such as on = \"turn_end\"",
             )
         })?;
-        let on: Vec<_> = on
-            .list()?
-            .into_iter()
-            .map(trigger)
-            .collect::<Result<_, _>>()?;
+        let triggers = on.list()?;
+        let parse = |value: &Value<'_>| trigger(value.text()?).map_err(|why| value.problem(why));
+        let on: Vec<_> = triggers.iter().map(parse).collect::<Result<_, _>>()?;
         let kinds: Vec<Kind> = on.iter().map(|&(kind, _)| kind).collect();
         let command = match (get("run"), get("shell")) {
             (Some(run), None) => Command::run(run, warnings)?,
@@ -101,15 +98,50 @@ impl Hook {
                 ));
             }
         };
+        let reasons: Vec<_> = list("reason")?
+            .into_iter()
+            .map(|value| reason(value.text()?, &kinds).map_err(|why| value.problem(why)))
+            .collect::<Result<_, _>>()?;
+        for (value, &(kind, only)) in triggers.iter().zip(&on) {
+            let passes = |reason: &Reason| {
+                kind.reasons().contains(reason) && only.is_none_or(|only| only == *reason)
+            };
+            if !(reasons.is_empty() || kind.reasons().is_empty() || reasons.iter().any(passes)) {
+                warnings.push(value.problem(format!("`reason` never lets {} through. Tie each reason to its event instead, as in on = [\"waiting\", \"turn_end:denied\"]", value.text()?)));
+            }
+        }
+        let cwd = get("cwd")
+            .map(|cwd| Template::parse(cwd.text()?).map_err(|why| cwd.problem(why)))
+            .transpose()?;
+        let name = get("name").map(|name| name.text().map(clean)).transpose()?;
+        let mut fingerprint = fnv::FnvHasher::default();
+        for value in ["on", "run", "shell"]
+            .into_iter()
+            .map(list)
+            .collect::<Result<Vec<_>, _>>()?
+            .concat()
+        {
+            fingerprint.write(value.scalar()?.as_bytes());
+        }
         Ok(Self {
-            name: get("name").map_or_else(
-                || Ok(clean(&format!("{place}-{}", command.label()))),
-                |name| name.text().map(clean),
-            )?,
-            reasons: list("reason")?
-                .into_iter()
-                .map(|value| reason(value, value.text()?, &kinds))
-                .collect::<Result<_, _>>()?,
+            key: name
+                .clone()
+                .unwrap_or_else(|| format!("#{:x}", fingerprint.finish())),
+            name: name.unwrap_or_else(|| clean(&format!("{place}-{}", command.label()))),
+            place,
+            reasons,
+            tools: Globs::parse(list("tool")?)?,
+            details: Globs::parse(list("detail")?)?,
+            hosts: Globs::parse(list("host")?)?,
+            repeat: duration("repeat", Duration::from_millis(100))?,
+            message: flag("message")?.unwrap_or(false)
+                || command
+                    .templates()
+                    .iter()
+                    .chain(&cwd)
+                    .flat_map(Template::placeholders)
+                    .any(|name| name == "message"),
+            notify_failure: flag("notify_failure")?.unwrap_or(false),
             workspaces: list("workspace")?
                 .into_iter()
                 .map(|value| Workspace::parse(value, folder))
@@ -117,9 +149,7 @@ impl Hook {
             timeout: duration("timeout", Duration::from_millis(1))?
                 .unwrap_or(Duration::from_secs(30)),
             folder: folder.to_owned(),
-            cwd: get("cwd")
-                .map(|cwd| Template::parse(cwd.text()?).map_err(|why| cwd.problem(why)))
-                .transpose()?,
+            cwd,
             env: get("env")
                 .map_or(Ok(Vec::new()), Value::table)?
                 .into_iter()
@@ -130,7 +160,7 @@ impl Hook {
             subagents: flag("subagents")?.unwrap_or(false),
             nested: flag("nested")?.unwrap_or(false),
             after: duration("after", Duration::ZERO)?.unwrap_or_default(),
-            unless_focused: flag("unless_focused")?.unwrap_or(false),
+            unless_focused: get("unless_focused").map_or(Ok(None), focus)?,
             ignore_pause: flag("ignore_pause")?.unwrap_or(false),
             payload: get("payload").map_or(Ok(Payload::Event), payload)?,
             on,
@@ -139,37 +169,48 @@ impl Hook {
     }
 }
 
-fn trigger(value: Value<'_>) -> Result<(Kind, Option<Reason>), Problem> {
-    let text = value.text()?;
+/// An event with the one reason, if any, that `event:reason` ties it to.
+pub fn trigger(text: &str) -> Result<(Kind, Option<Reason>), String> {
+    /// What other programs call our events, and what people guess.
+    const OTHER_NAMES: [(&str, &str); 8] = [
+        ("deny", "turn_end:denied"),
+        ("esc", "turn_end:interrupted"),
+        ("notification", "waiting"),
+        ("permissionrequest", "waiting:permission"),
+        ("sessionend", "conversation_close"),
+        ("sessionstart", "conversation_open"),
+        ("userpromptsubmit", "turn_start"),
+        ("stop", "turn_end"),
+    ];
     if text.contains(',') {
         return Err(
-            value.problem("give several events as a list, as in on = [\"waiting\", \"turn_end\"]")
+            "give several events as a list, as in on = [\"waiting\", \"turn_end\"]".to_owned(),
         );
     }
     let (name, only) = text
         .split_once(':')
         .map_or((text, None), |(name, only)| (name, Some(only)));
-    let kind = Kind::parse(name).ok_or_else(|| {
-        let owner = Reason::parse(name).and_then(|reason| {
-            Kind::ALL
-                .into_iter()
-                .rev()
-                .find(|kind| kind.reasons().contains(&reason))
-        });
-        value.problem(match owner {
-            Some(kind) => {
+    if let Some(kind) = Kind::parse(name) {
+        return Ok((kind, only.map(|only| reason(only, &[kind])).transpose()?));
+    }
+    let plain = name.trim().replace(['_', '-', ' '], "").to_lowercase();
+    let owner = Reason::parse(name).and_then(|reason| {
+        Kind::ALL
+            .into_iter()
+            .rfind(|kind| kind.reasons().contains(&reason))
+    });
+    Err(
+        match (OTHER_NAMES.iter().find(|(other, _)| *other == plain), owner) {
+            (Some((_, ours)), _) => format!("unknown event `{name}`: did you mean `{ours}`?"),
+            (None, Some(kind)) => {
                 format!("unknown event `{name}`, which is a reason: did you mean `{kind}:{name}`?")
             }
-            None => suggest("event", name, Kind::ALL.into_iter().map(Kind::name)),
-        })
-    })?;
-    Ok((
-        kind,
-        only.map(|only| reason(value, only, &[kind])).transpose()?,
-    ))
+            (None, None) => suggest("event", name, Kind::ALL.into_iter().map(Kind::name)),
+        },
+    )
 }
 
-fn reason(value: Value<'_>, name: &str, kinds: &[Kind]) -> Result<Reason, Problem> {
+fn reason(name: &str, kinds: &[Kind]) -> Result<Reason, String> {
     let possible: Vec<Reason> = Reason::ALL
         .into_iter()
         .filter(|reason| kinds.iter().any(|kind| kind.reasons().contains(reason)))
@@ -180,7 +221,7 @@ fn reason(value: Value<'_>, name: &str, kinds: &[Kind]) -> Result<Reason, Proble
         .map(|kind| kind.name())
         .collect::<Vec<_>>()
         .join(" or ");
-    Err(value.problem(match Reason::parse(name) {
+    Err(match Reason::parse(name) {
         Some(reason) if possible.contains(&reason) => return Ok(reason),
         _ if possible.is_empty() => format!("{events} never has a reason. Remove `{name}`"),
         Some(reason) => format!(
@@ -188,7 +229,18 @@ fn reason(value: Value<'_>, name: &str, kinds: &[Kind]) -> Result<Reason, Proble
             names().collect::<Vec<_>>().join(", ")
         ),
         None => suggest("reason", name, names()),
-    }))
+    })
+}
+
+fn focus(value: Value<'_>) -> Result<Option<Focus>, Problem> {
+    match (value.flag(), value.string()) {
+        (Ok(is_on), _) => Ok(is_on.then_some(Focus::Likely)),
+        (_, Ok(text)) if text.trim().eq_ignore_ascii_case("certain") => Ok(Some(Focus::Certain)),
+        _ => {
+            Err(value
+                .problem("`unless_focused` must be true or false, without quotes, or \"certain\""))
+        }
+    }
 }
 
 fn variable(value: Value<'_>) -> Result<(String, String), Problem> {
@@ -206,38 +258,5 @@ fn payload(value: Value<'_>) -> Result<Payload, Problem> {
         "event" => Ok(Payload::Event),
         "agy" => Ok(Payload::Agy),
         other => Err(value.problem(suggest("payload", other, ["agy", "event"].into_iter()))),
-    }
-}
-
-impl Workspace {
-    fn parse(value: Value<'_>, config_folder: &Path) -> Result<Self, Problem> {
-        let (text, folder) = (value.text()?, value.path(config_folder)?);
-        // The part that we add is literal, and a pattern that starts with a wildcard fits anywhere.
-        let (base, glob) = match text.strip_prefix('~') {
-            Some(rest) => (crate::os::places::home().unwrap_or_default(), rest),
-            None if text.starts_with('/') => (PathBuf::new(), text),
-            None if text.starts_with('*') => (PathBuf::new(), &*format!("/**/{text}")),
-            None => return Err(value.problem(format!("`workspace` needs a whole path. Write \"~/{text}\", or \"**/{text}\" for any folder of that name"))),
-        };
-        let pattern = Pattern::escape(&base.to_string_lossy()) + glob.trim_end_matches('/');
-        let pattern = Pattern::new(&pattern).map_err(|error| {
-            value.problem(format!(
-                "`workspace` is not a glob: {}. Write [*] for a literal *",
-                error.msg
-            ))
-        })?;
-        Ok(Self { folder, pattern })
-    }
-
-    pub fn covers(&self, path: &Path) -> bool {
-        let options = MatchOptions {
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
-        path.starts_with(&self.folder)
-            || path.ancestors().any(|folder| {
-                self.pattern
-                    .matches_with(&folder.to_string_lossy(), options)
-            })
     }
 }

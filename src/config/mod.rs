@@ -1,13 +1,15 @@
 //! TOML in, validated hooks out. What loads here cannot be wrong in form later.
 
 mod command;
+mod error;
+mod filter;
 mod hook;
 pub mod keys;
+mod remote;
 mod template;
 mod text;
 mod value;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,17 +17,21 @@ use std::time::Duration;
 use toml::de::DeTable;
 
 pub use command::{Command, OWN_PROGRAM};
-pub use hook::{Hook, Payload};
+pub use error::Error;
+pub use filter::{Globs, Workspace};
+pub use hook::{Hook, Payload, trigger};
+pub use remote::Remote;
 pub use template::Template;
 use value::{Problem, Value};
 pub use value::{duration as parse_duration, suggest};
 
 use crate::agy::layout::DEFAULT_DATA_DIR;
 use crate::os::places;
-use crate::text::{count, printable};
+use crate::text::count;
 
 pub const BUILT_IN: &str = include_str!("../../config.example.toml");
 const MAX_HOOKS: usize = 256;
+const MAX_REMOTES: usize = 32;
 
 #[derive(Debug)]
 pub struct Config {
@@ -36,6 +42,7 @@ pub struct Config {
     pub poll_interval: Option<Duration>,
     pub history_days: u32,
     pub hooks: Vec<Arc<Hook>>,
+    pub remotes: Vec<Remote>,
     /// What is allowed and probably not meant, each with its file and line.
     pub warnings: Vec<String>,
     text: String,
@@ -48,10 +55,6 @@ pub struct Origin {
     /// The user named this file, so it must exist.
     pub is_explicit: bool,
 }
-
-/// A refusal, with its file, its line and the remedy. It means exit code 78.
-#[derive(Debug)]
-pub struct Error(String);
 
 impl Origin {
     pub fn new(named: Option<&Path>) -> anyhow::Result<Self> {
@@ -99,6 +102,7 @@ impl Config {
             poll_interval: None,
             history_days: 30,
             hooks: Vec::new(),
+            remotes: Vec::new(),
             warnings: Vec::new(),
             text: text.to_owned(),
         };
@@ -111,7 +115,7 @@ impl Config {
         }
         config.warnings = warnings
             .into_iter()
-            .map(|warning| locate(warning).0)
+            .map(|warning| locate(warning).to_string())
             .collect();
         Ok(config)
     }
@@ -138,7 +142,10 @@ impl Config {
             "history_days" => self.history_days = value.number(0..=36500)?,
             "hook" => {
                 for (at, table) in value.tables()? {
-                    let hook = Hook::parse(table, at, self.hooks.len() + 1, folder, warnings)?;
+                    let mut hook = Hook::parse(table, at, self.hooks.len() + 1, folder, warnings)?;
+                    while self.hooks.iter().any(|other| other.key == hook.key) {
+                        hook.key.push('+');
+                    }
                     if self.hooks.iter().any(|other| other.name == hook.name) {
                         return Err(Problem::new(
                             at,
@@ -156,12 +163,30 @@ impl Config {
                     self.hooks.push(Arc::new(hook));
                 }
             }
+            "remote" => {
+                for (at, table) in value.tables()? {
+                    let remote = Remote::parse(&table, at, folder)?;
+                    if self.remotes.iter().any(|other| other.name == remote.name) {
+                        return Err(Problem::new(
+                            at,
+                            format!("two remotes are named {:?}. Rename this one", remote.name),
+                        ));
+                    }
+                    if self.remotes.len() == MAX_REMOTES {
+                        return Err(Problem::new(
+                            at,
+                            format!("more than {MAX_REMOTES} remotes. Remove some"),
+                        ));
+                    }
+                    self.remotes.push(remote);
+                }
+            }
             key if keys::names(keys::HOOK).any(|name| name == key) => {
                 return Err(value.key_problem(format!(
                     "`{key}` belongs to a hook. Put a [[hook]] line above it"
                 )));
             }
-            _ => return Err(value.unknown_key(keys::names(keys::TOP).chain(["hook"]))),
+            _ => return Err(value.unknown_key(keys::names(keys::TOP).chain(["hook", "remote"]))),
         }
         Ok(())
     }
@@ -178,22 +203,11 @@ impl Config {
         format!("{} from {}", count(self.hooks.len(), "hook"), self.name())
     }
 
+    pub fn wants_messages(&self) -> bool {
+        self.hooks.iter().any(|hook| hook.message)
+    }
+
     pub fn has_text_of(&self, other: &Self) -> bool {
         (&self.file, &self.text) == (&other.file, &other.text)
     }
 }
-
-impl Error {
-    fn at(file: &Path, line: Option<usize>, message: &str) -> Self {
-        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        Self(printable(&format!("{}{line}: {message}", file.display())))
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}

@@ -1,11 +1,13 @@
 //! One argument with `{placeholders}`. Whatever the values hold, it stays one argument.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::path::Path;
 
 use super::value::suggest;
 use crate::event::{Event, FIELDS, Field};
 use crate::os::places;
+use crate::text::printable;
 
 #[derive(Debug)]
 pub struct Template(Vec<Part>);
@@ -101,6 +103,10 @@ impl Template {
         self.placeholders().filter_map(Field::named)
     }
 
+    pub fn starts_with_placeholder(&self) -> bool {
+        matches!(&self.0[..], [Part::Text(text), Part::Placeholder(_), ..] if text.is_empty())
+    }
+
     /// The text, if it has no placeholder.
     pub fn literal(&self) -> Option<OsString> {
         self.0
@@ -129,6 +135,16 @@ impl Template {
             Part::Placeholder(name) => value(name),
         };
         self.0.iter().map(fill).collect()
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(
+            &self
+                .fill_with(|name| format!("{{{name}}}").into())
+                .to_string_lossy(),
+        ))
     }
 }
 

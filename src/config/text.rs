@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::Error;
+use super::error::Error;
 use super::value::Problem;
 
 const MAX_SIZE: u64 = 1 << 20;
@@ -37,34 +37,24 @@ pub fn read(path: &Path) -> Result<Option<String>, Error> {
             "the config is over the limit of 1 MiB. Check the path, or move long scripts into files of their own",
         ));
     }
-    let text = decode(&bytes).map_err(|line| {
-        Error::at(
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+    if is_garbled {
+        let line = line_at(
+            text.as_bytes(),
+            text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0),
+        );
+        return Err(Error::at(
             path,
             Some(line),
             "this line is not UTF-8. Save the file as UTF-8",
-        )
-    })?;
+        ));
+    }
     // A carriage return that stayed in a multi-line script would become part of its commands.
     Ok(Some(
         text.trim_start_matches('\u{feff}')
             .replace("\r\n", "\n")
             .replace('\r', "\n"),
     ))
-}
-
-/// Fails with the number of the first bad line.
-fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| 1)
-    };
-    match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => str::from_utf8(bytes)
-            .map(str::to_owned)
-            .map_err(|error| line_at(bytes, error.valid_up_to())),
-    }
 }
 
 pub fn line_at(text: &[u8], offset: usize) -> usize {

@@ -232,7 +232,7 @@ pub fn suggest<'k>(what: &str, typed: &str, known: impl Iterator<Item = &'k str>
         ("script", "shell"),
         ("event", "on"),
         ("events", "on"),
-        ("stop", "turn_end"),
+        ("deny", "denied"),
         ("done", "completed"),
         ("esc", "interrupted"),
         ("canceled", "interrupted"),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use log::{error, info, warn};
 
-use crate::config::{Config, Origin};
+use crate::config::{Config, Error, Origin};
 
 /// An editor saves in several steps. We read once it has been quiet for this long.
 const QUIET: Duration = Duration::from_millis(100);
@@ -17,7 +17,10 @@ pub struct Settings {
     /// From `--data-dir`, which overrides the config's.
     data_dirs: Vec<PathBuf>,
     reload_at: Option<Instant>,
-    last_refusal: Option<String>,
+    /// Why the file as it is now cannot be loaded.
+    pub refusal: Option<String>,
+    /// False until a first config has loaded, and `config` is an empty one until then.
+    pub is_loaded: bool,
 }
 
 impl Settings {
@@ -27,8 +30,24 @@ impl Settings {
             origin,
             data_dirs,
             reload_at: None,
-            last_refusal: None,
+            refusal: None,
+            is_loaded: true,
         }
+    }
+
+    /// For a service, which waits for its config to be mended.
+    pub fn refused(
+        refusal: &Error,
+        origin: Origin,
+        data_dirs: Vec<PathBuf>,
+    ) -> Result<Self, Error> {
+        error!("{refusal} (no hook runs until this is mended)");
+        let empty = Self::new(Config::parse("", None)?, Some(origin), data_dirs);
+        Ok(Self {
+            refusal: Some(refusal.to_string()),
+            is_loaded: false,
+            ..empty
+        })
     }
 
     pub fn data_dirs(&self) -> &[PathBuf] {
@@ -58,31 +77,30 @@ impl Settings {
             return false;
         };
         // A file that has gone is a fault, and no wish for the built-in hooks.
-        match (Origin {
-            is_explicit: self.config.file.is_some(),
+        let origin = Origin {
+            is_explicit: origin.is_explicit || self.config.file.is_some(),
             ..origin.clone()
-        })
-        .load()
-        {
-            Ok(config)
-                if !asked
-                    && self.last_refusal.take().is_none()
-                    && config.has_text_of(&self.config) =>
-            {
+        };
+        match origin.load() {
+            Ok(config) if !asked && self.refusal.is_none() && config.has_text_of(&self.config) => {
                 false
             }
             Ok(config) => {
                 info!("reloaded: {}", config.summary());
-                config
-                    .warnings
-                    .iter()
-                    .for_each(|warning| warn!("{warning}"));
-                (self.config, self.last_refusal) = (config, None);
+                for warning in &config.warnings {
+                    warn!("{warning}");
+                }
+                (self.config, self.refusal, self.is_loaded) = (config, None, true);
                 true
             }
             Err(refusal) => {
-                if self.last_refusal.replace(refusal.to_string()) != self.last_refusal || asked {
-                    error!("{refusal} (the old hooks stay in force)");
+                if self.refusal.replace(refusal.to_string()) != self.refusal || asked {
+                    let meanwhile = if self.is_loaded {
+                        "the old hooks stay in force"
+                    } else {
+                        "no hook runs until this is mended"
+                    };
+                    error!("{refusal} ({meanwhile})");
                 }
                 false
             }

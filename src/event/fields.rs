@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 
 use serde::{Serialize, Serializer};
 
-use super::Event;
+use super::edge::Event;
 use crate::text;
 
 #[derive(Debug)]
@@ -30,7 +30,7 @@ fn own(text: String) -> Value<'static> {
     Value::Text(Cow::Owned(text.into()))
 }
 
-pub static FIELDS: [Field; 23] = [
+pub static FIELDS: [Field; 25] = [
     Field {
         name: "event",
         about: "The event's name.",
@@ -78,7 +78,7 @@ pub static FIELDS: [Field; 23] = [
     },
     Field {
         name: "duration_ms",
-        about: "On a closing event, milliseconds since its opening event. Empty when the files do not show the start.",
+        about: "On a closing event, milliseconds since its opening event. Empty when the files do not show the start. For a waiting hook that runs later, by after, repeat or the end of a pause, how long the dialog has waited.",
         get: |e| e.duration?.as_millis().try_into().ok().map(Value::Number),
     },
     Field {
@@ -98,7 +98,7 @@ pub static FIELDS: [Field; 23] = [
     },
     Field {
         name: "detail",
-        about: "That tool's command, path or question. For an error, its text.",
+        about: "That tool's command, file, folder, URL, search or question. For an error, its text.",
         get: |e| e.detail.as_ref().map(lend),
     },
     Field {
@@ -128,7 +128,7 @@ pub static FIELDS: [Field; 23] = [
     },
     Field {
         name: "host",
-        about: "The name of the machine where agy runs.",
+        about: "The name of the machine where agy runs: for a [[remote]], its name.",
         get: |e| e.host.as_ref().map(lend),
     },
     Field {
@@ -143,8 +143,18 @@ pub static FIELDS: [Field; 23] = [
     },
     Field {
         name: "late",
-        about: "True when it happened while the daemon was not running.",
+        about: "True when it is told late: it happened while the daemon was not running, or while the link to its host was down or held up.",
         get: |e| Some(Value::Flag(e.late)),
+    },
+    Field {
+        name: "needs_review",
+        about: "On turn_end, true when agy has written a plan and waits for your review. detail is then the plan's file.",
+        get: |e| e.needs_review.map(Value::Flag),
+    },
+    Field {
+        name: "message",
+        about: "On turn_end, the start of agy's last reply in that turn. It is private: only a hook with message = true or {message} gets it, and it is never logged or stored.",
+        get: |e| e.message.as_ref().map(lend),
     },
 ];
 

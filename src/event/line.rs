@@ -8,7 +8,9 @@ use serde::de::Error;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Event, FIELDS, Kind, Reason, Terminal};
+use super::edge::{Event, Terminal};
+use super::fields::FIELDS;
+use super::names::{Kind, Reason};
 use crate::text::clean_some;
 
 /// The longest line that is read as an event, in bytes.
@@ -58,6 +60,8 @@ struct Line {
     data_dir: Option<String>,
     transcript: Option<String>,
     late: Option<bool>,
+    needs_review: Option<bool>,
+    message: Option<String>,
 }
 
 impl<'de> Deserialize<'de> for Event {
@@ -105,6 +109,8 @@ impl<'de> Deserialize<'de> for Event {
             data_dir: path(line.data_dir),
             transcript: path(line.transcript),
             late: line.late.unwrap_or(false),
+            needs_review: line.needs_review,
+            message: text(line.message),
             ..Self::new(
                 kind,
                 &line.conversation_id,
@@ -126,7 +132,7 @@ mod tests {
             r#""time":"2026-01-02T03:04:05.000006Z","duration_ms":72000,"duration":"1m 12s","#,
             r#""background":true,"tool":"run_command","detail":"ls","pid":7,"tty":"/dev/pts/1","#,
             r#""tmux_pane":"%1","tmux_socket":"/s","nested":true,"host":"h","data_dir":"/d","#,
-            r#""transcript":"/d/t","late":true}"#,
+            r#""transcript":"/d/t","late":true,"needs_review":false,"message":"Done."}"#,
         );
         assert_eq!(serde_json::from_str::<Event>(line).unwrap().to_json(), line);
     }

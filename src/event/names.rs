@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     ConversationOpen,
@@ -12,7 +14,8 @@ pub enum Kind {
     ConversationClose,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reason {
     Permission,
     Question,
@@ -26,6 +29,16 @@ pub enum Reason {
     Exited,
     Switched,
     Unknown,
+}
+
+/// Whether the user is looking at agy's terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Focus {
+    /// No, or we cannot tell.
+    Unknown,
+    /// tmux shows its pane, and would not know if its own terminal had lost the focus.
+    Likely,
+    Certain,
 }
 
 impl Kind {
@@ -74,6 +87,15 @@ impl Kind {
             self,
             Self::Answered | Self::TurnEnd | Self::ConversationClose
         )
+    }
+
+    /// How deep its pair lies: a conversation holds a turn, and a turn a dialog.
+    pub fn depth(self) -> u8 {
+        match self {
+            Self::ConversationOpen | Self::ConversationClose => 0,
+            Self::TurnStart | Self::TurnEnd => 1,
+            Self::Waiting | Self::Answered => 2,
+        }
     }
 
     pub fn parse(name: &str) -> Option<Self> {

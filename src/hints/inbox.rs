@@ -12,7 +12,7 @@ use crossbeam_channel::Sender;
 use notify::EventKind;
 use notify::event::AccessKind;
 
-use super::Sense;
+use super::sense::Sense;
 
 /// Past this many distinct hints we look at everything instead.
 const MAX_HINTS: usize = 1024;
@@ -39,12 +39,12 @@ impl Hint {
 pub struct Batch {
     pub hints: BTreeSet<Hint>,
     /// Events were lost, or a path leads somewhere else now.
-    pub upheaval: bool,
+    pub rescan: bool,
 }
 
 #[derive(Default)]
 pub struct Filter {
-    /// A change to any of these is an upheaval.
+    /// A change to any of these is a rescan.
     pub entries: HashSet<PathBuf>,
     /// The targets in each watched folder.
     pub targets: HashMap<(Sense, PathBuf), Vec<Target>>,
@@ -67,15 +67,15 @@ pub struct Mail {
 pub struct Inbox {
     mail: Mutex<Mail>,
     alarm: Condvar,
-    bell: Sender<()>,
+    pub wakeup: Sender<()>,
 }
 
 impl Inbox {
-    pub fn new(bell: Sender<()>) -> Self {
+    pub fn new(wakeup: Sender<()>) -> Self {
         Self {
             mail: Mutex::default(),
             alarm: Condvar::new(),
-            bell,
+            wakeup,
         }
     }
 
@@ -105,13 +105,25 @@ impl Inbox {
                     .count()
                     > 0
             }
-            _ => !mem::replace(&mut mail.batch.upheaval, true),
+            _ => !mem::replace(&mut mail.batch.rescan, true),
         };
         drop(mail);
         if news {
-            // A full bell is already ringing.
-            let _ = self.bell.try_send(());
+            // If it is full, the loop is already waking.
+            let _ = self.wakeup.try_send(());
         }
+    }
+
+    /// An entry of a watched folder has come or gone.
+    pub fn post_entry(&self, path: &Path) {
+        if self.mail().filter.entries.contains(path) {
+            self.post_rescan();
+        }
+    }
+
+    pub fn post_rescan(&self) {
+        self.mail().batch.rescan = true;
+        let _ = self.wakeup.try_send(());
     }
 
     /// While this thread sleeps the kernel merges the repeated events of a streaming file.
@@ -137,7 +149,7 @@ impl Inbox {
 impl Mail {
     /// Files an event, and returns whether it is news.
     fn sort(&mut self, sense: Sense, kind: EventKind, path: &Path) -> bool {
-        let was_upheaval = self.batch.upheaval;
+        let was_rescan = self.batch.rescan;
         let moves = matches!(
             kind,
             EventKind::Create(_)
@@ -148,7 +160,7 @@ impl Mail {
         let is_entry = (moves || (closed && sense == Sense::Opens && path.starts_with("/proc")))
             && self.filter.entries.contains(path);
         // A deleted lock file can no longer tell of its release.
-        self.batch.upheaval |= is_entry || (sense == Sense::Opens && moves && !kind.is_create());
+        self.batch.rescan |= is_entry || (sense == Sense::Opens && moves && !kind.is_create());
 
         let mut news = false;
         if let Some((folder, name)) = path.parent().zip(path.file_name()) {
@@ -166,7 +178,7 @@ impl Mail {
                     && !name.as_bytes().ends_with(b"-shm")
                 {
                     if self.batch.hints.len() == MAX_HINTS {
-                        self.batch.upheaval = true;
+                        self.batch.rescan = true;
                     } else {
                         news |= self.batch.hints.insert(Hint {
                             target: *index,
@@ -182,6 +194,6 @@ impl Mail {
                 }
             }
         }
-        news || self.batch.upheaval != was_upheaval
+        news || self.batch.rescan != was_rescan
     }
 }

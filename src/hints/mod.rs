@@ -1,10 +1,12 @@
 //! File events, boiled down to hints of where to look. Knows nothing of agy.
 //!
 //! A target may be missing, late, deleted, made again or behind symlinks. Any change in where a
-//! path leads is an upheaval: all watches are set anew, and the caller looks at everything.
+//! path leads is a rescan: all watches are set anew, and the caller looks at everything.
 
 mod inbox;
+mod places;
 mod route;
+mod sense;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,52 +15,32 @@ use std::time::Instant;
 use std::{io, mem};
 
 use anyhow::anyhow;
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 use nix::errno::Errno;
-use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, RecommendedWatcher, RecursiveMode, Watcher};
 
+use crate::os::files;
 pub use inbox::Batch;
 use inbox::{Filter, Inbox, Target};
+use places::Places;
 use route::Route;
-
-/// How a path is watched. Each sense has a watcher of its own, as a watcher has one event mask.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Sense {
-    /// Only whether the path still leads to the same place.
-    Place,
-    /// Writes to one file, or to its SQLite log or journal.
-    File,
-    /// Writes to the files of a folder. [`Hints::doze`] can put these off.
-    BusyFolder,
-    /// Opens and closes of the files of a folder, or of a file given as `/proc/PID/fd/N`.
-    Opens,
-}
-
-impl Sense {
-    fn mask(self) -> EventKindMask {
-        let places = EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME;
-        match self {
-            Self::Place => places,
-            // With opens in the mask, our own reads would wake us for ever.
-            Self::File | Self::BusyFolder => EventKindMask::CORE,
-            Self::Opens => places | EventKindMask::ALL_ACCESS,
-        }
-    }
-}
+pub use sense::Sense;
 
 pub struct Hints {
     inbox: Arc<Inbox>,
-    bell: Receiver<()>,
+    wakeup: Receiver<()>,
+    places: Option<Places>,
     watchers: BTreeMap<Sense, RecommendedWatcher>,
     watched: BTreeSet<(Sense, PathBuf)>,
 }
 
 impl Default for Hints {
     fn default() -> Self {
-        let (ring, bell) = crossbeam_channel::bounded(1);
+        let (ring, wakeup) = crossbeam_channel::bounded(1);
         Self {
             inbox: Arc::new(Inbox::new(ring)),
-            bell,
+            wakeup,
+            places: None,
             watchers: BTreeMap::new(),
             watched: BTreeSet::new(),
         }
@@ -66,9 +48,14 @@ impl Default for Hints {
 }
 
 impl Hints {
-    /// Rings when there is something to [`take`](Self::take).
-    pub fn bell(&self) -> &Receiver<()> {
-        &self.bell
+    /// Wakes when there is something to [`take`](Self::take).
+    pub fn wakeup(&self) -> &Receiver<()> {
+        &self.wakeup
+    }
+
+    /// For other threads that have something for the same loop.
+    pub fn waker(&self) -> Sender<()> {
+        self.inbox.wakeup.clone()
     }
 
     pub fn take(&self) -> Batch {
@@ -104,16 +91,44 @@ impl Hints {
         }
         let (wanted, filter) = plan.watches(targets);
         self.inbox.mail().filter = filter;
+        if let Some(places) = &self.places {
+            places.clear();
+        }
+        let ancestors: BTreeSet<&Path> = plan
+            .routes
+            .iter()
+            .flat_map(|route| &route.entries)
+            .flat_map(|entry| entry.ancestors().skip(2))
+            .filter(|folder| !folder.starts_with("/proc"))
+            .collect();
+        for folder in ancestors {
+            // Only a rename far above goes unseen without this one, and a full kernel is named below.
+            let _ = self.places().and_then(|places| places.watch(folder, false));
+        }
         for (sense, path) in wanted {
-            match self
-                .watcher(sense)
-                .and_then(|watcher| watcher.watch(&path, RecursiveMode::NonRecursive))
-            {
+            let result = match sense {
+                Sense::Place => self
+                    .places()
+                    .and_then(|places| places.watch(&path, true))
+                    .map_err(notify::Error::io),
+                _ => self
+                    .watcher(sense)
+                    .and_then(|watcher| watcher.watch(&path, RecursiveMode::NonRecursive)),
+            };
+            match result {
                 Ok(()) => drop(self.watched.insert((sense, path))),
                 Err(error) => check(&error, &path)?,
             }
         }
         Ok(())
+    }
+
+    fn places(&mut self) -> io::Result<&Places> {
+        let places = match self.places.take() {
+            Some(places) => places,
+            None => Places::start(Arc::clone(&self.inbox))?,
+        };
+        Ok(self.places.insert(places))
     }
 
     fn watcher(&mut self, sense: Sense) -> notify::Result<&mut RecommendedWatcher> {
@@ -189,6 +204,14 @@ fn check(error: &notify::Error, path: &Path) -> anyhow::Result<()> {
     let limit = match &error.kind {
         notify::ErrorKind::MaxFilesWatch => "watches",
         notify::ErrorKind::Io(error) if is(Errno::ENOSPC, error) => "watches",
+        // The kernel has one error for these two limits.
+        notify::ErrorKind::Io(error) if is(Errno::EMFILE, error) && files::lacks_descriptors() => {
+            return Err(anyhow!(
+                "cannot watch {}: {}",
+                path.display(),
+                files::NO_DESCRIPTORS
+            ));
+        }
         notify::ErrorKind::Io(error) if is(Errno::EMFILE, error) => "instances",
         notify::ErrorKind::Io(error) if is(Errno::EACCES, error) && !path.starts_with("/proc") => {
             log::warn!(

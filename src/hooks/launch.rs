@@ -1,26 +1,103 @@
-//! Builds the command for one run, and names the true cause when it cannot start.
+//! Starts the command of one run, and says how it ended or why it could not start.
 
 use std::ffi::OsStr;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use std::{env, io};
 
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
+use super::job::Job;
 use crate::agy::stop_hooks;
 use crate::config::{self, Hook, OWN_PROGRAM, Payload};
 use crate::event::{Event, FIELDS};
+use crate::os::files;
 use crate::os::places::show;
+use crate::os::process::{Exit, Logging, OWN_PATH, Process};
+use crate::outcome::{Outcome, Record};
+use crate::text;
 
 const SHELL: &str = "/bin/sh";
 
-/// Read once, early: after an upgrade the kernel's answer ends in ` (deleted)`.
-pub static OWN_PATH: LazyLock<PathBuf> =
-    LazyLock::new(|| env::current_exe().unwrap_or_else(|_| OWN_PROGRAM.into()));
+/// `environment` adds to the daemon's own.
+pub fn spawn(job: &Job, environment: &[(String, String)]) -> Result<Process, String> {
+    let (hook, event) = (&job.hook, job.own_event());
+    let mut command = command(hook, &event, environment)?;
+    let in_json = |text: &String| {
+        serde_json::to_string(text)
+            .unwrap_or_default()
+            .trim_matches('"')
+            .to_owned()
+    };
+    let message = event.message.as_ref().filter(|_| job.is_real());
+    let logging = Logging {
+        label: format!("{} {}", hook.name, event.short_id()),
+        secrets: message
+            .into_iter()
+            .flat_map(|text| [text.trim().to_owned(), in_json(text)])
+            .collect(),
+    };
+    Process::spawn(
+        &mut command,
+        &input(hook, &event),
+        Some(logging),
+        hook.timeout,
+    )
+    .map_err(|error| explain(&command, &error))
+}
 
-pub fn command(hook: &Hook, event: &Event) -> Result<Command, String> {
+/// `is_stopping` says that the daemon's end, and not the hook's timeout, may have stopped it.
+pub fn outcome(job: &Job, exit: Exit, is_stopping: bool) -> Record {
+    // A test shows the whole output.
+    let last_line = exit
+        .output
+        .lines()
+        .rfind(|line| !line.is_empty() && job.is_real());
+    let last_words = last_line
+        .map(|line| format!(" ({})", text::shorten(line, 200)))
+        .unwrap_or_default();
+    let (outcome, why) = match exit.status.map(|status| (status.code(), status.signal())) {
+        Some((Some(0), _)) => (Outcome::Ok, None),
+        Some((Some(code), _)) => (
+            Outcome::Failed,
+            Some(format!("exit code {code}{last_words}")),
+        ),
+        Some((None, signal)) => (
+            Outcome::Failed,
+            Some(format!(
+                "killed by signal {}{last_words}",
+                signal.unwrap_or(0)
+            )),
+        ),
+        None if is_stopping => (Outcome::TimedOut, Some("the daemon stopped".to_owned())),
+        None => {
+            let limit = text::duration(job.hook.timeout);
+            (
+                Outcome::TimedOut,
+                Some(format!(
+                    "stopped after {limit}{last_words}; raise its `timeout` if it needs longer"
+                )),
+            )
+        }
+    };
+    Record {
+        duration_ms: exit.took.as_millis().try_into().ok(),
+        output: if job.is_real() {
+            String::new()
+        } else {
+            exit.output
+        },
+        ..Record::new(&job.hook.name, outcome, why.as_deref())
+    }
+}
+
+fn command(
+    hook: &Hook,
+    event: &Event,
+    environment: &[(String, String)],
+) -> Result<Command, String> {
     let cwd = match &hook.cwd {
         Some(cwd) => match cwd.fields().find(|field| field.text(event).is_empty()) {
             Some(field) => {
@@ -42,6 +119,7 @@ pub fn command(hook: &Hook, event: &Event) -> Result<Command, String> {
     };
     // These two are about the daemon's own place under systemd.
     command
+        .envs(environment.iter().cloned())
         .current_dir(&cwd)
         .env("PWD", &cwd)
         .env_remove("NOTIFY_SOCKET")
@@ -57,7 +135,7 @@ pub fn command(hook: &Hook, event: &Event) -> Result<Command, String> {
     Ok(command)
 }
 
-pub fn input(hook: &Hook, event: &Event) -> String {
+fn input(hook: &Hook, event: &Event) -> String {
     let line = match hook.payload {
         Payload::Event => event.to_json(),
         Payload::Agy => stop_hooks::payload(event),
@@ -129,7 +207,7 @@ fn inspect(program: &Path, cwd: Option<&Path>, path: &OsStr) -> Result<PathBuf, 
 }
 
 /// The kernel gives one error for a missing program, a missing `cwd` and a missing interpreter.
-pub fn explain(command: &Command, error: &io::Error) -> String {
+fn explain(command: &Command, error: &io::Error) -> String {
     let own_path = command
         .get_envs()
         .find(|(name, _)| *name == "PATH")
@@ -143,6 +221,7 @@ pub fn explain(command: &Command, error: &io::Error) -> String {
         ),
         error.raw_os_error().map(Errno::from_raw),
     ) {
+        (_, Some(Errno::EMFILE)) => files::NO_DESCRIPTORS.to_owned(),
         (Err(cause), _) => cause,
         (Ok(file), Some(Errno::ENOEXEC)) => {
             format!("{} has no #! line. Start it with #!/bin/sh", show(&file))

@@ -1,14 +1,14 @@
 //! Events in, processes out.
 //!
-//! `rules` and `scheduler` decide, with no I/O and no clock. `process` is the only place that
-//! spawns, kills and reaps a hook. `runner` joins them.
+//! `rules` says which hooks want an event and `scheduler` which starts next. `runner` joins them,
+//! and says what to remember of each `job` so that a restart neither loses nor repeats it.
 
+mod job;
 mod launch;
-mod outcome;
 mod rules;
 mod runner;
 mod scheduler;
 
-pub use launch::{OWN_PATH, find_program};
-pub use outcome::{Outcome, Record};
-pub use runner::{Runner, Ticket};
+pub use job::{RUN, Ticket};
+pub use launch::find_program;
+pub use runner::{Conditions, Report, Runner};

@@ -1,277 +1,486 @@
-//! Takes events through the rules, the scheduler and the processes, and records each outcome.
+//! Takes each run from its event to its outcome.
+//!
+//! A run starts in three moves: [`Runner::choose`] marks it, the caller saves [`Runner::changes`],
+//! and [`Runner::spawn_chosen`] starts it. So no kill can make it start twice.
 
 use std::mem;
-use std::os::unix::process::ExitStatusExt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use log::{debug, warn};
 
-use super::outcome::{Outcome, Record};
-use super::scheduler::{Job, MAX_QUEUED, Scheduler};
+use super::job::{Job, RUN, Stage, StoredJob, Ticket};
+use super::scheduler::{MAX_QUEUED, Scheduler};
 use super::{launch, rules};
-use crate::config::Config;
-use crate::desktop::tmux;
-use crate::event::Event;
-use crate::os::process::{Exit, Process};
-use crate::text;
+use crate::config::{Config, Hook};
+use crate::event::{Event, Focus, Key, Kind, Origin};
+use crate::memory::{self, Change, Memory};
+use crate::os::process::Process;
+use crate::outcome::{Outcome, Record};
 
-/// A tmux that has not answered by then leaves us unsure, and the hook runs.
-const FOCUS_PATIENCE: Duration = Duration::from_millis(500);
+/// A run that is this far overdue is no use to anyone.
+const MAX_OVERDUE: Duration = Duration::from_secs(600);
+const OVERDUE: &str = "it was over 10 minutes overdue";
+const REMOVED: &str = "its hook was removed from the config";
 
-/// Ties outcomes to the event that they are for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ticket {
-    Event(i64),
-    /// A sample event from `test`. It runs at once, whatever the pause, the focus and `after`.
-    Test(i64),
-}
-
-impl Default for Ticket {
-    fn default() -> Self {
-        Self::Event(0)
-    }
-}
-
+#[derive(Default)]
 pub struct Runner {
     scheduler: Scheduler,
-    runs: Vec<Run>,
-    records: Vec<Record>,
-    is_paused: Box<dyn Fn() -> bool>,
-    stopping: bool,
+    /// These have their slots, and wait to learn whether the user is looking.
+    asking: Vec<Job>,
+    chosen: Vec<Job>,
+    running: Vec<(Job, Process)>,
+    /// What each run is given once the daemon is stopping.
+    stop_grace: Option<Duration>,
+    /// No more events will come, so nothing repeats or waits for a pause to end.
+    is_winding_down: bool,
+    pub changes: Vec<Change>,
+    pub reports: Vec<Report>,
 }
 
-struct Run {
-    job: Job,
-    process: Process,
-    /// The process is tmux, which is asked first for a hook with `unless_focused`.
-    asks_focus: bool,
+/// What has become of a run.
+pub struct Report {
+    pub ticket: Ticket,
+    pub event: Arc<Event>,
+    pub record: Record,
+    /// Its hook, if that was started or failed to start.
+    pub ran: Option<Arc<Hook>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Conditions {
+    pub now: Instant,
+    pub is_paused: bool,
+    /// The input waits for us, so a long queue is no fault of the run's.
+    pub is_patient: bool,
 }
 
 impl Runner {
-    pub fn new(is_paused: impl Fn() -> bool + 'static) -> Self {
-        LazyLock::force(&launch::OWN_PATH);
-        Self {
-            scheduler: Scheduler::default(),
-            runs: Vec::new(),
-            records: Vec::new(),
-            is_paused: Box::new(is_paused),
-            stopping: false,
+    /// Takes up the runs that an earlier daemon owed. `message` reads an end's message again.
+    pub fn resume(
+        &mut self,
+        memory: &Memory,
+        config: &Config,
+        now: Instant,
+        mut message: impl FnMut(&Event) -> Option<String>,
+    ) {
+        for (key, value) in memory::under(memory, RUN) {
+            self.changes.push((format!("{RUN} {key}"), None));
+            let Ok(stored) = serde_json::from_str::<StoredJob>(value) else {
+                warn!("cannot read a run that an earlier daemon owed, so it does not run");
+                continue;
+            };
+            let (ticket, due, is_overdue) = (
+                Ticket::Event(stored.event_id),
+                stored.due(now),
+                stored.overdue() > MAX_OVERDUE,
+            );
+            let StoredJob {
+                hook_key,
+                hook_name,
+                event,
+                stage,
+                is_recorded,
+                is_outdated,
+                ..
+            } = stored;
+            let mut event = Event::from(event);
+            let Some(hook) = config
+                .hooks
+                .iter()
+                .find(|hook| hook.key == hook_key)
+                .cloned()
+            else {
+                if !is_recorded {
+                    self.report(
+                        ticket,
+                        &Arc::new(event),
+                        Record::new(&hook_name, Outcome::Dropped, Some(REMOVED)),
+                        None,
+                    );
+                }
+                continue;
+            };
+            if hook.message && event.kind == Kind::TurnEnd {
+                event.message = message(&event);
+            }
+            let job = Job {
+                ticket,
+                hook,
+                event: Arc::new(event),
+                stage,
+                due,
+                is_recorded,
+                is_outdated,
+            };
+            if stage == Stage::Started {
+                self.end(
+                    Job { due: now, ..job },
+                    Outcome::Dropped,
+                    "the daemon was killed before the run ended",
+                );
+            } else if is_overdue && !is_recorded {
+                self.end(Job { due: now, ..job }, Outcome::Dropped, OVERDUE);
+            } else {
+                self.queue(job);
+            }
         }
     }
 
-    /// Queues the hooks that want an event. [`Self::advance`] starts them.
-    pub fn submit(&mut self, config: &Config, ticket: Ticket, event: &Arc<Event>, now: Instant) {
-        let is_real = matches!(ticket, Ticket::Event(_));
-        for job in self.scheduler.supersede(event, now) {
-            self.record(&job, Outcome::Skipped, "after");
+    /// Gives each waiting run its hook as it is now.
+    pub fn follow_config(&mut self, config: &Config) {
+        let current = |job: &Job| config.hooks.iter().find(|hook| hook.key == job.hook.key);
+        for job in self.scheduler.take(|job| current(job).is_none()) {
+            self.discard(job, Outcome::Dropped, REMOVED);
         }
+        let running = self.running.iter_mut().map(|(job, _)| job);
+        for job in self
+            .scheduler
+            .waiting_mut()
+            .chain(running)
+            .chain(&mut self.asking)
+        {
+            match current(job) {
+                Some(hook) => job.hook = Arc::clone(hook),
+                None => job.is_outdated = true,
+            }
+        }
+    }
+
+    /// Queues the hooks that want an event. Returns the records of those that a filter skips.
+    pub fn submit(
+        &mut self,
+        config: &Config,
+        ticket: Ticket,
+        event: &Arc<Event>,
+        at: Conditions,
+    ) -> Vec<Record> {
+        self.supersede(|older| {
+            older.conversation_id == event.conversation_id && older.origin == event.origin
+        });
+        let mut skips = Vec::new();
         for hook in &config.hooks {
-            let job = Job {
+            let mut job = Job {
                 ticket,
                 hook: Arc::clone(hook),
                 event: Arc::clone(event),
+                stage: Stage::Queued,
+                due: at.now,
+                is_recorded: false,
+                is_outdated: false,
             };
-            let skipped =
-                rules::skipping_key(hook, event).filter(|&key| is_real || key != "min_duration");
-            if let Some(key) = skipped.or_else(|| self.is_muted(&job).then_some("pause")) {
-                self.record(&job, Outcome::Skipped, key);
+            if let Some((key, wanted)) =
+                rules::skip(hook, event).filter(|&(key, _)| job.is_real() || key != "min_duration")
+            {
+                debug!(
+                    "hook {} on {} of {} skipped by `{key}`",
+                    hook.name,
+                    event.kind,
+                    event.short_id()
+                );
+                skips.push(Record {
+                    wanted: Some(wanted),
+                    ..Record::new(&hook.name, Outcome::Skipped, Some(key))
+                });
                 continue;
             }
-            self.records
-                .push(Record::new(ticket, &hook.name, Outcome::Pending, None));
-            let held_until = (is_real && !hook.after.is_zero()).then(|| now + hook.after);
-            if let Some(oldest) = self.scheduler.push(job, held_until) {
-                self.record(
-                    &oldest,
-                    Outcome::Dropped,
-                    &format!("its queue is full, at {MAX_QUEUED} runs"),
+            if job.is_real() && !hook.after.is_zero() {
+                (job.stage, job.due) = (Stage::Delayed, at.now + hook.after);
+            }
+            if is_muted(&job, at) {
+                self.mute(job);
+            } else {
+                self.report(
+                    ticket,
+                    event,
+                    Record::new(&hook.name, Outcome::Pending, None),
+                    None,
                 );
+                self.queue(job);
             }
         }
+        skips
     }
 
-    /// Reaps what has ended, enforces time limits, and starts what can start.
-    pub fn advance(&mut self, config: &Config, now: Instant) {
-        for mut run in mem::take(&mut self.runs) {
-            if run.asks_focus
-                && run
-                    .process
-                    .deadline()
-                    .is_some_and(|deadline| deadline <= now)
-            {
-                run.process.kill();
-            }
-            match run.process.poll(now) {
-                None => self.runs.push(run),
-                Some(exit) if !run.asks_focus => self.finish(&run.job, exit),
-                Some(_) if self.stopping => {
-                    self.conclude(&run.job, Outcome::Dropped, "the daemon stopped")
-                }
-                Some(exit)
-                    if exit.succeeded()
-                        && tmux::shows_pane(&exit.output, &run.job.event.terminal) =>
-                {
-                    self.conclude(&run.job, Outcome::Skipped, "unless_focused");
-                }
-                Some(_) => self.spawn(run.job),
-            }
-        }
-        while let Some(job) = self
+    /// These runs' conversation has moved on: those that wait for a time are dropped.
+    pub fn supersede(&mut self, is_concerned: impl Fn(&Event) -> bool) {
+        let is_concerned = |job: &Job| is_concerned(&job.event);
+        for job in self
             .scheduler
-            .next(config.max_parallel, config.hooks.len(), now)
+            .take(|job| job.stage != Stage::Queued && is_concerned(job))
         {
-            self.start(job);
+            self.discard(job, Outcome::Skipped, "after");
+        }
+        let running = self.running.iter_mut().map(|(job, _)| job);
+        for job in self
+            .scheduler
+            .waiting_mut()
+            .chain(running)
+            .chain(&mut self.asking)
+        {
+            if is_concerned(job)
+                && !mem::replace(&mut job.is_outdated, true)
+                && (job.hook.repeat.is_some() || job.event.kind == Kind::Waiting)
+            {
+                self.changes.extend(job.saved());
+            }
         }
     }
 
-    pub fn take_records(&mut self) -> Vec<Record> {
-        mem::take(&mut self.records)
+    /// Reaps what has ended, and enforces time limits.
+    pub fn reap(&mut self, now: Instant) {
+        for (job, mut process) in mem::take(&mut self.running) {
+            match process.poll(now) {
+                Some(exit) => {
+                    let record = launch::outcome(&job, exit, self.stop_grace.is_some());
+                    self.conclude(job, record, true);
+                }
+                None => self.running.push((job, process)),
+            }
+        }
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
-        self.runs
+    /// Queues what has become due. `is_current` says whether we know of all events from somewhere.
+    pub fn queue_due(&mut self, at: Conditions, is_current: impl Fn(&Origin) -> bool) {
+        for job in self
+            .scheduler
+            .waiting_mut()
+            .filter(|job| job.stage != Stage::Queued && is_current(&job.event.origin))
+        {
+            if job.stage == Stage::Paused && !at.is_paused {
+                job.stage = Stage::Delayed;
+            }
+            if job.stage == Stage::Delayed && job.due <= at.now {
+                job.stage = Stage::Queued;
+                if job.is_recorded {
+                    // A reminder is as true now as when it was due.
+                    job.due = at.now;
+                }
+            }
+        }
+    }
+
+    pub fn has_queued(&self) -> bool {
+        self.scheduler
+            .waiting()
+            .any(|job| job.stage == Stage::Queued)
+    }
+
+    /// Marks the runs that start next. `ask` asks whether the user is looking, and returns false
+    /// if that cannot be told. The answer comes to [`Self::note_focus`].
+    pub fn choose(&mut self, config: &Config, at: Conditions, mut ask: impl FnMut(&Event) -> bool) {
+        while let Some(job) = self.scheduler.next(config.max_parallel, config.hooks.len()) {
+            if job.is_recorded && job.is_outdated {
+                self.scheduler.finish(&job);
+                self.changes.extend(job.forgotten());
+            } else if is_muted(&job, at) {
+                // The pause has begun while the run was queued.
+                self.scheduler.finish(&job);
+                self.mute(job);
+            } else if !at.is_patient && at.now.saturating_duration_since(job.due) > MAX_OVERDUE {
+                self.end(Job { due: at.now, ..job }, Outcome::Dropped, OVERDUE);
+            } else if job.hook.unless_focused.is_some() && job.is_real() && ask(&job.event) {
+                self.asking.push(job);
+            } else {
+                self.mark(job, at.now);
+            }
+        }
+    }
+
+    pub fn note_focus(&mut self, conversation: &Key, focus: Focus, now: Instant) {
+        let answered: Vec<Job> = self
+            .asking
+            .extract_if(.., |job| job.event.key() == *conversation)
+            .collect();
+        for job in answered {
+            if job
+                .hook
+                .unless_focused
+                .is_some_and(|needed| focus >= needed)
+            {
+                self.end(Job { due: now, ..job }, Outcome::Skipped, "unless_focused");
+            } else {
+                self.mark(job, now);
+            }
+        }
+    }
+
+    /// Returns whether one could not start, and so has freed its slot.
+    pub fn spawn_chosen(&mut self, environment: &[(String, String)]) -> bool {
+        let mut has_failed = false;
+        for job in mem::take(&mut self.chosen) {
+            match launch::spawn(&job, environment) {
+                Ok(mut process) => {
+                    if let Some(grace) = self.stop_grace {
+                        process.stop_at(Instant::now() + grace);
+                    }
+                    self.running.push((job, process));
+                }
+                Err(why) => {
+                    has_failed = true;
+                    let record = Record::new(&job.hook.name, Outcome::Failed, Some(&why));
+                    self.conclude(job, record, true);
+                }
+            }
+        }
+        has_failed
+    }
+
+    pub fn deadline(&self, is_current: impl Fn(&Origin) -> bool) -> Option<Instant> {
+        let limits = self
+            .running
             .iter()
-            .filter_map(|run| run.process.deadline())
-            .chain(self.scheduler.deadline())
-            .min()
+            .filter_map(|(_, process)| process.deadline());
+        let delayed = self
+            .scheduler
+            .waiting()
+            .filter(|job| job.stage == Stage::Delayed && is_current(&job.event.origin));
+        limits.chain(delayed.map(|job| job.due)).min()
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.scheduler.is_idle()
+    pub fn is_full(&self) -> bool {
+        self.scheduler.is_full()
     }
 
-    /// Drops the runs that wait for their `after`.
-    pub fn drop_held(&mut self) {
-        for job in self.scheduler.take_held() {
-            self.record(&job, Outcome::Dropped, "the daemon stopped");
-        }
+    pub fn is_running(&self) -> bool {
+        !(self.running.is_empty() && self.asking.is_empty() && self.chosen.is_empty())
     }
 
-    /// Drops what is queued, and stops what runs as at a timeout.
-    pub fn stop(&mut self, now: Instant) {
-        self.stopping = true;
-        for job in self.scheduler.take_all() {
-            self.record(&job, Outcome::Dropped, "the daemon stopped");
-        }
-        self.runs.iter_mut().for_each(|run| run.process.stop(now));
+    pub fn waiting_count(&self) -> usize {
+        self.scheduler.waiting().count()
     }
 
-    fn is_muted(&self, job: &Job) -> bool {
-        matches!(job.ticket, Ticket::Event(_)) && !job.hook.ignore_pause && (self.is_paused)()
-    }
-
-    fn start(&mut self, job: Job) {
-        // The pause may have begun while the run was queued.
-        if self.is_muted(&job) {
-            return self.conclude(&job, Outcome::Skipped, "pause");
-        }
-        let asks = job.hook.unless_focused && matches!(job.ticket, Ticket::Event(_));
-        let question = asks
-            .then(|| tmux::list_clients(&job.event.terminal))
-            .flatten();
-        match question.and_then(|mut tmux| Process::spawn(&mut tmux, "", None, FOCUS_PATIENCE).ok())
+    /// No more events will come. What is owed once still runs.
+    pub fn wind_down(&mut self) {
+        self.is_winding_down = true;
+        for job in self
+            .scheduler
+            .take(|job| job.is_recorded && job.stage != Stage::Queued)
         {
-            Some(process) => self.runs.push(Run {
-                job,
-                process,
-                asks_focus: true,
-            }),
-            None => self.spawn(job),
+            self.changes.extend(job.forgotten());
         }
     }
 
-    fn spawn(&mut self, job: Job) {
-        let (hook, event) = (&job.hook, &job.event);
-        let spawned = launch::command(hook, event).and_then(|mut command| {
-            let label = format!("{} {}", hook.name, event.short_id());
-            Process::spawn(
-                &mut command,
-                &launch::input(hook, event),
-                Some(label),
-                hook.timeout,
-            )
-            .map_err(|error| launch::explain(&command, &error))
-        });
-        match spawned {
-            Ok(process) => self.runs.push(Run {
-                job,
-                process,
-                asks_focus: false,
-            }),
-            Err(why) => self.conclude(&job, Outcome::Failed, &why),
+    /// Gives each run this long at most, from now or from its start. What waits stays owed.
+    pub fn stop(&mut self, grace: Duration, now: Instant) {
+        self.stop_grace = Some(grace);
+        for (_, process) in &mut self.running {
+            process.stop_at(now + grace);
         }
     }
 
-    fn finish(&mut self, job: &Job, exit: Exit) {
-        // A test shows the whole output.
-        let is_test = matches!(job.ticket, Ticket::Test(_));
-        let last_words = exit
-            .output
-            .lines()
-            .rfind(|line| !line.is_empty() && !is_test)
-            .map(|line| format!(" ({})", text::shorten(line, 200)))
-            .unwrap_or_default();
-        let (outcome, why) = match exit.status.map(|status| (status.code(), status.signal())) {
-            Some((Some(0), _)) => (Outcome::Ok, None),
-            Some((Some(code), _)) => (
-                Outcome::Failed,
-                Some(format!("exit code {code}{last_words}")),
-            ),
-            Some((None, signal)) => (
-                Outcome::Failed,
-                Some(format!(
-                    "killed by signal {}{last_words}",
-                    signal.unwrap_or(0)
-                )),
-            ),
-            None if self.stopping => (Outcome::TimedOut, Some("the daemon stopped".to_owned())),
-            None => (
-                Outcome::TimedOut,
-                Some(format!(
-                    "stopped after {}; raise its `timeout` if it needs longer",
-                    text::duration(job.hook.timeout)
-                )),
-            ),
+    fn queue(&mut self, job: Job) {
+        self.changes.extend(job.saved());
+        if let Some(oldest) = self.scheduler.push(job) {
+            self.discard(
+                oldest,
+                Outcome::Dropped,
+                &format!("its queue is full, at {MAX_QUEUED} runs"),
+            );
+        }
+    }
+
+    fn mark(&mut self, job: Job, now: Instant) {
+        let job = Job {
+            stage: Stage::Started,
+            due: now,
+            ..job
         };
-        let mut record = Record::new(job.ticket, &job.hook.name, outcome, why.as_deref());
-        record.duration_ms = exit.took.as_millis().try_into().ok();
-        if is_test {
-            record.output = exit.output;
-        }
-        self.scheduler.finish(job);
-        self.keep(job, record);
+        self.changes.extend(job.saved());
+        self.chosen.push(job);
     }
 
-    /// Ends a run that has a slot and no process.
-    fn conclude(&mut self, job: &Job, outcome: Outcome, why: &str) {
-        self.scheduler.finish(job);
-        self.record(job, outcome, why);
-    }
-
-    fn record(&mut self, job: &Job, outcome: Outcome, why: &str) {
-        self.keep(
-            job,
-            Record::new(job.ticket, &job.hook.name, outcome, Some(why)),
-        );
-    }
-
-    fn keep(&mut self, job: &Job, record: Record) {
-        if record.has_failed() {
-            warn!(
-                "hook {} on {} of {} {record}",
-                record.hook,
-                job.event.kind,
-                job.event.short_id()
+    /// A run that a pause skips is kept if its dialog may outlast the pause, or if it repeats.
+    fn mute(&mut self, job: Job) {
+        if !job.is_recorded {
+            self.report(
+                job.ticket,
+                &job.event,
+                Record::new(&job.hook.name, Outcome::Skipped, Some("pause")),
+                None,
             );
+        }
+        let is_kept = job.event.kind == Kind::Waiting || job.hook.repeat.is_some();
+        if is_kept && !job.is_outdated && !self.is_winding_down {
+            self.queue(Job {
+                stage: Stage::Paused,
+                is_recorded: true,
+                ..job
+            });
         } else {
-            debug!(
-                "hook {} on {} of {} {record}",
-                record.hook,
-                job.event.kind,
-                job.event.short_id()
+            self.changes.extend(job.forgotten());
+        }
+    }
+
+    /// Ends a run that has no slot, for good.
+    fn discard(&mut self, job: Job, outcome: Outcome, why: &str) {
+        self.changes.extend(job.forgotten());
+        if !job.is_recorded {
+            self.report(
+                job.ticket,
+                &job.event,
+                Record::new(&job.hook.name, outcome, Some(why)),
+                None,
             );
         }
-        self.records.push(record);
     }
+
+    /// Ends a run that was not started.
+    fn end(&mut self, job: Job, outcome: Outcome, why: &str) {
+        let record = Record::new(&job.hook.name, outcome, Some(why));
+        self.conclude(job, record, false);
+    }
+
+    /// Frees its slot, and plans its repeat.
+    fn conclude(&mut self, job: Job, record: Record, has_run: bool) {
+        self.scheduler.finish(&job);
+        self.report(
+            job.ticket,
+            &job.event,
+            record,
+            has_run.then(|| Arc::clone(&job.hook)),
+        );
+        match job.hook.repeat {
+            Some(interval) if job.is_real() && !job.is_outdated && !self.is_winding_down => {
+                self.queue(Job {
+                    stage: Stage::Delayed,
+                    due: job.due + interval,
+                    is_recorded: true,
+                    ..job
+                });
+            }
+            _ => self.changes.extend(job.forgotten()),
+        }
+    }
+
+    fn report(
+        &mut self,
+        ticket: Ticket,
+        event: &Arc<Event>,
+        record: Record,
+        ran: Option<Arc<Hook>>,
+    ) {
+        let level = if record.has_failed() {
+            log::Level::Warn
+        } else {
+            log::Level::Debug
+        };
+        log::log!(
+            level,
+            "hook {} on {} of {} {record}",
+            record.hook,
+            event.kind,
+            event.short_id()
+        );
+        self.reports.push(Report {
+            ticket,
+            event: Arc::clone(event),
+            record,
+            ran,
+        });
+    }
+}
+
+fn is_muted(job: &Job, at: Conditions) -> bool {
+    at.is_paused && job.is_real() && !job.hook.ignore_pause
 }

@@ -6,12 +6,20 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use jiff::Timestamp;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
 /// Tells one file from its successor. Inode numbers are reused at once, so the birth time counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Identity(u64, u64, Option<SystemTime>);
+
+impl Identity {
+    /// `None` on a file system that does not record it.
+    pub fn born(self) -> Option<Timestamp> {
+        self.2?.try_into().ok()
+    }
+}
 
 /// What `stat` shows of a file's content.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,4 +93,12 @@ pub fn read_whole(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<bool
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
         Err(error) => Err(error),
     }
+}
+
+pub const NO_DESCRIPTORS: &str = "no file descriptors are left. Raise the limit on open files, with `ulimit -n` or a unit's LimitNOFILE";
+
+/// Whether we are at, or within a few of, the limit on open files.
+pub fn lacks_descriptors() -> bool {
+    let spare: io::Result<Vec<File>> = (0..4).map(|_| File::open("/dev/null")).collect();
+    spare.is_err_and(|error| is_shortage(&error))
 }

@@ -6,3 +6,5 @@ mod output;
 pub mod places;
 pub mod process;
 pub mod procfs;
+pub mod socket;
+pub mod stdio;

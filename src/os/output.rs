@@ -9,6 +9,7 @@ use std::time::Duration;
 use log::{info, warn};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::text::printable;
 
@@ -19,85 +20,110 @@ const PIPE_SIZE: usize = 64 * 1024;
 /// What the log adds to a line besides the label.
 const LINE_OVERHEAD: usize = 24;
 
-#[derive(Clone)]
-pub struct Output(Arc<(PipeReader, Mutex<Lines>)>);
+pub struct Logging {
+    pub label: String,
+    /// Private text that the process was given. It is left out wherever the output repeats it.
+    pub secrets: Vec<String>,
+}
+
+pub struct Output(Arc<Shared>);
+
+struct Shared {
+    pipe: PipeReader,
+    /// Tells the thread that the process has exited.
+    over: EventFd,
+    lines: Mutex<Lines>,
+}
 
 #[derive(Default)]
 struct Lines {
     /// `None` keeps the output out of the log.
-    label: Option<String>,
+    logging: Option<Logging>,
     partial: Vec<u8>,
     kept: String,
     spent: usize,
+    is_finished: bool,
 }
 
 impl Output {
-    /// Reads until the last writer closes, which may be a grandchild long after the run.
-    pub fn follow(pipe: PipeReader, label: Option<String>) -> io::Result<Self> {
+    pub fn follow(pipe: PipeReader, logging: Option<Logging>) -> io::Result<Self> {
         fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let output = Self(Arc::new((
+        let lines = Mutex::new(Lines {
+            logging,
+            ..Lines::default()
+        });
+        let shared = Arc::new(Shared {
             pipe,
-            Mutex::new(Lines {
-                label,
-                ..Lines::default()
-            }),
-        )));
-        let reader = output.clone();
+            over: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
+            lines,
+        });
+        let output = Self(Arc::clone(&shared));
+        let read = move || {
+            loop {
+                let mut ready = [shared.pipe.as_fd(), shared.over.as_fd()]
+                    .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+                let _ = poll(&mut ready, PollTimeout::NONE);
+                let mut lines = shared.lines();
+                if lines.is_finished || !lines.drain(&shared.pipe) {
+                    return;
+                }
+                let flooding = lines.spent >= CAP;
+                drop(lines);
+                if flooding {
+                    // Leaves the processor, and the lock, to others.
+                    thread::sleep(Duration::from_micros(200));
+                }
+            }
+        };
         thread::Builder::new()
             .name("hook output".into())
             .stack_size(128 * 1024)
-            .spawn(move || {
-                loop {
-                    let _ = poll(
-                        &mut [PollFd::new(reader.0.0.as_fd(), PollFlags::POLLIN)],
-                        PollTimeout::NONE,
-                    );
-                    let (open, mut lines) = reader.drain();
-                    if !open {
-                        return lines.flush();
-                    }
-                    let flooding = lines.spent >= CAP;
-                    drop(lines);
-                    if flooding {
-                        // Leaves the processor, and the lock, to others.
-                        thread::sleep(Duration::from_micros(200));
-                    }
-                }
-            })?;
+            .spawn(read)?;
         Ok(output)
     }
 
-    /// All that was kept, once the process has exited.
-    pub fn finish(&self) -> String {
-        let (_, mut lines) = self.drain();
+    /// All that was kept, once the process has exited. With it comes the pipe of a logged process,
+    /// if something that it started still has the other end.
+    pub fn finish(self) -> (String, Option<PipeReader>) {
+        let Shared { pipe, over, .. } = &*self.0;
+        let mut lines = self.0.lines();
+        let is_open = lines.drain(pipe);
         lines.flush();
-        std::mem::take(&mut lines.kept)
+        lines.is_finished = true;
+        let _ = over.write(1);
+        let hands_on = is_open
+            && lines.logging.is_some()
+            && fcntl(pipe, FcntlArg::F_SETFL(OFlag::empty())).is_ok();
+        (
+            std::mem::take(&mut lines.kept),
+            hands_on.then(|| pipe.try_clone().ok()).flatten(),
+        )
     }
+}
 
-    /// Returns whether the pipe is still open.
-    fn drain(&self) -> (bool, MutexGuard<'_, Lines>) {
-        let (mut pipe, mut lines) = (
-            &self.0.0,
-            self.0.1.lock().unwrap_or_else(PoisonError::into_inner),
-        );
-        let mut bytes = [0; 4096];
-        for _ in 0..PIPE_SIZE / bytes.len() {
-            match pipe.read(&mut bytes) {
-                Ok(0) => return (false, lines),
-                Ok(count) => lines.add(&bytes[..count]),
-                Err(error) => {
-                    return (
-                        matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted),
-                        lines,
-                    );
-                }
-            }
-        }
-        (true, lines)
+impl Shared {
+    fn lines(&self) -> MutexGuard<'_, Lines> {
+        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Lines {
+    /// Returns whether the pipe is still open.
+    fn drain(&mut self, mut pipe: &PipeReader) -> bool {
+        let mut bytes = [0; 4096];
+        // One more read finds the end of a pipe that was full.
+        for _ in 0..=PIPE_SIZE / bytes.len() {
+            match pipe.read(&mut bytes) {
+                Ok(0) => return false,
+                Ok(count) => self.add(&bytes[..count]),
+                Err(error) => {
+                    return matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted);
+                }
+            }
+        }
+        true
+    }
+
     fn add(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             if self.spent >= CAP {
@@ -116,10 +142,13 @@ impl Lines {
         if self.partial.is_empty() {
             return;
         }
-        let line =
+        let mut line =
             printable(String::from_utf8_lossy(&std::mem::take(&mut self.partial)).trim_end());
+        for secret in self.logging.iter().flat_map(|logging| &logging.secrets) {
+            line = line.replace(secret, "[message]");
+        }
         self.kept.extend([&line, "\n"]);
-        if let Some(label) = &self.label {
+        if let Some(Logging { label, .. }) = &self.logging {
             info!("[{label}] {line}");
             self.spent += label.len() + LINE_OVERHEAD;
             if self.spent >= CAP {

@@ -1,10 +1,12 @@
-//! A child in a process group of its own, with a time limit. The only spawn, kill and reap.
+//! A child in a process group of its own, with a time limit.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,10 +14,18 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
+pub use super::output::Logging;
 use super::output::Output;
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// Read once, early: after an upgrade the kernel's answer ends in ` (deleted)`.
+pub static OWN_PATH: LazyLock<PathBuf> =
+    LazyLock::new(|| std::env::current_exe().unwrap_or_else(|_| "agy-hookd".into()));
+
+/// Children that go their own way, and only need reaping.
+static DETACHED: Mutex<Vec<Child>> = Mutex::new(Vec::new());
 
 pub struct Process {
     child: Child,
@@ -40,11 +50,11 @@ pub struct Exit {
 }
 
 impl Process {
-    /// Starts `command` with `input` on its stdin. Output with a `label` goes to the log.
+    /// Starts `command` with `input` on its stdin. Its output is kept, and may be logged.
     pub fn spawn(
         command: &mut Command,
         input: &str,
-        label: Option<String>,
+        logging: Option<Logging>,
         timeout: Duration,
     ) -> io::Result<Self> {
         // Unlike a pipe, a file in memory cannot block us.
@@ -58,9 +68,11 @@ impl Process {
             .stderr(writer)
             .spawn()?;
         let started = Instant::now();
+        // `command` must not keep the pipe open.
+        command.stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self {
             child,
-            output: Output::follow(reader, label).ok(),
+            output: Output::follow(reader, logging).ok(),
             started,
             stage: Stage::Running {
                 until: started + timeout,
@@ -75,10 +87,10 @@ impl Process {
         }
     }
 
-    /// Brings the time limit forward to now.
-    pub fn stop(&mut self, now: Instant) {
+    /// Brings the time limit forward.
+    pub fn stop_at(&mut self, limit: Instant) {
         if let Stage::Running { until } = &mut self.stage {
-            *until = now;
+            *until = limit.min(*until);
         }
     }
 
@@ -109,10 +121,16 @@ impl Process {
             (Ok(None), _) => return None,
             (Err(_), _) => None,
         };
+        let (output, still_written) = self.output.take().map(Output::finish).unwrap_or_default();
+        if let Some(pipe) = still_written {
+            // What it left in the background may print long after we have gone, and must not die of it.
+            let mut sink = Command::new("/bin/sh");
+            let _ = detach(sink.args(["-c", "exec cat"]).stdin(pipe));
+        }
         Some(Exit {
             status,
             took: self.started.elapsed(),
-            output: self.output.as_ref().map(Output::finish).unwrap_or_default(),
+            output,
         })
     }
 
@@ -120,6 +138,34 @@ impl Process {
         // It fails only if the whole group is gone.
         let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), signal);
     }
+}
+
+/// Starts a process that may outlive us, and that keeps none of our output or folders open.
+pub fn detach(command: &mut Command) -> io::Result<()> {
+    let command = command
+        .current_dir("/")
+        .process_group(0)
+        .env_remove("NOTIFY_SOCKET");
+    abandon(
+        command
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?,
+    );
+    Ok(())
+}
+
+/// Leaves a child for [`reap_detached`].
+pub fn abandon(child: Child) {
+    DETACHED
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .push(child);
+}
+
+pub fn reap_detached() {
+    let mut children = DETACHED.lock().unwrap_or_else(PoisonError::into_inner);
+    children.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
 }
 
 /// Runs a short command to its end, for a caller with no loop of its own.

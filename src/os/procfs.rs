@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
-use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nix::fcntl::OFlag;
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
@@ -22,15 +24,20 @@ const PF_EXITING: u64 = 0x4;
 const ONE_PAGE: usize = 3900;
 const HALF_A_PAGE: u64 = 2048;
 
+/// Serialised for a trace, which has no paths.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Process {
     pub pid: i32,
     /// Clock ticks from boot to its start, which tell it from a later process with its pid.
     pub ticks: u64,
     pub started: Option<Timestamp>,
+    #[serde(skip)]
     pub cwd: Option<OsString>,
+    #[serde(skip)]
     pub tty: Option<OsString>,
+    #[serde(skip)]
     pub tmux_pane: Option<String>,
+    #[serde(skip)]
     pub tmux_socket: Option<OsString>,
     pub nested: bool,
 }
@@ -102,15 +109,65 @@ pub fn holds(pid: i32, fd: u32, file: (u64, u64)) -> io::Result<bool> {
 
 /// The descriptor through which a process holds a file's lock.
 pub fn locking_descriptor(pid: i32, file: (u64, u64)) -> io::Result<Option<u32>> {
-    // From another user namespace the list can be read, and no link in it followed.
-    fs::read_link(format!("/proc/{pid}/cwd"))?;
-    let entries = fs::read_dir(format!("/proc/{pid}/fd"))?.flatten();
-    for fd in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
-        if holds(pid, fd, file)? {
-            return Ok(Some(fd));
-        }
+    Descriptors::of(pid)?.locking(file)
+}
+
+/// A process's descriptors, each with the device and the inode of its file.
+pub struct Descriptors(i32, Vec<(u32, (u64, u64))>);
+
+impl Descriptors {
+    pub fn of(pid: i32) -> io::Result<Self> {
+        // From another user namespace the list can be read, and no link in it followed.
+        fs::read_link(format!("/proc/{pid}/cwd"))?;
+        let open = |entry: fs::DirEntry| {
+            Some((
+                entry.file_name().to_str()?.parse().ok()?,
+                identity(&fs::metadata(entry.path()).ok()?),
+            ))
+        };
+        Ok(Self(
+            pid,
+            fs::read_dir(format!("/proc/{pid}/fd"))?
+                .flatten()
+                .filter_map(open)
+                .collect(),
+        ))
     }
-    Ok(None)
+
+    pub fn locking(&self, file: (u64, u64)) -> io::Result<Option<u32>> {
+        for &(fd, open) in &self.1 {
+            if open == file && holds(self.0, fd, file)? {
+                return Ok(Some(fd));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The device that the lock table names for the files of a folder. On btrfs and overlayfs `stat`
+/// gives another, and only the table of mounts has this one.
+pub fn mount_device(folder: &Path) -> Option<u64> {
+    // Opening only the path raises no file event.
+    let place = File::options()
+        .read(true)
+        .custom_flags(OFlag::O_PATH.bits())
+        .open(folder)
+        .ok()?;
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", place.as_raw_fd())).ok()?;
+    let id = info
+        .lines()
+        .find_map(|line| line.strip_prefix("mnt_id:"))?
+        .trim();
+    let mounts = fs::read("/proc/self/mountinfo").ok()?;
+    let mounts = String::from_utf8_lossy(&mounts);
+    let mount = mounts
+        .lines()
+        .find(|line| line.split(' ').next() == Some(id))?;
+    let (major, minor) = mount.split(' ').nth(2)?.split_once(':')?;
+    Some(nix::sys::stat::makedev(
+        major.parse().ok()?,
+        minor.parse().ok()?,
+    ))
 }
 
 pub fn identity(file: &Metadata) -> (u64, u64) {
@@ -119,6 +176,8 @@ pub fn identity(file: &Metadata) -> (u64, u64) {
 
 struct Stat {
     exiting: bool,
+    parent: i32,
+    session: i32,
     tty: u64,
     ticks: u64,
 }
@@ -134,6 +193,8 @@ fn stat(pid: i32) -> Option<Stat> {
     let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
     Some(Stat {
         exiting: number(9)? & PF_EXITING != 0,
+        parent: number(4)?.try_into().ok()?,
+        session: number(6).unwrap_or(0).try_into().ok()?,
         tty: number(7).unwrap_or(0),
         ticks: number(22)?,
     })
@@ -148,31 +209,82 @@ pub fn start_ticks(pid: i32) -> Option<u64> {
 
 pub fn process(pid: i32) -> Option<Process> {
     let stat = stat(pid).filter(|stat| !stat.exiting)?;
-    let link = |name: &str| fs::read_link(format!("/proc/{pid}/{name}")).ok();
-    let standard_tty = || {
-        ["fd/0", "fd/1", "fd/2"]
-            .into_iter()
-            .filter_map(link)
-            .find(|path| path.starts_with("/dev/pts"))
+    // The rest of its environment may be secrets.
+    let [pane, tmux, event] = variables(pid, ["TMUX_PANE", "TMUX", "AGY_EVENT"]);
+    // SOCKET,PID,SESSION, where the socket's path may hold commas too.
+    let socket = tmux
+        .as_ref()
+        .and_then(|tmux| tmux.as_bytes().rsplitn(3, |&byte| byte == b',').last());
+    Some(Process {
+        pid,
+        ticks: stat.ticks,
+        started: started(stat.ticks),
+        cwd: fs::read_link(format!("/proc/{pid}/cwd"))
+            .ok()
+            .map(Into::into),
+        tty: terminal(pid).map(Into::into),
+        tmux_pane: pane.and_then(|pane| clean_some(&pane.to_string_lossy())),
+        tmux_socket: socket
+            .filter(|socket| !socket.is_empty())
+            .map(|socket| OsString::from_vec(socket.to_vec())),
+        nested: event.is_some(),
+    })
+}
+
+/// A process's controlling terminal, or else the one that it reads or writes.
+pub fn terminal(pid: i32) -> Option<PathBuf> {
+    let standard = |fd| {
+        fs::read_link(descriptor(pid, fd))
+            .ok()
+            .filter(|path| path.starts_with("/dev/pts"))
     };
-    let tty = match (
+    controlling_terminal(&stat(pid)?).or_else(|| (0..3).find_map(standard))
+}
+
+fn controlling_terminal(stat: &Stat) -> Option<PathBuf> {
+    match (
         nix::sys::stat::major(stat.tty),
         nix::sys::stat::minor(stat.tty),
     ) {
         (136, minor) => Some(format!("/dev/pts/{minor}").into()),
         (4, minor @ 1..64) => Some(format!("/dev/tty{minor}").into()),
-        _ => standard_tty(),
+        _ => None,
+    }
+}
+
+/// A process's parent, that one's parent, and so on.
+pub fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
+    let parent = |&pid: &i32| {
+        stat(pid)
+            .map(|stat| stat.parent)
+            .filter(|&parent| parent > 1)
     };
-    let mut process = Process {
-        pid,
-        ticks: stat.ticks,
-        started: started(stat.ticks),
-        cwd: link("cwd").map(Into::into),
-        tty: tty.map(Into::into),
-        ..Process::default()
+    std::iter::successors(Some(pid), parent).skip(1).take(64)
+}
+
+/// The first process on a terminal, such as the shell in a window.
+pub struct Leader {
+    pub pid: i32,
+    pub parent: i32,
+    pub terminal: PathBuf,
+}
+
+pub fn leaders() -> Vec<Leader> {
+    let leader = |entry: fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let stat = stat(pid).filter(|stat| stat.session == pid)?;
+        Some(Leader {
+            pid,
+            parent: stat.parent,
+            terminal: controlling_terminal(&stat)?,
+        })
     };
-    read_environment(&mut process);
-    Some(process)
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(leader)
+        .collect()
 }
 
 /// Never later than the truth, or a process's own prompt could seem older than it. So the wall clock
@@ -184,25 +296,15 @@ fn started(ticks: u64) -> Option<Timestamp> {
     now.checked_sub(age).ok()
 }
 
-/// Keeps three variables. The rest may be secrets.
-fn read_environment(process: &mut Process) {
-    let Ok(file) = File::open(format!("/proc/{}/environ", process.pid)) else {
-        return;
-    };
-    for entry in BufReader::new(file).split(0).map_while(Result::ok) {
-        if let Some(pane) = entry.strip_prefix(b"TMUX_PANE=") {
-            process.tmux_pane = clean_some(&String::from_utf8_lossy(pane));
-        } else if let Some(tmux) = entry.strip_prefix(b"TMUX=") {
-            // SOCKET,PID,SESSION, where the socket's path may hold commas too.
-            let socket = tmux
-                .rsplitn(3, |&byte| byte == b',')
-                .last()
-                .filter(|socket| !socket.is_empty());
-            process.tmux_socket = socket.map(|socket| OsString::from_vec(socket.to_vec()));
-        } else if entry.starts_with(b"AGY_EVENT=") {
-            process.nested = true;
-        }
-    }
+/// These variables of a process's environment, as it was at its start.
+pub fn variables<const N: usize>(pid: i32, names: [&str; N]) -> [Option<OsString>; N] {
+    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    names.map(|name| {
+        let value = environment
+            .split(|&byte| byte == 0)
+            .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        value.map(|value| OsString::from_vec(value.to_vec()))
+    })
 }
 
 #[cfg(test)]

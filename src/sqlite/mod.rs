@@ -4,7 +4,9 @@
 //! the log instead, let SQLite run the SQL over that view, and then check that nothing moved under
 //! it. Knows nothing of agy.
 
+mod aside;
 mod changes;
+mod error;
 mod trail;
 mod vfs;
 mod view;
@@ -14,14 +16,16 @@ use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
-use std::{fmt, io, mem, thread};
+use std::{io, mem, thread};
 
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 
-use crate::os::files::{self, Identity, Stamp, is_shortage, sibling};
+use crate::os::files::{self, Identity, Stamp, sibling};
+use aside::Aside;
 pub use changes::Changes;
+pub use error::Error;
 pub use trail::Trail;
 use view::View;
 use wal::{Header, Wal};
@@ -31,19 +35,9 @@ const TICK: Duration = Duration::from_millis(12);
 /// The largest value that a query may load, in bytes.
 const MAX_VALUE: i32 = 2 << 20;
 
-#[derive(Debug)]
-pub enum Error {
-    Missing,
-    Io(io::Error),
-    /// A writer was in the way, or we lack descriptors or memory. The same read can succeed after this long.
-    Busy(Duration),
-    /// The files held still and cannot be read.
-    Damaged(String),
-}
-
 /// A database file that is read again and again. The log's index is kept between reads.
 pub struct Database {
-    path: PathBuf,
+    pub path: PathBuf,
     connection: Option<Connection>,
     /// The main file at the last read, and since when we have known it so.
     main: Option<(Stamp, Instant)>,
@@ -54,6 +48,8 @@ pub struct Database {
     /// Lets us read the last commits of a log that its writer has since deleted.
     held_log: Option<File>,
     pub trail: Trail,
+    /// Present if a long log is indexed on another thread.
+    aside: Option<Aside>,
 }
 
 /// What a query may know about its snapshot besides the tables.
@@ -77,6 +73,7 @@ impl Database {
             changes: None,
             held_log: None,
             trail: Trail::default(),
+            aside: None,
         }
     }
 
@@ -88,8 +85,17 @@ impl Database {
         }
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// A database whose reads never wait for a long log to be indexed.
+    pub fn indexing_aside(path: PathBuf) -> Self {
+        Self {
+            aside: Some(Aside::default()),
+            ..Self::new(path)
+        }
+    }
+
+    /// Frees SQLite's memory until the next read. The log's index stays.
+    pub fn disconnect(&mut self) {
+        self.connection = None;
     }
 
     /// Runs `query` on one committed state of the database. It may run more than once.
@@ -159,6 +165,10 @@ impl Database {
 
     /// Opens both files and brings the index up to the last commit.
     fn open(&mut self, real: &Path) -> Result<(View, Stamp, Option<Identity>), Error> {
+        if let Some(indexed) = self.aside.as_mut().map_or(Ok(None), Aside::take)? {
+            // It is checked below, as any index from an earlier read is.
+            (self.wal, self.version) = (Some(indexed), self.version.wrapping_add(1));
+        }
         // The log comes first: if it is gone, its last checkpoint is in the stamp that follows.
         let (mut log, mut log_file) = (None, None);
         if let Some((file, metadata)) = files::open_regular(&sibling(real, "-wal"))? {
@@ -208,8 +218,14 @@ impl Database {
             read_from_main: Vec::new(),
         };
         let identity = log.as_ref().map(|(_, identity, _)| *identity);
-        if let Some((file, _, header)) = log {
+        if let Some((file, identity, header)) = log {
             let mut wal = kept.unwrap_or_else(|| Wal::new(header));
+            if let Some(aside) = &mut self.aside
+                && aside.is_needed(&wal, &file)?
+            {
+                aside.begin(identity, wal, file);
+                return Err(Error::Indexing);
+            }
             self.advance(&mut wal, &file)?;
             view.wal = Some((file, wal));
         } else {
@@ -337,26 +353,3 @@ fn connect() -> rusqlite::Result<Connection> {
     )?;
     Ok(connection)
 }
-
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        if is_shortage(&error) {
-            Self::Busy(Duration::from_millis(50))
-        } else {
-            Self::Io(error)
-        }
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Missing => f.write_str("no such file"),
-            Self::Io(error) => error.fmt(f),
-            Self::Busy(_) => f.write_str("it never holds still, or no file descriptors are left"),
-            Self::Damaged(why) => f.write_str(why),
-        }
-    }
-}
-
-impl std::error::Error for Error {}

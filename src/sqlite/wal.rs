@@ -139,6 +139,16 @@ impl Wal {
         }
     }
 
+    /// Whether the log goes on for this many bytes past the index.
+    pub fn lags_by(&self, file: &File, bytes: u64) -> io::Result<bool> {
+        let ahead = self
+            .frames
+            .saturating_add((bytes / self.frame_size() as u64) as u32);
+        Ok(self
+            .frame_header(file, ahead)?
+            .is_some_and(|frame| self.header.owns(&frame)))
+    }
+
     /// Indexes the commits that are new since the last call, and shows `see` their frames.
     pub fn advance(&mut self, file: &File, mut see: impl FnMut(Frame<'_>)) -> io::Result<()> {
         let end = self.end_of_commits(file)?;

@@ -3,7 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use prost::Message;
 
-use crate::agy::codes::{ErrorDetails, QUESTION_TOOL, RunData, StepMetadata, Time, ToolCall};
+use crate::agy::codes::{
+    ErrorDetails, QUESTION_TOOL, Reply, RunData, StatusEntry, StatusList, StepMetadata,
+    StepPayload, Time, ToolCall,
+};
 use crate::agy::codes::{row_status, run_code, step_status as status, step_type as kind};
 
 /// agy's tables, with the columns that we read and a few that we must not.
@@ -58,8 +61,17 @@ pub struct Script {
     /// The time of the next step, where that is not now.
     pub clock: Option<Timestamp>,
     pub background: bool,
-    /// The step of the open dialog or the running command, and its command line.
-    tool: Option<(i64, String)>,
+    /// Whether steps list their statuses. That is not known of every version.
+    pub lists_statuses: bool,
+    /// The open dialog or the running command.
+    tool: Option<OpenTool>,
+}
+
+#[derive(Clone, Debug)]
+struct OpenTool {
+    step: i64,
+    target: String,
+    metadata: StepMetadata,
 }
 
 /// An SQL literal.
@@ -78,6 +90,13 @@ fn blob(message: &impl Message) -> String {
     )
 }
 
+fn time(time: Timestamp) -> Time {
+    Time {
+        seconds: time.as_second(),
+        nanos: time.subsec_nanosecond(),
+    }
+}
+
 impl Script {
     pub fn new(id: &str) -> Self {
         Self {
@@ -90,6 +109,7 @@ impl Script {
             time: None,
             clock: None,
             background: false,
+            lists_statuses: true,
             tool: None,
         }
     }
@@ -136,26 +156,52 @@ impl Script {
     }
 
     pub fn step(&mut self, kind: i64, status: i64, call: Option<ToolCall>) -> Write {
+        self.add_step(kind, status, call, "zeroblob(2000)").0
+    }
+
+    fn add_step(
+        &mut self,
+        kind: i64,
+        status: i64,
+        call: Option<ToolCall>,
+        payload: &str,
+    ) -> (Write, StepMetadata) {
+        self.time = Some(self.now());
+        let mut metadata = StepMetadata {
+            created: self.time.map(time),
+            call,
+            statuses: None,
+        };
+        self.list(&mut metadata, &[status]);
+        self.steps += 1;
+        let sql = format!(
+            "INSERT OR REPLACE INTO steps VALUES ({}, {kind}, {status}, {}, NULL, {payload})",
+            self.steps - 1,
+            blob(&metadata)
+        );
+        (self.store(sql), metadata)
+    }
+
+    fn now(&self) -> Timestamp {
         let later = self
             .time
             .and_then(|time| time.checked_add(SignedDuration::from_micros(1)).ok());
-        let time = *self.time.insert(
-            self.clock
-                .unwrap_or_else(|| Timestamp::now().max(later.unwrap_or_default())),
-        );
-        let metadata = StepMetadata {
-            created: Some(Time {
-                seconds: time.as_second(),
-                nanos: time.subsec_nanosecond(),
-            }),
-            call,
-        };
-        self.steps += 1;
-        self.store(format!(
-            "INSERT OR REPLACE INTO steps VALUES ({}, {kind}, {status}, {}, NULL, zeroblob(2000))",
-            self.steps - 1,
-            blob(&metadata)
-        ))
+        self.clock
+            .unwrap_or_else(|| Timestamp::now().max(later.unwrap_or_default()))
+    }
+
+    fn list(&self, metadata: &mut StepMetadata, statuses: &[i64]) {
+        if self.lists_statuses {
+            let entry = |&status: &i64| StatusEntry {
+                status,
+                time: Some(time(self.now())),
+            };
+            metadata
+                .statuses
+                .get_or_insert(StatusList::default())
+                .entries
+                .extend(statuses.iter().map(entry));
+        }
     }
 
     pub fn store(&self, sql: String) -> Write {
@@ -191,6 +237,14 @@ impl Script {
 
     pub fn reply(&mut self) -> Write {
         self.step(kind::REPLY, status::DONE, None)
+    }
+
+    /// A reply with this text.
+    pub fn say(&mut self, text: &str) -> Write {
+        let payload = blob(&StepPayload {
+            reply: Some(Reply { text: text.into() }),
+        });
+        self.add_step(kind::REPLY, status::DONE, None, &payload).0
     }
 
     /// A Stop hook that keeps the turn going.
@@ -232,7 +286,8 @@ impl Script {
         )
     }
 
-    fn call(
+    /// A reply, and the tool that it calls. `target` is what a deny would quote.
+    pub fn call(
         &mut self,
         kind: i64,
         status: i64,
@@ -244,24 +299,43 @@ impl Script {
             name: name.into(),
             arguments: arguments.to_string().into(),
         };
-        let writes = vec![
-            self.reply(),
-            self.step(kind, status, Some(call)),
-            self.running(),
-        ];
-        self.tool = Some((self.steps - 1, target.to_owned()));
-        writes
+        let reply = self.reply();
+        let (step, metadata) = self.add_step(kind, status, Some(call), "zeroblob(2000)");
+        self.tool = Some(OpenTool {
+            step: self.steps - 1,
+            target: target.to_owned(),
+            metadata,
+        });
+        vec![reply, step, self.running()]
+    }
+
+    /// The open tool goes through these statuses in one commit.
+    fn update_tool(&mut self, statuses: &[i64], details: &str) -> Vec<Write> {
+        let (Some(mut tool), Some(status)) = (self.tool.take(), statuses.last()) else {
+            return Vec::new();
+        };
+        self.list(&mut tool.metadata, statuses);
+        let sql = format!(
+            "UPDATE steps SET status = {status}, metadata = {}, error_details = {details} WHERE idx = {}",
+            blob(&tool.metadata),
+            tool.step
+        );
+        self.tool = Some(tool);
+        vec![self.store(sql)]
     }
 
     /// The dialog closes. Whatever the answer, its step runs until agy has acted on it.
     pub fn resume(&mut self) -> Vec<Write> {
-        let update = |(step, _): &(i64, String)| {
-            self.store(format!(
-                "UPDATE steps SET status = {} WHERE idx = {step}",
-                status::RUNNING
-            ))
-        };
-        self.tool.iter().map(update).collect()
+        self.update_tool(&[status::RUNNING], "NULL")
+    }
+
+    /// The dialog is approved, and its step at once asks for the next part of its command.
+    pub fn ask_again(&mut self) -> Vec<Write> {
+        [
+            self.update_tool(&[status::RUNNING, status::WAITING], "NULL"),
+            vec![self.running()],
+        ]
+        .concat()
     }
 
     /// The dialog is approved, or the command ends well.
@@ -282,14 +356,9 @@ impl Script {
                 ..ErrorDetails::default()
             })
         };
-        let update = |(step, _)| {
-            self.store(format!(
-                "UPDATE steps SET status = {status}, error_details = {details} WHERE idx = {step}"
-            ))
-        };
-        let write = self.tool.clone().map(update);
+        let writes = self.update_tool(&[status::RUNNING, status], &details);
         self.tool = None;
-        write.into_iter().collect()
+        writes
     }
 
     /// The store's writes, and last of all the row's.
@@ -297,7 +366,7 @@ impl Script {
         let target = self
             .tool
             .as_ref()
-            .map(|(_, target)| target.clone())
+            .map(|tool| tool.target.clone())
             .unwrap_or_default();
         let (mut writes, code) = match ending {
             Ending::Reply => ([self.approve(), vec![self.reply()]].concat(), Some(run_code::NO_TOOL_CALL)),

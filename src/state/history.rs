@@ -1,258 +1,234 @@
-//! Writes the history: events, outcomes and open pairs. No fault here ever stops a hook.
+//! Reads the history, the same lock-free way as agy's files: so it needs no daemon and stalls none.
 
-use std::fs;
+use std::ffi::OsStr;
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use anyhow::{Result, bail};
 use jiff::Timestamp;
-use log::{error, info, warn};
-use rusqlite::{Connection, ErrorCode, params};
+use rusqlite::{Connection, OptionalExtension, params};
 
-use super::recall::{self, Fault};
-use super::{StateDir, private_file};
-use crate::event::Event;
-use crate::hooks::{Record, Ticket};
-use crate::os::files::sibling;
-use crate::os::places::show;
-use crate::tracker::Conversation;
+use super::folder::StateDir;
+use crate::event::{Event, Kind, Reason};
+use crate::memory::{self, FOLDER, Memory, PAIRS};
+use crate::os::places::{real, show};
+use crate::outcome::Record;
+use crate::sqlite::{self, Database};
 
-pub const FORMAT: i64 = 1;
-/// An event's id is its time in microseconds, made unique. `event`, `record` and `state` are JSON.
-const SCHEMA: &str = "
-    CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, event TEXT NOT NULL);
-    CREATE TABLE IF NOT EXISTS runs (event_id INTEGER NOT NULL, hook TEXT NOT NULL, record TEXT NOT NULL,
-        PRIMARY KEY (event_id, hook)) WITHOUT ROWID;
-    CREATE TABLE IF NOT EXISTS pairs (data_dir BLOB NOT NULL, conversation_id TEXT NOT NULL, state TEXT NOT NULL,
-        PRIMARY KEY (data_dir, conversation_id)) WITHOUT ROWID;";
-const MICROSECONDS_A_DAY: i64 = 86_400_000_000;
-/// Writes between two rounds of pruning and checkpointing.
-const UPKEEP_EVERY: u32 = 256;
+/// Format 2 adds the tables of skips, and leaves `pairs` empty: the journal has those.
+pub const FORMAT: i64 = 2;
+/// Events in one read. A long read of a busy file would never hold.
+const PAGE: u32 = 500;
 
-/// The state of a conversation with open pairs, or `None` once it has none.
-pub struct PairChange {
-    pub data_dir: PathBuf,
-    pub id: String,
-    pub state: Option<String>,
+#[derive(Debug)]
+pub enum Fault {
+    Newer { path: PathBuf, format: i64 },
+    Unreadable { path: PathBuf, why: sqlite::Error },
 }
 
-pub struct History {
-    dir: StateDir,
-    sql: Option<Connection>,
-    /// The file is from a newer release, and is never touched.
-    is_foreign: bool,
-    is_failing: bool,
-    /// A relay shares the file, and leaves its pruning to the daemon if there is one.
-    is_relay: bool,
-    pairs_outdated: bool,
-    writes: u32,
-    pruned_at: i64,
+pub struct Entry {
+    pub event: Event,
+    pub hooks: Vec<Record>,
 }
 
-impl History {
-    /// The file is opened by the first write.
-    pub fn new(dir: StateDir, is_relay: bool) -> Self {
-        let pairs_outdated = dir.outdated_mark().exists();
-        Self {
-            dir,
-            sql: None,
-            is_foreign: false,
-            is_failing: false,
-            is_relay,
-            pairs_outdated,
-            writes: 0,
-            pruned_at: 0,
-        }
+#[derive(Default)]
+pub struct Query {
+    /// The newest so many of those that pass.
+    pub limit: Option<u32>,
+    pub since: Option<Timestamp>,
+    /// Empty for any.
+    pub events: Vec<(Kind, Option<Reason>)>,
+    /// Only those for which a hook failed, timed out or was dropped.
+    pub failed: bool,
+}
+
+pub struct Reader(Database);
+
+impl Reader {
+    pub fn new(dir: &StateDir) -> Self {
+        Self(Database::new(dir.history()))
     }
 
-    pub fn open_pairs(&mut self, data_dir: &Path) -> Vec<(String, Conversation)> {
-        // Closing any descriptor of a file drops this process's locks on it, so SQLite lets go first.
-        self.sql = None;
-        recall::open_pairs(&self.dir, data_dir)
+    /// 0 if there is no history yet.
+    pub fn format(&mut self) -> Result<i64, Fault> {
+        self.read(|_, format| Ok(format))
     }
 
-    /// Runs that were pending when an earlier daemon died will never end.
-    pub fn close_lost_runs(&mut self) {
-        let lost = "UPDATE runs SET record = json_set(record, '$.outcome', 'dropped', '$.why', 'the daemon was killed before the run ended')
-            WHERE (event_id, hook) IN (SELECT event_id, hook FROM runs ORDER BY event_id DESC LIMIT 4096) AND instr(record, '\"outcome\":\"pending\"')";
-        self.write(|sql| sql.execute(lost, []).map(drop));
-    }
-
-    /// Whether the next [`Self::save_pairs`] must be given every open pair.
-    pub fn needs_all_pairs(&self) -> bool {
-        self.pairs_outdated && !self.is_foreign
-    }
-
-    /// This comes before the hooks start, so that no kill can make an event fire twice.
-    pub fn save_pairs(&mut self, changes: &[PairChange]) {
-        let all = self.needs_all_pairs();
-        let saved = self.write(|sql| {
-            if all {
-                sql.execute("DELETE FROM pairs", [])?;
-            }
-            for PairChange {
-                data_dir,
-                id,
-                state,
-            } in changes
-            {
-                let dir = data_dir.as_os_str().as_bytes();
-                match state {
-                    Some(state) => sql
-                        .prepare_cached("INSERT OR REPLACE INTO pairs VALUES (?1, ?2, ?3)")?
-                        .execute(params![dir, id, state])?,
-                    None => sql
-                        .prepare_cached(
-                            "DELETE FROM pairs WHERE data_dir = ?1 AND conversation_id = ?2",
-                        )?
-                        .execute(params![dir, id])?,
+    /// The ids of the events that pass, oldest first.
+    pub fn find(&mut self, query: &Query) -> Result<Vec<i64>, Fault> {
+        let (oldest, limit) = (
+            query.since.map_or(i64::MIN, Timestamp::as_microsecond),
+            query.limit.map_or(usize::MAX, |limit| limit as usize),
+        );
+        let (mut ids, mut before) = (Vec::new(), Some(i64::MAX));
+        while let Some(bound) = before.filter(|_| ids.len() < limit) {
+            let page: Vec<(i64, bool)> = self.read(|sql, _| {
+                let mut rows = sql.prepare_cached("SELECT id, event FROM events WHERE id < ?1 AND id >= ?2 ORDER BY id DESC LIMIT ?3")?;
+                let judge = |row: &rusqlite::Row<'_>| {
+                    let (id, line) = (row.get(0)?, row.get_ref(1)?.as_bytes().unwrap_or_default());
+                    Ok((id, query.wants(line) && (!query.failed || runs(sql, id)?.iter().any(Record::has_failed))))
                 };
-            }
-            Ok(())
+                rows.query_map(params![bound, oldest, PAGE], judge)?.collect()
+            })?;
+            before = page.last().map(|&(id, _)| id);
+            ids.extend(
+                page.into_iter()
+                    .filter(|&(_, passes)| passes)
+                    .map(|(id, _)| id),
+            );
+        }
+        ids.truncate(limit);
+        ids.reverse();
+        Ok(ids)
+    }
+
+    /// These events, a few at a time, so that memory does not grow with their number.
+    pub fn pages(&mut self, ids: &[i64]) -> impl Iterator<Item = Result<Vec<Entry>, Fault>> {
+        ids.chunks(50).map(|ids| {
+            self.read(|sql, format| {
+                ids.iter()
+                    .filter_map(|&id| entry(sql, id, format).transpose())
+                    .collect()
+            })
+        })
+    }
+
+    /// What a daemon of format 1 left open, as the journal would have it. It had read `data_dirs`.
+    pub fn pairs_of_format_1(&mut self, dir: &StateDir, data_dirs: &[PathBuf]) -> Memory {
+        let read = self.read(|sql, format| {
+            let mut query =
+                sql.prepare("SELECT CAST(data_dir AS BLOB), conversation_id, state FROM pairs")?;
+            let pairs: Vec<(Vec<u8>, String, String)> = query
+                .query_map([], |row| row.try_into())?
+                .collect::<Result<_, _>>()?;
+            let last_event: Option<i64> =
+                sql.query_row("SELECT max(id) FROM events", [], |row| row.get(0))?;
+            Ok((format == 1 || !pairs.is_empty()).then_some((pairs, last_event)))
         });
-        if saved && all {
-            self.pairs_outdated = false;
-            let _ = fs::remove_file(self.dir.outdated_mark());
-        } else if !saved && !self.is_foreign {
-            // Better that a restart forgets these pairs than that it closes them a second time.
-            self.pairs_outdated = true;
-            let _ = private_file(&self.dir.outdated_mark());
-        }
-    }
-
-    pub fn record(&mut self, events: &[(i64, Arc<Event>)], records: &[Record], days: u32) {
-        if days > 0 && !(events.is_empty() && records.is_empty()) {
-            self.write(|sql| {
-                for (id, event) in events {
-                    sql.prepare_cached("INSERT OR REPLACE INTO events VALUES (?1, ?2)")?
-                        .execute(params![id, event.to_json()])?;
-                }
-                for record in records {
-                    if let (Ticket::Event(id), Ok(json)) =
-                        (record.ticket, serde_json::to_string(record))
-                    {
-                        sql.prepare_cached("INSERT OR REPLACE INTO runs VALUES (?1, ?2, ?3)")?
-                            .execute(params![id, record.hook, json])?;
-                    }
-                }
-                Ok(())
-            });
-        }
-        // Upkeep rides on writes, so that it needs no timer.
-        let now = Timestamp::now().as_microsecond();
-        if self.writes >= UPKEEP_EVERY
-            || (self.writes > 0 && (now - self.pruned_at).abs() > MICROSECONDS_A_DAY / 24)
-        {
-            let is_guest = self.is_relay && self.dir.daemon().is_some();
-            let oldest = if is_guest {
-                0
-            } else {
-                now - i64::from(days) * MICROSECONDS_A_DAY
-            };
-            self.write(|sql| {
-                sql.execute("DELETE FROM runs WHERE event_id < ?1", [oldest])?;
-                sql.execute("DELETE FROM events WHERE id < ?1", [oldest])
-                    .map(drop)
-            });
-            if let Some(sql) = self.sql.as_ref().filter(|_| self.writes >= UPKEEP_EVERY) {
-                // One that fails now is made up for by the next.
-                let _ = sql.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
-            }
-            (self.writes, self.pruned_at) = (0, now);
-        }
-    }
-
-    /// Runs one transaction, and returns whether it was committed. A damaged file is set aside.
-    fn write(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<()>) -> bool {
-        self.writes += 1;
-        let mut result = self.try_write(&work);
-        if let Err(error) = &result
-            && is_damage(error)
-        {
-            self.set_aside(error);
-            result = self.try_write(&work);
-        }
-        match (&result, self.is_failing) {
-            (Err(error), false) if self.is_foreign => {
-                warn!("{error:#}. Hooks run, and nothing is recorded")
-            }
-            (Err(error), false) => error!(
-                "cannot write the history {}: {error:#}. Hooks still run; check the disk's free space and the folder's permissions",
-                show(&self.dir.history())
-            ),
-            (Ok(()), true) => info!("the history is being written again"),
-            _ => {}
-        }
-        self.is_failing = result.is_err();
-        result.is_ok()
-    }
-
-    fn try_write(&mut self, work: &impl Fn(&Connection) -> rusqlite::Result<()>) -> Result<()> {
-        let sql = match self.sql.take() {
-            Some(sql) => sql,
-            None => self.connect()?,
+        // That daemon left this mark while it could not save its pairs.
+        let Some((pairs, last_event)) = read
+            .ok()
+            .flatten()
+            .filter(|_| !dir.path().join(OUTDATED_MARK).exists())
+        else {
+            return Memory::new();
         };
-        let sql = self.sql.insert(sql);
-        sql.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-        let result = work(sql).and_then(|()| sql.prepare_cached("COMMIT")?.execute([]));
-        if !sql.is_autocommit() {
-            sql.execute_batch("ROLLBACK")?;
+        let written = ["history.db", "history.db-wal"]
+            .iter()
+            .filter_map(|name| dir.path().join(name).metadata().ok()?.modified().ok())
+            .max();
+        let read_until = last_event
+            .and_then(|id| Timestamp::from_microsecond(id).ok())
+            .or(written.and_then(|time| time.try_into().ok()));
+        let folder = |word: &str| {
+            (
+                format!("{FOLDER} {word}"),
+                read_until.unwrap_or_else(Timestamp::now).to_string(),
+            )
+        };
+        let mut memory = Memory::new();
+        for (data_dir, id, state) in pairs {
+            let word = memory::path_word(&real(OsStr::from_bytes(&data_dir).as_ref()));
+            memory.extend([folder(&word), (format!("{PAIRS} {word} {id}"), state)]);
         }
-        Ok(result.map(drop)?)
+        memory.extend(
+            data_dirs
+                .iter()
+                .map(|path| folder(&memory::path_word(&real(path)))),
+        );
+        memory
     }
 
-    fn connect(&mut self) -> Result<Connection> {
-        if self.is_foreign {
-            bail!("the history is from a newer release");
+    /// With no history yet, the result is the default.
+    fn read<T: Default>(
+        &mut self,
+        mut query: impl FnMut(&Connection, i64) -> rusqlite::Result<T>,
+    ) -> Result<T, Fault> {
+        let path = self.0.path.clone();
+        let result = self.0.read_patiently(|snapshot| {
+            match snapshot
+                .sql
+                .query_row("PRAGMA user_version", [], |row| row.get(0))?
+            {
+                0 => Ok(Ok(T::default())),
+                format @ 1..=FORMAT => query(snapshot.sql, format).map(Ok),
+                format => Ok(Err(format)),
+            }
+        });
+        match result {
+            Ok(value) => value.map_err(|format| Fault::Newer { path, format }),
+            Err(sqlite::Error::Missing) => Ok(T::default()),
+            Err(why) => Err(Fault::Unreadable { path, why }),
         }
-        // This look takes no lock and writes nothing, as the file may not be ours to touch.
-        if let Err(fault @ Fault::Newer { .. }) = recall::read(&self.dir, |_| Ok(())) {
-            self.is_foreign = true;
-            return Err(fault.into());
-        }
-        private_file(&self.dir.create()?.history())?;
-        let sql = Connection::open(self.dir.history())?;
-        // Another writer is a `run --events -`, whose transactions are as short as ours.
-        sql.busy_timeout(Duration::from_millis(50))?;
-        // A checkpoint waits for the disk, so it is left to the upkeep that follows a spawn.
-        sql.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA cache_size = -128")?;
-        sql.execute_batch(&format!(
-            "BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT"
-        ))?;
-        Ok(sql)
     }
+}
 
-    fn set_aside(&mut self, error: &anyhow::Error) {
-        let path = self.dir.history();
-        let aside = sibling(
-            &path,
-            &format!(
-                ".damaged-{}",
-                Timestamp::now().strftime("%Y%m%dT%H%M%S%.3f")
+pub const OUTDATED_MARK: &str = "history.outdated";
+
+impl Query {
+    fn wants(&self, line: &[u8]) -> bool {
+        let is_named = |event: Event| {
+            self.events
+                .iter()
+                .any(|&(kind, only)| kind == event.kind && (only.is_none() || only == event.reason))
+        };
+        self.events.is_empty() || serde_json::from_slice(line).is_ok_and(is_named)
+    }
+}
+
+fn runs(sql: &Connection, id: i64) -> rusqlite::Result<Vec<Record>> {
+    let mut query = sql.prepare_cached("SELECT record FROM runs WHERE event_id = ?1")?;
+    let records: Vec<String> = query
+        .query_map([id], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    Ok(records
+        .iter()
+        .filter_map(|record| serde_json::from_str(record).ok())
+        .collect())
+}
+
+fn entry(sql: &Connection, id: i64, format: i64) -> rusqlite::Result<Option<Entry>> {
+    let text = |query: &str| {
+        sql.prepare_cached(query)?
+            .query_row([id], |row| row.get::<_, String>(0))
+            .optional()
+    };
+    let Some(event) = text("SELECT event FROM events WHERE id = ?1")?
+        .and_then(|line| serde_json::from_str::<Event>(&line).ok())
+    else {
+        return Ok(None);
+    };
+    let mut hooks = runs(sql, id)?;
+    if format > 1 {
+        let list = text(
+            "SELECT records FROM skipped JOIN skip_lists ON list = skip_lists.id WHERE event_id = ?1",
+        )?;
+        let skips: Vec<Record> = list
+            .and_then(|list| serde_json::from_str(&list).ok())
+            .unwrap_or_default();
+        hooks.extend(skips.into_iter().map(|skip| skip.compared_with(&event)));
+    }
+    hooks.sort_by(|a, b| a.hook.cmp(&b.hook));
+    Ok(Some(Entry { event, hooks }))
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Newer { path, format } => {
+                write!(
+                    f,
+                    "{} is from a newer agy-hookd (format {format}, and this one knows {FORMAT}), and is left untouched. Upgrade agy-hookd, or move the file away",
+                    show(path)
+                )
+            }
+            Self::Unreadable { path, why } => write!(
+                f,
+                "cannot read {}: {why}. The daemon sets a damaged history aside when it next writes",
+                show(path)
             ),
-        );
-        for suffix in ["", "-wal", "-shm"] {
-            // The log may not exist. If the main file cannot move, the next write says so.
-            let _ = fs::rename(sibling(&path, suffix), sibling(&aside, suffix));
         }
-        (self.sql, self.pairs_outdated) = (None, true);
-        warn!(
-            "the history is damaged ({error:#}). It is set aside as {}, and a new one begins",
-            show(&aside)
-        );
     }
 }
 
-/// A missing table or column counts: our own statements are known to be right.
-fn is_damage(error: &anyhow::Error) -> bool {
-    match error.downcast_ref::<rusqlite::Error>() {
-        Some(rusqlite::Error::SqlInputError { .. }) => true,
-        Some(error) => matches!(
-            error.sqlite_error_code(),
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
-        ),
-        None => false,
-    }
-}
+impl std::error::Error for Fault {}

@@ -1,22 +1,25 @@
 //! The pause: a file that is read before each run. So it is in force as soon as it is written,
 //! needs no daemon, and outlives one.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::time::Instant;
 use std::{fmt, fs};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::StateDir;
+use super::folder::StateDir;
+use crate::moment::between;
 
+#[derive(Clone, Copy, PartialEq)]
 pub struct Pause {
     /// `None` for until `resume`.
     pub until: Option<Timestamp>,
 }
 
 impl StateDir {
-    fn pause_file(&self) -> PathBuf {
+    pub fn pause_file(&self) -> PathBuf {
         self.path().join("paused")
     }
 
@@ -32,16 +35,8 @@ impl StateDir {
     }
 
     pub fn set_pause(&self, pause: &Pause) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(self.create()?.path())?;
-        file.write_all(
-            pause
-                .until
-                .map(|until| format!("{until}\n"))
-                .unwrap_or_default()
-                .as_bytes(),
-        )?;
-        file.persist(self.pause_file())?;
-        Ok(())
+        let until = pause.until.map(|until| format!("{until}\n"));
+        self.replace(&self.pause_file(), until.unwrap_or_default().as_bytes())
     }
 
     pub fn end_pause(&self) -> io::Result<()> {
@@ -49,6 +44,13 @@ impl StateDir {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             result => result,
         }
+    }
+}
+
+impl Pause {
+    pub fn end(&self) -> Option<Instant> {
+        let left = between(Some(Timestamp::now()), Some(self.until?));
+        Instant::now().checked_add(left.unwrap_or_default())
     }
 }
 

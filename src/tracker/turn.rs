@@ -1,260 +1,239 @@
-//! One turn in progress, and the judgement of whether it is over.
+//! One turn in progress, and what its row has done.
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
-use super::cursor::Account;
-use super::verdict::Verdict;
+use super::dialogs::Dialogs;
+use super::emitter::{Emitter, Mode};
+use super::steps::{Border, TurnSteps, Witness};
 use crate::event::Reason;
-use crate::moment::{Moment, ReadTime, Steady};
-use crate::observation::{Call, LoggedDeny, Progress, Row, Run, Status, Store};
+use crate::moment::{Moment, Steady, between};
+use crate::observation::{Opener, Progress, Row, Status, StepKind, StepState};
 
-/// The longest that a turn's end waits for the store to give its reason.
-const STORE_PATIENCE: Duration = Duration::from_secs(1);
-/// How long an end waits while the row and the store disagree on the last step. A Stop hook that
-/// continues the turn looks like an end until the slower of the two catches up.
-const SETTLING: Duration = Duration::from_millis(400);
-/// How long a turn with no lock outlives its row, which may come back in a refill.
-const ROW_PATIENCE: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Turn {
+    pub phase: Phase,
     /// `None` if it began unseen.
     pub since: Option<Moment>,
+    /// When we learnt of it.
+    pub announced: Steady,
+    /// The row's count when it began.
     pub steps_at_start: Option<i64>,
+    pub opener: Option<Opener>,
     /// The highest count and time that its running row has shown.
     pub high: Progress,
-    pub dialog: Option<OpenDialog>,
-    /// The store began it, so an IDLE that does not count its prompt is the previous turn's.
-    pub begun_by_store: bool,
-    /// The last prompt or system message that we saw join it.
-    pub last_opener: Option<i64>,
-    /// Its row may have been copied over by a refill.
-    pub refilled: bool,
-    #[serde(skip)]
-    pub stop: Option<Stop>,
-    #[serde(skip)]
-    pub lock_released: bool,
-    #[serde(skip)]
-    pub end_shown: Option<Steady>,
-    #[serde(skip)]
-    pub row_lost: Option<Steady>,
+    pub witness: Witness,
+    /// The step on which the store shows it halted, and when we first saw that.
+    pub halt: Option<(i64, Steady)>,
+    pub dialogs: Dialogs,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OpenDialog {
-    pub step: i64,
-    pub is_question: bool,
-    pub since: Option<Moment>,
-    pub call: Call,
-    /// When its step was first seen to run on.
-    #[serde(skip)]
-    pub resumed: Option<Steady>,
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Running,
+    /// The row has left running, in a way that another agy could have written.
+    StopDoubted(RowStop),
+    /// The row is IDLE and has advanced, which only the turn's own agy can have written.
+    Stopped(RowStop),
+    RowGone(Steady),
 }
 
-/// The row has left running. That need not be the end: another agy may have written it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stop {
+pub struct RowStop {
     pub at: Moment,
     pub row: Row,
-    pub advanced: bool,
-}
-
-/// All that bears on a turn's end besides the turn itself.
-pub struct Evidence<'a> {
-    pub store: &'a Store,
-    pub account: Account<'a>,
-    pub run_without_opener: Option<&'a Run>,
-    pub logged_deny: Option<&'a LoggedDeny>,
-    pub lock_held: bool,
-    /// The row has shown a later turn.
-    pub has_successor: bool,
-}
-
-pub enum Ruling {
-    GoesOn,
-    WaitUntil(Steady),
-    Ended(Verdict),
+    /// It is older than a row that we have seen, or came in a refill.
+    pub is_old_copy: bool,
 }
 
 impl Turn {
-    pub fn new(since: Option<Moment>, progress: Progress) -> Self {
+    pub fn new(since: Option<Moment>, progress: Progress, now: Steady) -> Self {
         Self {
             since,
+            announced: now,
             steps_at_start: progress.steps,
             high: progress,
             ..Self::default()
         }
     }
 
-    /// Whether the row itself has said, beyond doubt, that the turn is over.
-    pub fn has_stopped_for_certain(&self) -> bool {
-        self.stop
-            .as_ref()
-            .is_some_and(|stop| stop.advanced && stop.row.status == Status::Idle)
+    /// The turn that follows `rest`. The store may have its steps already, and the row may be late or early.
+    pub fn begin(row: &Row, rest: Progress, steps: &TurnSteps, out: &Emitter) -> Self {
+        let (now, first) = (out.read.ended, steps.first());
+        let created = steps.opener().and_then(|opener| opener.created);
+        let mut turn = Self::new(out.began(created), row.progress, now.steady);
+        turn.witness.rested_at = rest.steps;
+        if row.status != Status::Running {
+            (turn.since, turn.steps_at_start) = (None, first.or(rest.steps));
+            turn.high.steps = turn.steps_at_start;
+            turn.allow_for_gap(row, steps, out.mode != Mode::Live);
+            turn.note_stopped(row, false, now);
+        } else if row.progress.steps.is_some() && first.is_some() {
+            turn.steps_at_start = first.min(row.progress.steps.max(rest.steps));
+            if row.progress.steps < first {
+                // The row is still the last turn's, whose IDLE is yet to come.
+                turn.high = turn.high.highest(Progress {
+                    steps: first,
+                    modified: created,
+                });
+            }
+        }
+        turn
     }
 
-    pub fn note_running(&mut self, row: &Row) {
-        self.high = self.high.highest(row.progress);
-        (self.stop, self.refilled, self.end_shown) = (None, false, None);
-    }
-
-    pub fn note_stopped(&mut self, row: &Row, now: Moment) {
-        // An older copy of the row, or a rewind, does not take back an IDLE that awaits its reason.
-        let is_news = |stop: &Stop| {
-            let (before, after) = (stop.row.progress, row.progress);
-            let went_back = before.passes(after) && !after.passes(before);
-            stop.row != *row && !(went_back && stop.row.status == Status::Idle)
-        };
-        if !self.has_stopped_for_certain() && self.stop.as_ref().is_none_or(is_news) {
-            self.stop = Some(Stop {
-                at: now,
-                row: row.clone(),
-                advanced: row.progress.passes(self.high),
-            });
+    pub fn stop(&self) -> Option<&RowStop> {
+        match &self.phase {
+            Phase::StopDoubted(stop) | Phase::Stopped(stop) => Some(stop),
+            Phase::Running | Phase::RowGone(_) => None,
         }
     }
 
-    /// Whether the row's stop is not this turn's end (rules 5 and 7). It takes evidence to say so.
-    pub fn stop_is_void(&self, evidence: &Evidence<'_>) -> bool {
-        let Some(stop) = &self.stop else { return true };
-        let (account, progress) = (evidence.account, stop.row.progress);
-        let is_previous_turns = self.begun_by_store
-            && progress.steps.is_some()
-            && progress.steps <= account.opener().map(|opener| opener.step);
-        let went_backwards =
-            self.high.passes(progress) || (self.refilled && progress.steps.is_some());
-        let is_foreign = (evidence.lock_held || self.lock_released)
-            && !stop.advanced
-            && (account.last().is_some() || went_backwards);
-        stop.row.status == Status::Other || is_previous_turns || is_foreign
+    pub fn stop_count(&self) -> Option<i64> {
+        self.stop()?.row.progress.steps
     }
 
-    pub fn rule(&mut self, evidence: &Evidence<'_>, read: ReadTime) -> Ruling {
-        let account = evidence.account;
-        let is_over = self.lock_released || account.is_followed() || evidence.has_successor;
-        if let Some(last) = account
-            .end()
-            .filter(|_| is_over || self.stop.is_some() || self.row_lost.is_some())
-        {
-            let verdict = Verdict::of_stretch(last);
-            let steps = self.stop.as_ref().and_then(|stop| stop.row.progress.steps);
-            let store_is_behind = steps > Some(last.end) && !account.is_followed();
-            let row_is_behind = !self.has_stopped_for_certain()
-                && verdict.reason == Reason::Completed
-                && steps.is_some_and(|steps| steps <= last.last);
-            let settled = *self.end_shown.get_or_insert(read.ended.steady) + SETTLING;
-            let settled = self
-                .patience_ends()
-                .filter(|_| self.has_stopped_for_certain())
-                .map_or(settled, |limit| limit.min(settled));
-            let waits = (store_is_behind || (row_is_behind && !is_over))
-                && !self.lock_released
-                && !read.covers(settled);
-            return if waits {
-                Ruling::WaitUntil(settled)
-            } else {
-                Ruling::Ended(verdict)
-            };
-        }
-        self.end_shown = None;
-
-        let denied = evidence
-            .logged_deny
-            .filter(|deny| self.owns(deny))
-            .map(|deny| Verdict::denied(&deny.call));
-        let ran = evidence
-            .run_without_opener
-            .filter(|_| account.last().is_none())
-            .filter(|run| {
-                account
-                    .next
-                    .is_none_or(|next| run.last_step < next.opener.step)
-            })
-            .map(Verdict::of_run);
-        let died = self.lock_released && account.is_unfinished() && account.is_followed();
-        if died || (self.stop_is_void(evidence) && !evidence.has_successor) {
-            return match (
-                denied.or(ran),
-                self.row_lost.filter(|_| !evidence.lock_held),
-            ) {
-                (verdict, _) if self.lock_released => {
-                    Ruling::Ended(verdict.unwrap_or(Verdict::bare(Reason::Exited)))
-                }
-                (Some(verdict), _) if self.stop.is_some() => Ruling::Ended(verdict),
-                (_, Some(lost)) if !read.covers(lost + ROW_PATIENCE) => {
-                    Ruling::WaitUntil(lost + ROW_PATIENCE)
-                }
-                (_, Some(_)) => Ruling::Ended(Verdict::bare(Reason::Unknown)),
-                (_, None) => Ruling::GoesOn,
-            };
-        }
-        let may_learn_more = denied.is_none() && !matches!(evidence.store, Store::Missing(_));
-        match self
-            .patience_ends()
-            .filter(|&limit| may_learn_more && !read.covers(limit))
-        {
-            Some(limit) => Ruling::WaitUntil(limit),
-            None => Ruling::Ended(denied.or(ran).unwrap_or(Verdict::bare(Reason::Unknown))),
+    /// Whether there is evidence that the row's stop, if any, is not this turn's end (rules 5 and 7).
+    pub fn outlives_stop(&self, steps: &TurnSteps, has_owner: bool) -> bool {
+        match &self.phase {
+            Phase::Running | Phase::RowGone(_) => true,
+            Phase::StopDoubted(stop) if stop.row.status == Status::Other => true,
+            Phase::StopDoubted(stop) => has_owner && (steps.last.is_some() || stop.is_old_copy),
+            Phase::Stopped(_) => false,
         }
     }
 
     /// The row's stop, unless the store shows that to be a later turn's.
-    pub fn own_stop(&self, evidence: &Evidence<'_>) -> Option<&Stop> {
-        let end = evidence.account.last().map(|last| last.end);
-        let is_within = |stop: &Stop| end.is_none() || stop.row.progress.steps <= end;
-        self.stop.as_ref().filter(|stop| {
-            !evidence.account.is_followed() || (evidence.has_successor && is_within(stop))
+    pub fn own_stop(&self, steps: &TurnSteps) -> Option<&RowStop> {
+        self.stop().filter(|stop| {
+            !steps.is_followed()
+                || steps.border == Some(Border::Row)
+                || stop.row.progress.steps == Some(steps.end)
         })
     }
 
     /// Where this turn left the row, or would have if we had seen it.
-    pub fn last_progress(&self, evidence: &Evidence<'_>) -> Progress {
-        match (self.own_stop(evidence), evidence.account.last()) {
-            (Some(stop), _) => self.high.highest(stop.row.progress),
-            (None, Some(last)) if evidence.account.is_followed() => Progress {
-                steps: self.high.steps.and(Some(last.end)),
+    pub fn last_progress(&self, steps: &TurnSteps) -> Progress {
+        match self.own_stop(steps) {
+            Some(stop) => self.high.highest(stop.row.progress),
+            None if steps.is_followed() => Progress {
+                steps: self.high.steps.and(Some(steps.end)),
                 ..self.high
             },
-            (None, _) => self.high,
+            None => self.high,
         }
     }
 
-    /// By our own clock if we saw both ends, and otherwise by the times in agy's files.
-    pub fn duration(
-        &self,
-        evidence: &Evidence<'_>,
-        is_late: bool,
-        now: Moment,
-    ) -> Option<Duration> {
-        let stop = self.own_stop(evidence).filter(|stop| stop.advanced);
-        if let Some(since) = self.since.filter(|_| !is_late) {
-            return Some(stop.map_or(now, |stop| stop.at).steady.since(since.steady));
+    /// By our own clock if we saw both its ends, and otherwise by agy's times.
+    pub fn duration(&self, steps: &TurnSteps, reason: Reason, out: &Emitter) -> Option<Duration> {
+        let stop = self
+            .own_stop(steps)
+            .filter(|_| matches!(self.phase, Phase::Stopped(_)));
+        let seen_end = match (out.mode, stop) {
+            (Mode::Live, Some(stop)) => stop.at,
+            _ => out.last_alive(steps.time()),
+        };
+        let by_clock = self.since.map(|since| seen_end.steady.since(since.steady));
+        if by_clock.is_some() && out.mode == Mode::Live && (stop.is_some() || !steps.is_followed())
+        {
+            return by_clock;
         }
-        let prompted = evidence.account.opener().and_then(|opener| opener.created);
-        let start = self.since.map(|since| since.wall).or(prompted)?;
-        let written = stop.and_then(|stop| stop.row.progress.modified);
-        let end = written.filter(|&end| end >= start).unwrap_or(now.wall);
-        end.duration_since(start).try_into().ok()
+        let start = self
+            .opener
+            .and_then(|opener| opener.created)
+            .or(self.since.map(|since| since.wall));
+        let end = match steps.last {
+            _ if reason == Reason::Exited => Some(seen_end.wall),
+            Some(last)
+                if last.opener().is_none()
+                    && (last.changed.is_some() || last.kind == StepKind::Reply) =>
+            {
+                last.time()
+            }
+            _ => None,
+        };
+        between(
+            start,
+            end.or(stop.and_then(|stop| stop.row.progress.modified))
+                .or(steps.time()),
+        )
+        .or(by_clock)
     }
 
-    fn patience_ends(&self) -> Option<Steady> {
-        self.stop
-            .as_ref()
-            .map(|stop| stop.at.steady + STORE_PATIENCE)
+    pub fn note_running(&mut self, row: &Row) {
+        self.high = self.high.highest(row.progress);
+        self.phase = Phase::Running;
     }
 
-    /// Whether a deny in the transcript is no older than this turn. Its time is in whole seconds.
-    fn owns(&self, deny: &LoggedDeny) -> bool {
-        let by_step = deny
-            .step
-            .zip(self.steps_at_start)
-            .map(|(step, start)| step >= start);
-        let start = self.since.map(|since| since.wall).or(self.high.modified);
-        let by_time = start.map(|start: Timestamp| deny.created.as_second() >= start.as_second());
-        (by_step.is_some() || by_time.is_some()) && by_step != Some(false) && by_time != Some(false)
+    /// We may have missed the running row's last writes, and then another agy's copy of one looks
+    /// like progress. The store tells: agy writes a running row when a tool waits or starts.
+    pub fn allow_for_gap(&mut self, row: &Row, steps: &TurnSteps, was_down: bool) {
+        let (Some(last), Some(count)) = (steps.last, row.progress.steps) else {
+            return;
+        };
+        let is_at_work = last.kind == StepKind::Tool
+            && (last.is_open() || (was_down && last.state == StepState::Done));
+        let could_be_copy = count <= steps.end && (count <= last.at || is_at_work);
+        let is_gap = was_down || last.at >= self.witness.end;
+        if is_gap && could_be_copy && !steps.is_followed() {
+            self.high = self.high.highest(row.progress);
+        }
+    }
+
+    pub fn note_stopped(&mut self, row: &Row, in_refill: bool, now: Moment) {
+        let is_news = match &self.phase {
+            Phase::Running | Phase::RowGone(_) => true,
+            // An older copy does not take back an IDLE that awaits its reason.
+            Phase::StopDoubted(stop)
+                if stop.row.status == Status::Idle && !row.progress.passes(stop.row.progress) =>
+            {
+                false
+            }
+            Phase::StopDoubted(stop) => stop.row != *row,
+            Phase::Stopped(_) => false,
+        };
+        if !is_news {
+            return;
+        }
+        let stop = RowStop {
+            at: now,
+            row: row.clone(),
+            is_old_copy: self.high.passes(row.progress)
+                || (in_refill && row.progress.steps.is_some()),
+        };
+        if row.status == Status::Idle {
+            self.witness.rested_at = self.witness.rested_at.max(row.progress.steps);
+        }
+        self.phase = if row.status == Status::Idle && row.progress.passes(self.high) {
+            Phase::Stopped(stop)
+        } else {
+            Phase::StopDoubted(stop)
+        };
+    }
+
+    pub fn note_missing(&mut self, now: Steady) {
+        if matches!(self.phase, Phase::Running) {
+            self.phase = Phase::RowGone(now);
+        }
+    }
+
+    /// Notes what a later read could no longer tell.
+    pub fn note_steps(&mut self, steps: &TurnSteps, now: Steady) {
+        self.opener = self.opener.or(steps.opener());
+        if self.phase == Phase::Running && self.witness.end > 0 && !steps.is_followed() {
+            self.witness.continued_run = steps.runs.last().map(|run| run.number);
+        }
+        self.witness.end = steps.end.max(self.witness.end);
+        if steps.waits() {
+            self.witness.waited_until = steps.end;
+        }
+        let step = steps
+            .refused
+            .or(steps.last)
+            .map_or(steps.end, |step| step.at);
+        self.halt = match self.halt {
+            _ if !steps.is_halted() => None,
+            Some((at, since)) if at == step => Some((at, since)),
+            _ => Some((step, now)),
+        };
     }
 }

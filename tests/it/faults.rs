@@ -287,10 +287,14 @@ fn a_look_that_a_stall_has_torn_is_taken_again_but_only_once() {
     let world = World::new();
     let mut agy = world.agy();
     agy.does(Script::new("c").prompt());
+    let (wakeup, woken) = crossbeam_channel::bounded(1);
     let before_the_stall = Instant::now() - 2 * Source::MAX_SKEW;
-    let mut source = Source::new(Layout(world.data.clone()), before_the_stall);
-    assert!(source.look(before_the_stall).is_empty());
-    assert_eq!(source.look(before_the_stall).len(), 1);
+    let mut source = Source::new(Layout(world.data.clone()), wakeup, before_the_stall);
+    let mut look = || source.look(before_the_stall, None).seen.len();
+    // The first only starts the search of the locks.
+    assert_eq!(look(), 0);
+    woken.recv().unwrap();
+    assert_eq!([look(), look()], [0, 1]);
 }
 
 #[test]

@@ -3,21 +3,26 @@
 mod observe;
 mod rows;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use crossbeam_channel::Sender;
+use jiff::Timestamp;
 use log::warn;
 
+use super::busy_retry::BusyRetry;
 use super::layout::{self, Layout};
-use super::patience::Patience;
-use super::presence::Presence;
+use super::presence::{Presence, Ticket};
 use super::refill::{Arrival, Refill};
 use super::store_reader::StoreReader;
 use super::summaries::Summaries;
 use crate::backoff::Backoff;
-use crate::observation::{Observation, Row, Status, Wanted};
+use crate::moment::{Moment, ReadTime};
+use crate::observation::{Novelty, Observation, Opener, Row, Status, Wanted};
+use crate::os::clock;
 
 /// After this many commits in a row that change nothing for us, a reply is streaming.
 const STREAMING: u32 = 3;
@@ -31,11 +36,15 @@ pub struct Source {
     followed: BTreeMap<String, Followed>,
     /// The conversations to read at the next look.
     due: BTreeMap<String, Due>,
+    /// What has been read of these waits for a search of the locks.
+    held: BTreeMap<String, (Ticket, Seen)>,
+    /// The stores that were read last, oldest first. Only they keep SQLite's memory.
+    connected: VecDeque<String>,
     next_look: Option<Instant>,
     next_slice: Option<Instant>,
     /// How the rows that the scan in progress finds came to be there.
     scan_arrival: Arrival,
-    patience: Patience,
+    busy: BusyRetry,
     /// Set while the summaries cannot be read.
     failure: Option<Backoff>,
     /// The last look was too slow to be used.
@@ -50,19 +59,33 @@ struct Followed {
     /// The conversation whose lock counts: itself, or a subagent's first ancestor.
     root: String,
     store: StoreReader,
+    last_opener: Option<Opener>,
+}
+
+pub struct Seen {
+    pub id: String,
+    pub observation: Observation,
+    pub read: ReadTime,
+}
+
+#[derive(Default)]
+pub struct Look {
+    pub seen: Vec<Seen>,
+    /// With these, every change until then has been given out.
+    pub complete_until: Option<Moment>,
 }
 
 #[derive(Default)]
 struct Due {
     arrival: Arrival,
-    report: Report,
+    tell: Tell,
     /// A subagent's first ancestor, once its row has been read.
     root: Option<String>,
 }
 
 /// When the tracker hears of a conversation that is due.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Report {
+enum Tell {
     IfRowChanged,
     #[default]
     IfAnythingChanged,
@@ -70,10 +93,11 @@ enum Report {
 }
 
 impl Source {
-    pub fn new(layout: Layout, now: Instant) -> Self {
+    /// `wakeup` is told when a look is due before [`Self::deadline`].
+    pub fn new(layout: Layout, wakeup: Sender<()>, now: Instant) -> Self {
         let mut source = Self {
             summaries: Summaries::new(layout.summaries()),
-            presence: Presence::new(layout.clone()),
+            presence: Presence::new(layout.clone(), wakeup),
             layout,
             refill: Refill::default(),
             followed: BTreeMap::new(),
@@ -81,7 +105,9 @@ impl Source {
             next_look: None,
             next_slice: None,
             scan_arrival: Arrival::FirstLook,
-            patience: Patience::default(),
+            busy: BusyRetry::default(),
+            held: BTreeMap::new(),
+            connected: VecDeque::new(),
             failure: None,
             is_retaking: false,
             dull_commits: 0,
@@ -93,6 +119,16 @@ impl Source {
 
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    /// The same folder, by another path. The old one may cease to lead there.
+    pub fn respell(&mut self, path: PathBuf) {
+        self.layout = Layout(path);
+        self.summaries.respell(self.layout.summaries());
+        self.presence.layout = self.layout.clone();
+        for (id, followed) in &mut self.followed {
+            followed.store = StoreReader::new(&self.layout, id);
+        }
     }
 
     pub fn hint_summaries(&mut self, is_new_log: bool, now: Instant) {
@@ -130,7 +166,7 @@ impl Source {
 
     /// Has the next look report on a conversation, whether or not it has changed.
     pub fn revisit(&mut self, id: &str, now: Instant) {
-        self.due.entry(id.to_owned()).or_default().report = Report::Always;
+        self.due.entry(id.to_owned()).or_default().tell = Tell::Always;
         self.look_at(now);
     }
 
@@ -157,7 +193,9 @@ impl Source {
 
     /// Whether the first look is still going on.
     pub fn is_starting(&self) -> bool {
+        let is_first = |(_, seen): &(Ticket, Seen)| seen.observation.novelty == Novelty::FirstLook;
         self.scan_arrival == Arrival::FirstLook
+            || self.held.values().any(is_first)
             || self
                 .due
                 .values()
@@ -183,8 +221,18 @@ impl Source {
         self.presence.strays()
     }
 
+    /// The text of the last reply among a conversation's steps.
+    pub fn last_reply(&mut self, id: &str, steps: Range<i64>) -> Option<String> {
+        match self.followed.get_mut(id) {
+            Some(followed) => followed.store.last_reply(steps),
+            None => StoreReader::new(&self.layout, id).last_reply(steps),
+        }
+    }
+
     /// Reads what is due. Locks come first, so that a release is never newer than the row.
-    pub fn look(&mut self, now: Instant) -> Vec<(String, Observation)> {
+    /// Of a conversation that is not followed, what has happened `since` is of interest.
+    pub fn look(&mut self, now: Instant, since: Option<Timestamp>) -> Look {
+        let began = clock::moment();
         for id in self.presence.look(now) {
             self.lock_changed(&id, now);
         }
@@ -194,26 +242,39 @@ impl Source {
             .failure
             .as_mut()
             .is_some_and(|failure| failure.take_due(now));
-        if !(self.next_look.take_if(is_due).is_some() || scan || retry) {
-            return Vec::new();
+        let mut look = Look::default();
+        if !self.presence.is_ready() {
+            self.next_look = None;
+        } else if (self.next_look.take_if(is_due).is_some() || scan || retry || self.is_unread())
+            && let Some(rows) = self.read_rows(scan, since, now)
+        {
+            look.seen = self.observe(rows, since, began.steady, now);
+            let is_complete = self.due.is_empty()
+                && self.held.is_empty()
+                && self.failure.is_none()
+                && !self.summaries.is_scanning();
+            look.complete_until = is_complete.then_some(began);
         }
-        let Some(rows) = self.read_rows(scan, now) else {
-            return Vec::new();
-        };
-        let mut seen = self.observe(rows, now);
+        look.seen.extend(self.release_held(now));
+        self.presence.start_search();
         // Subagents end before their parents, and a process leaves before it arrives elsewhere.
-        seen.sort_by_key(|(_, seen)| {
-            let row = seen.row.found();
+        look.seen.sort_by_key(|seen| {
+            let (row, is_held) = (
+                seen.observation.row.found(),
+                seen.observation.lock.holder().is_some(),
+            );
             let is_subagent = row.is_some_and(|row| row.parent.is_some());
-            let stops =
-                row.is_none_or(|row| row.status != Status::Running) || seen.lock.holder().is_none();
-            (
-                !(is_subagent && stops),
-                is_subagent,
-                seen.lock.holder().is_some(),
-            )
+            let stops = row.is_none_or(|row| row.status != Status::Running) || !is_held;
+            (!(is_subagent && stops), is_subagent, is_held)
         });
-        seen
+        look
+    }
+
+    /// The first read waits for the first survey of the locks.
+    fn is_unread(&self) -> bool {
+        self.scan_arrival == Arrival::FirstLook
+            && self.next_look.is_none()
+            && self.next_slice.is_none()
     }
 
     fn look_at(&mut self, at: Instant) {
@@ -226,6 +287,7 @@ impl Source {
             row: None,
             root: id.to_owned(),
             store: StoreReader::new(&self.layout, id),
+            last_opener: None,
         };
         self.followed.entry(id.to_owned()).or_insert_with(new)
     }
@@ -236,7 +298,7 @@ impl Source {
             .iter()
             .filter(|(_, followed)| followed.root == id || followed.wanted.leaving);
         for id in concerned.map(|(id, _)| id.as_str()).chain([id]) {
-            self.due.entry(id.to_owned()).or_default().report = Report::Always;
+            self.due.entry(id.to_owned()).or_default().tell = Tell::Always;
         }
         self.look_at(now);
     }

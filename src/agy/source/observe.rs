@@ -3,18 +3,27 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::{Due, Report, Source};
-use crate::agy::presence::LockTable;
-use crate::agy::store_reader::Outcome;
-use crate::observation::{Lock, Observation, RowRead, Status};
+use jiff::Timestamp;
+
+use super::{Due, Seen, Source, Tell};
+use crate::agy::refill::Arrival;
+use crate::agy::store_reader::{Change, Outcome};
+use crate::moment::{ReadTime, Steady};
+use crate::observation::{Lock, Observation, RowRead, Start, Status, Step};
+use crate::os::clock;
+
+/// Each takes some 100 KB, and connecting again a fraction of a millisecond.
+const MAX_CONNECTED: usize = 12;
 
 /// An observation that can still be taken back.
 struct Draft {
     id: String,
-    seen: Observation,
+    observation: Observation,
     due: Due,
-    /// The conversation whose lock counts, if the row has changed.
-    new_root: Option<String>,
+    /// The conversation whose lock counts.
+    root: String,
+    /// A turn may begin, which must not happen without a lock that was taken before it.
+    may_begin: bool,
 }
 
 impl Source {
@@ -22,40 +31,87 @@ impl Source {
     /// could tell of a later process than the row does.
     pub const MAX_SKEW: Duration = Duration::from_millis(100);
 
-    /// `now` is from before the rows were read.
+    /// `began` and `now` are from before the rows were read.
     pub(super) fn observe(
         &mut self,
         rows: BTreeMap<String, RowRead>,
+        since: Option<Timestamp>,
+        began: Steady,
         now: Instant,
-    ) -> Vec<(String, Observation)> {
-        // No older than the rows, or a turn could start without the lock that was taken before it.
-        let mut locks = LockTable::default();
+    ) -> Vec<Seen> {
         let drafts: Vec<Draft> = rows
             .into_iter()
-            .filter_map(|(id, row)| self.draft(&id, row, &mut locks, now))
+            .filter_map(|(id, row)| self.draft(id, row, since, now))
             .collect();
+        let read = ReadTime {
+            began,
+            ended: clock::moment(),
+        };
         // All of it, to keep the order, and never twice running, so that a slow machine gets its events.
         self.is_retaking =
             !self.is_retaking && !drafts.is_empty() && now.elapsed() > Self::MAX_SKEW;
         let mut kept = Vec::new();
         for Draft {
             id,
-            seen,
+            mut observation,
             due,
-            new_root,
+            root,
+            may_begin,
         } in drafts
         {
             if self.is_retaking {
                 self.retry(&id, due, now);
                 continue;
             }
-            if let Some(root) = new_root {
-                let followed = self.entry(&id);
-                (followed.row, followed.root) = (seen.row.found().cloned(), root);
+            let followed = self.entry(&id);
+            let opener = observation
+                .store
+                .view()
+                .and_then(|view| view.steps.iter().rev().find_map(Step::opener));
+            let may_begin = may_begin || (opener.is_some() && opener != followed.last_opener);
+            followed.last_opener = opener.or(followed.last_opener);
+            if observation.row != RowRead::Failed {
+                (followed.row, followed.root) = (observation.row.found().cloned(), root.clone());
             }
-            kept.push((id, seen));
+            if may_begin && observation.lock == Lock::Free {
+                let ticket = self.presence.ask(&root);
+                self.held.insert(
+                    id.clone(),
+                    (
+                        ticket,
+                        Seen {
+                            id,
+                            observation,
+                            read,
+                        },
+                    ),
+                );
+                continue;
+            }
+            if self.presence.take_abandoned(&id) && observation.lock == Lock::Free {
+                observation.lock = Lock::Abandoned;
+            }
+            kept.push(Seen {
+                id,
+                observation,
+                read,
+            });
         }
         kept
+    }
+
+    /// The observations whose search of the locks has finished. Each is then read afresh.
+    pub(super) fn release_held(&mut self, now: Instant) -> Vec<Seen> {
+        let answered = self
+            .held
+            .extract_if(.., |_, (ticket, _)| self.presence.has_answered(*ticket));
+        let mut released: Vec<Seen> = answered.map(|(_, (_, seen))| seen).collect();
+        for seen in &mut released {
+            let root = self.entry(&seen.id).root.clone();
+            seen.observation.lock = self.lock(&seen.id, &root);
+            self.revisit(&seen.id, now);
+        }
+        released
     }
 
     fn retry(&mut self, id: &str, due: Due, at: Instant) {
@@ -63,73 +119,82 @@ impl Source {
         self.revisit(id, at);
     }
 
+    fn lock(&self, id: &str, root: &str) -> Lock {
+        match self.presence.lock(root) {
+            Lock::Held(process) if root != id => Lock::HeldForParent(process),
+            lock => lock,
+        }
+    }
+
     /// `None` if there is nothing new, or a read must wait.
     fn draft(
         &mut self,
-        id: &str,
+        id: String,
         row: RowRead,
-        locks: &mut LockTable,
+        since: Option<Timestamp>,
         now: Instant,
     ) -> Option<Draft> {
-        let due = self.due.remove(id).unwrap_or_default();
-        let found = row.found();
-        let running = found.is_some_and(|row| row.status == Status::Running);
-        let known = self.followed.get(id);
-        if known.is_none() && !running && self.presence.holder(id).is_none() {
+        if self.held.contains_key(&id) {
             return None;
         }
+        let (due, found, known) = (
+            self.due.remove(&id).unwrap_or_default(),
+            row.found(),
+            self.followed.get(&id),
+        );
+        let running = found.is_some_and(|row| row.status == Status::Running);
         let is_known = known.is_some_and(|known| known.row.is_some());
         let row_changed =
             row != RowRead::Failed && known.and_then(|known| known.row.as_ref()) != found;
-        if !row_changed && due.report == Report::IfRowChanged {
-            return None;
-        }
+        let has_holder = self.presence.holder(&id).is_some();
         let ancestor = due.root.as_ref().or(known.map(|known| &known.root));
-        let root = ancestor
-            .filter(|_| self.presence.holder(id).is_none())
-            .map_or(id, String::as_str)
-            .to_owned();
-
-        if row_changed && self.presence.check_released(&root, locks, now) {
-            // This row may be older than the release, so it is read again.
-            self.due.insert(id.to_owned(), due);
-            self.lock_changed(&root, now);
-            return None;
-        }
-        let starts = running && row_changed && !self.entry(id).wanted.in_turn;
-        if starts && self.presence.check_taken(&root, locks) && root != id {
-            self.lock_changed(&root, now);
-        }
-        let lock = match self.presence.lock(&root) {
-            Lock::Held(process) if root != id => Lock::HeldForParent(process),
-            lock => lock,
-        };
-
-        let followed = self.entry(id);
-        let from_step = followed
-            .wanted
-            .from_step
-            .or(found.and_then(|row| row.progress.steps))
-            .unwrap_or(i64::MAX);
-        let (version, ledger) = (followed.store.version(), followed.store.ledger().cloned());
-        let (store, fault) = match followed.store.read(&followed.wanted, from_step, now) {
-            Outcome::Read(store, fault) => (store, fault),
-            Outcome::Retry(pause) => {
-                self.retry(id, due, now + pause);
+        let root = ancestor.filter(|_| !has_holder).unwrap_or(&id).clone();
+        if known.is_none() && !running && !has_holder {
+            let is_recent =
+                since.is_some() && found.is_some_and(|row| row.progress.modified > since);
+            if !is_recent
+                || due.arrival > Arrival::Inserted
+                || self.presence.lock(&root) == Lock::NoFile
+            {
+                self.presence.take_abandoned(&id);
                 return None;
             }
-        };
+        }
+        if !row_changed && due.tell == Tell::IfRowChanged {
+            return None;
+        }
+        if row_changed && self.presence.check_released(&root, now) {
+            // This row may be older than the release, so it is read again.
+            self.due.insert(id, due);
+            self.lock_changed(&root, now);
+            return None;
+        }
+        let (lock, is_new) = (self.lock(&id, &root), !self.followed.contains_key(&id));
+
+        self.make_room_for(&id);
+        let followed = self.entry(&id);
+        if is_new {
+            followed.wanted.steps.start = since.map_or(Start::LastTurn, Start::Time);
+        }
+        let may_begin = row_changed && (!is_known || (running && !followed.wanted.in_turn));
         let leaver = followed
             .wanted
             .holder
             .clone()
             .filter(|was| !lock.holder().is_some_and(|is| is.is(was)));
-        if !(due.report == Report::Always
-            || row_changed
-            || ledger.is_none()
-            || ledger.as_ref() != store.ledger())
-        {
-            self.dull_commits += u32::from(followed.store.version() != version);
+        let (store, fault, change) = match followed.store.read(&followed.wanted.steps, now) {
+            Outcome::Read {
+                store,
+                fault,
+                change,
+            } => (store, fault, change),
+            Outcome::Retry(pause) => {
+                self.retry(&id, due, now + pause);
+                return None;
+            }
+        };
+        if !(due.tell == Tell::Always || row_changed || change == Change::News) {
+            self.dull_commits += u32::from(change == Change::Dull);
             return None;
         }
         self.dull_commits = 0;
@@ -139,19 +204,30 @@ impl Source {
             );
             self.warn_once(&fault, &message);
         }
-        let novelty = due.arrival.novelty(found, is_known, &lock);
-        let seen = Observation {
+        let observation = Observation {
+            novelty: due.arrival.novelty(found, is_known, &lock),
             leaver: leaver.map(|process| self.presence.fate(&process)),
             lock,
             row,
             store,
-            novelty,
         };
         Some(Draft {
-            id: id.to_owned(),
-            seen,
+            id,
+            observation,
             due,
-            new_root: row_changed.then_some(root),
+            root,
+            may_begin,
         })
+    }
+
+    fn make_room_for(&mut self, id: &str) {
+        self.connected.retain(|other| other != id);
+        self.connected.push_back(id.to_owned());
+        if self.connected.len() > MAX_CONNECTED
+            && let Some(oldest) = self.connected.pop_front()
+            && let Some(followed) = self.followed.get_mut(&oldest)
+        {
+            followed.store.rest();
+        }
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use log::{info, warn};
 
-use super::{Due, Report, Source};
+use super::{Due, Source, Tell};
 use crate::agy::refill::Arrival;
 use crate::agy::row::Entry;
 use crate::agy::summaries::Interest;
@@ -23,6 +24,7 @@ impl Source {
     pub(super) fn read_rows(
         &mut self,
         scan: bool,
+        since: Option<Timestamp>,
         now: Instant,
     ) -> Option<BTreeMap<String, RowRead>> {
         // A deleted row leaves no rowid behind, so those in a turn are always asked for.
@@ -37,10 +39,13 @@ impl Source {
             &Interest {
                 asked: &asked,
                 followed: &followed,
+                recent: since
+                    .filter(|_| self.scan_arrival == Arrival::Written)
+                    .map(|since| since..Timestamp::now()),
             },
             scan,
         );
-        if let Some(pause) = self.patience.retry(&result, now) {
+        if let Some(pause) = self.busy.retry(&result, now) {
             self.look_at(now + pause);
             return None;
         }
@@ -88,7 +93,7 @@ impl Source {
                 self.scan_arrival
             };
             let due = self.due.entry(id.clone()).or_insert(Due {
-                report: Report::IfRowChanged,
+                tell: Tell::IfRowChanged,
                 ..Due::default()
             });
             (due.arrival, due.root) = (due.arrival.max(arrival), roots.remove(id));

@@ -1,114 +1,21 @@
-//! One conversation's life: random plans, turned into timed writes and the truth about them.
+//! One conversation's life: a plan, turned into timed writes and the truth about them.
 
-use std::collections::BTreeMap;
-
-use agy_hookd::agy::codes::{step_status, step_type};
+use agy_hookd::agy::codes::{run_code, step_status, step_type};
 use agy_hookd::event::Reason;
 use agy_hookd::standin::{Ending, Script, Write};
 use jiff::Timestamp;
-use proptest::prelude::*;
 
-#[derive(Clone, Debug)]
-pub enum Middle {
-    Command,
-    ApprovedDialog {
-        runs_ms: i64,
-    },
-    StopHookContinues,
-    /// Another agy starts, and writes the row IDLE as it was now or at the turn's start.
-    ForeignIdle {
-        old: bool,
-    },
-    Picker,
-}
-
-#[derive(Clone, Debug)]
-pub enum After {
-    Nothing,
-    Rename,
-    Bookkeeping,
-    Rewind,
-    ForeignIdle,
-    Exit,
-}
-
-#[derive(Clone, Debug)]
-pub struct TurnPlan {
-    pub wakes_itself: bool,
-    pub middle: Vec<Middle>,
-    /// `None` is a crash.
-    pub ending: Option<Ending>,
-    pub ends_at_dialog: bool,
-    pub lag_ms: i64,
-    pub gap_ms: i64,
-    pub after: After,
-}
-
-pub fn turn_plan() -> impl Strategy<Value = TurnPlan> {
-    use prop::sample::select;
-    let middle = select(vec![
-        Middle::Command,
-        Middle::ApprovedDialog { runs_ms: 5 },
-        Middle::ApprovedDialog { runs_ms: 600 },
-        Middle::StopHookContinues,
-        Middle::ForeignIdle { old: true },
-        Middle::ForeignIdle { old: false },
-        Middle::Picker,
-    ]);
-    let denies = [None, Some(2), Some(4)].map(|run| Some(Ending::Deny { run }));
-    let ending = select(
-        [
-            &[
-                None,
-                Some(Ending::Reply),
-                Some(Ending::Reply),
-                Some(Ending::Esc),
-                Some(Ending::Error),
-                Some(Ending::Limit),
-            ][..],
-            &denies,
-        ]
-        .concat(),
-    );
-    let after = select(vec![
-        After::Nothing,
-        After::Nothing,
-        After::Nothing,
-        After::Rename,
-        After::Bookkeeping,
-        After::Rewind,
-        After::ForeignIdle,
-        After::Exit,
-    ]);
-    (
-        prop::bool::weighted(0.15),
-        prop::collection::vec(middle, 0..4),
-        ending,
-        any::<bool>(),
-        select(vec![0, 0, 40, 300]),
-        select(vec![150, 500, 3000]),
-        after,
-    )
-        .prop_map(
-            |(wakes_itself, middle, ending, ends_at_dialog, lag_ms, gap_ms, after)| TurnPlan {
-                wakes_itself,
-                middle,
-                ending,
-                ends_at_dialog,
-                lag_ms,
-                gap_ms,
-                after,
-            },
-        )
-}
+use super::plan::{After, Finish, Middle, Opening, Plan, Setting, TurnPlan};
 
 #[derive(Clone, Debug)]
 pub enum Happening {
     Write(Write),
-    /// A write by another agy, or a rewind. See `Absence::hides_nothing_delicate`.
-    Delicate(Write),
+    /// A write by another agy, or a rewind. It can take away what the files showed.
+    Erasing(Write),
+    Refill(Write),
     Arrives(i32),
     Dies,
+    Switches,
 }
 
 #[derive(Debug)]
@@ -118,43 +25,58 @@ pub struct TrueTurn {
     pub reason: Reason,
 }
 
-/// One conversation's life. Times are milliseconds.
+/// Times are milliseconds.
 pub struct Life {
+    pub setting: Setting,
+    pub lists_statuses: bool,
     script: Script,
     now: i64,
     store_time: i64,
     pub timeline: Vec<(i64, Happening)>,
     pub truth: Vec<TrueTurn>,
-    pub answers: BTreeMap<String, Reason>,
+    /// Each dialog's command and answer.
+    pub answers: Vec<(String, Reason)>,
+    pub closes: Vec<Reason>,
 }
 
 pub fn wall(ms: i64) -> Timestamp {
-    Timestamp::from_millisecond(1_800_000_000_000 + ms).unwrap()
+    Timestamp::from_microsecond((1_800_000_000_000 + ms) * 1000 + 1).unwrap()
 }
 
 impl Life {
-    pub fn plan(turns: &[TurnPlan], first_pid: i32) -> Self {
+    pub fn of(plan: &Plan, first_pid: i32) -> Self {
         let mut life = Self {
+            setting: plan.setting,
+            lists_statuses: plan.lists_statuses,
             script: Script::new("c"),
             now: 10,
             store_time: 0,
             timeline: Vec::new(),
             truth: Vec::new(),
-            answers: BTreeMap::new(),
+            answers: Vec::new(),
+            closes: Vec::new(),
         };
+        life.script.lists_statuses = plan.lists_statuses;
         let mut open = false;
-        for (pid, turn) in (first_pid..).zip(turns) {
+        for (pid, turn) in (first_pid..).zip(&plan.turns) {
             if !open {
                 life.timeline.push((life.now, Happening::Arrives(pid)));
                 life.now += 500;
             }
             open = life.turn(turn, open);
         }
-        life.pause(10);
-        life.timeline.push((life.now, Happening::Dies));
+        life.pause(3000);
+        if open {
+            life.leave(Happening::Dies, Reason::Exited);
+        }
         // Some other agy starts, and puts the row at rest if a crash left it running.
         life.pause(40_000);
         life.write(0, |script| vec![script.idle()]);
+        life.timeline.retain(|(_, happening)| {
+            !(plan.setting == Setting::NoStore
+                && matches!(happening, Happening::Write(Write::Store(..))))
+        });
+        life.timeline.sort_by_key(|&(at, _)| at);
         life
     }
 
@@ -163,17 +85,12 @@ impl Life {
         self.script.clock = Some(wall(self.now));
         for write in writes(&mut self.script) {
             self.now += 1;
+            let mut at = self.now;
             if matches!(write, Write::Store(..)) {
                 self.store_time = (self.store_time + 1).max(self.now + lag);
+                at = self.store_time;
             }
-            self.timeline.push((
-                if matches!(write, Write::Store(..)) {
-                    self.store_time
-                } else {
-                    self.now
-                },
-                Happening::Write(write),
-            ));
+            self.timeline.push((at, Happening::Write(write)));
         }
     }
 
@@ -181,100 +98,71 @@ impl Life {
         self.now = self.now.max(self.store_time) + ms;
     }
 
-    fn delicate(&mut self, writes: Vec<Write>) {
+    fn apart(&mut self, happenings: impl IntoIterator<Item = Happening>) {
         self.pause(20);
         self.timeline.extend(
-            writes
+            happenings
                 .into_iter()
-                .map(|write| (self.now, Happening::Delicate(write))),
+                .map(|happening| (self.now, happening)),
         );
         self.pause(1200);
+    }
+
+    fn leave(&mut self, how: Happening, reason: Reason) {
+        self.timeline.push((self.now, how));
+        self.closes.push(reason);
     }
 
     fn ask(&mut self, lag: i64, answer: Reason) {
         let line = format!("dialog {}", self.answers.len());
         self.write(lag, |script| script.ask_permission(&line));
-        self.answers.insert(line, answer);
+        self.answers.push((line, answer));
         self.pause(200);
     }
 
     /// Returns whether the conversation is still open afterwards.
     fn turn(&mut self, plan: &TurnPlan, was_open: bool) -> bool {
         let (start, lag, before) = (self.now, plan.lag_ms, self.script.clone());
-        self.write(
-            lag,
-            if plan.wakes_itself && was_open {
-                Script::wake
-            } else {
-                Script::prompt
-            },
-        );
-        let mut as_in_row = before.clone();
-        for middle in &plan.middle {
-            self.now += 60;
-            match middle {
-                Middle::Command => self.write(lag, |script| {
-                    [script.run_command("make"), script.approve()].concat()
-                }),
-                Middle::ApprovedDialog { runs_ms } => {
-                    self.ask(lag, Reason::Approved);
-                    self.write(lag, Script::resume);
-                    self.now += runs_ms;
-                    self.write(lag, Script::approve);
-                }
-                Middle::StopHookContinues => self.write(lag, Script::stop_hook_continues),
-                Middle::ForeignIdle { old } => self.delicate(vec![if *old {
-                    before.idle()
-                } else {
-                    as_in_row.idle()
-                }]),
-                Middle::Picker => self.delicate(vec![as_in_row.row("")]),
-            }
-            if matches!(middle, Middle::Command | Middle::ApprovedDialog { .. }) {
-                as_in_row = self.script.clone();
+        if plan.finish == Finish::EscBeforePrompt {
+            self.write(0, |script| vec![script.running()]);
+        } else {
+            self.write(lag, |script| match plan.opening {
+                Opening::Wake if was_open => script.wake(),
+                Opening::PromptBeforeRow => script.prompt().into_iter().rev().collect(),
+                _ => script.prompt(),
+            });
+            let mut as_in_row = before.clone();
+            for middle in &plan.middle {
+                self.now += 60;
+                self.middle(middle, lag, &before, &mut as_in_row);
             }
         }
         self.now += 60;
-        let reason = match plan.ending {
-            None => Reason::Exited,
-            Some(Ending::Reply) => Reason::Completed,
-            Some(Ending::Deny { .. }) => Reason::Denied,
-            Some(Ending::Esc) => Reason::Interrupted,
-            Some(Ending::Error) => Reason::Error,
-            Some(Ending::Limit) => Reason::Limit,
-        };
-        match reason {
-            Reason::Denied => self.ask(lag, Reason::Denied),
-            Reason::Exited | Reason::Interrupted if plan.ends_at_dialog => {
-                self.ask(lag, Reason::Dismissed)
-            }
-            _ => {}
-        }
-        match plan.ending {
-            Some(ending) => {
-                self.write(lag, Script::resume);
-                self.now += 4;
-                self.write(lag, |script| script.end(ending));
-            }
-            None => self.pause(10),
-        }
+        let reason = self.finish(plan);
+        let is_shown = self.setting != Setting::NoStore || reason == Reason::Exited;
         self.truth.push(TrueTurn {
             start,
             end: self.now,
-            reason,
+            reason: if is_shown { reason } else { Reason::Unknown },
         });
 
-        let stays = plan.ending.is_some() && !matches!(plan.after, After::Exit);
+        let stays = reason != Reason::Exited && !matches!(plan.after, After::Exit | After::Switch);
         match plan.after {
-            _ if !stays => {
+            _ if reason == Reason::Exited => self.leave(Happening::Dies, Reason::Exited),
+            After::Exit => {
                 self.pause(5);
-                self.timeline.push((self.now, Happening::Dies));
+                self.leave(Happening::Dies, Reason::Exited);
+            }
+            After::Switch => {
+                self.pause(5);
+                self.leave(Happening::Switches, Reason::Switched);
             }
             After::Rename => self.write(0, |script| {
                 script.time = script.clock;
                 vec![script.idle()]
             }),
-            After::Bookkeeping => self.write(lag, |script| {
+            // With no store, a higher count is all that a turn shows.
+            After::Bookkeeping if self.setting != Setting::NoStore => self.write(lag, |script| {
                 vec![
                     script.step(step_type::BOOKKEEPING[0], step_status::DONE, None),
                     script.idle(),
@@ -282,12 +170,115 @@ impl Life {
             }),
             After::Rewind => {
                 let writes = self.script.rewind(before.steps);
-                self.delicate(writes);
+                self.apart(writes.into_iter().map(Happening::Erasing));
             }
-            After::ForeignIdle => self.delicate(vec![before.idle()]),
-            After::Nothing | After::Exit => {}
+            After::ForeignIdle => self.apart([Happening::Erasing(before.idle())]),
+            After::Nothing | After::Bookkeeping => {}
         }
         self.now += plan.gap_ms;
         stays
+    }
+
+    fn middle(&mut self, middle: &Middle, lag: i64, before: &Script, as_in_row: &mut Script) {
+        match middle {
+            Middle::Command => self.write(lag, |script| {
+                [script.run_command("make"), script.approve()].concat()
+            }),
+            Middle::ApprovedDialog { runs_ms } => {
+                self.ask(lag, Reason::Approved);
+                self.write(lag, Script::resume);
+                self.now += runs_ms;
+                self.write(lag, Script::approve);
+            }
+            Middle::AsksTwice => {
+                self.ask(lag, Reason::Approved);
+                // With no list, a reader sees one long dialog.
+                self.answers
+                    .extend(self.answers.last().cloned().filter(|_| self.lists_statuses));
+                self.write(lag, Script::ask_again);
+                self.pause(200);
+                self.write(lag, Script::approve);
+            }
+            Middle::FailsAtOnce | Middle::GivenUp => {
+                let (answer, error) = match middle {
+                    Middle::FailsAtOnce => (Reason::Approved, "exit status 1"),
+                    _ => (
+                        Reason::Dismissed,
+                        r#"permission check failed for command "x": Permission prompt for action 'command' on target 'x' timed out waiting for user response"#,
+                    ),
+                };
+                self.ask(lag, answer);
+                *as_in_row = self.script.clone();
+                self.write(lag, |script| script.fail_tool(error));
+                self.now += 700;
+                return self.write(lag, |script| vec![script.reply()]);
+            }
+            Middle::StopHookContinues => return self.write(lag, Script::stop_hook_continues),
+            Middle::ForeignIdle { old } => {
+                return self.apart([Happening::Erasing(
+                    if *old { before } else { &*as_in_row }.idle(),
+                )]);
+            }
+            Middle::Picker => return self.apart([Happening::Erasing(as_in_row.row(""))]),
+            Middle::Refill => return self.apart([Happening::Refill(before.idle())]),
+        }
+        *as_in_row = self.script.clone();
+    }
+
+    fn finish(&mut self, plan: &TurnPlan) -> Reason {
+        let lag = plan.lag_ms;
+        let (reason, answer) = match plan.finish {
+            Finish::Agy(Ending::Reply) => (Reason::Completed, None),
+            Finish::Agy(Ending::Error) => (Reason::Error, None),
+            Finish::Agy(Ending::Limit) => (Reason::Limit, None),
+            Finish::Agy(Ending::Deny { .. }) => (Reason::Denied, Some(Reason::Denied)),
+            Finish::Agy(Ending::Esc) => (
+                Reason::Interrupted,
+                plan.ends_at_dialog.then_some(Reason::Dismissed),
+            ),
+            Finish::Reworded("context canceled") => (Reason::Unknown, Some(Reason::Dismissed)),
+            Finish::Reworded(_) => (Reason::Unknown, Some(Reason::Unknown)),
+            Finish::EscBeforePrompt => (Reason::Interrupted, None),
+            Finish::Crash { loses_writes } => (
+                Reason::Exited,
+                (plan.ends_at_dialog && !loses_writes).then_some(Reason::Dismissed),
+            ),
+        };
+        if let Some(answer) = answer {
+            self.ask(lag, answer);
+        }
+        if let (Some(kind), Some(_), Finish::Agy(_)) = (plan.interjection, answer, plan.finish) {
+            self.write(lag, |script| {
+                vec![script.step(kind, step_status::DONE, None)]
+            });
+            self.pause(50);
+        }
+        match plan.finish {
+            Finish::Agy(ending) => {
+                self.write(lag, Script::resume);
+                self.now += 4;
+                self.write(lag, |script| script.end(ending));
+            }
+            Finish::Reworded(words) => self.write(lag, |script| {
+                [script.fail_tool(words), vec![script.idle()]].concat()
+            }),
+            Finish::EscBeforePrompt => self.write(lag, |script| {
+                vec![
+                    script.run(run_code::USER_CANCELED, (script.steps - 1).max(0), ""),
+                    script.idle(),
+                ]
+            }),
+            Finish::Crash {
+                loses_writes: false,
+            } => self.pause(10),
+            Finish::Crash { loses_writes: true } => {
+                self.pause(10);
+                // The row has counted a command that never reaches the store, so its indexes are used again.
+                let row = self.script.clone().run_command("lost").pop();
+                self.write(0, |_| row.into_iter().collect());
+                self.now += 5;
+            }
+        }
+        reason
     }
 }

@@ -1,165 +1,111 @@
-//! Random lives of several agy, in virtual time, against the tracker and the real reader of stores.
+//! Random lives of several agy, against the tracker and the real reader of stores.
 //!
 //! A life is planned as timed writes together with the truth. The reader is at times stalled, so
-//! that reads merge, and at times restarted from what it saved.
+//! that reads merge, and at times restarted from what it saved. All is in virtual time, except in
+//! `played`, which takes the same lives through the real binary.
 
+mod checks;
 mod life;
+mod plan;
+mod played;
 mod rare;
 mod reader;
 
-use agy_hookd::event::{Event, Kind, Reason};
+use agy_hookd::event::{Kind, Reason};
 use proptest::prelude::*;
 
 use crate::snapshots::seeded;
-use life::{Life, TrueTurn, TurnPlan, turn_plan};
+use checks::{answers, check_despite, check_pairs, ends, story};
+use life::Life;
+use plan::{Plan, Setting, any_plan, recorded_plan};
 use reader::{Absence, Cause, run};
 
-fn ends(report: &[(i64, Event)]) -> impl Iterator<Item = (i64, Reason)> {
-    report
-        .iter()
-        .filter(|(_, event)| event.kind == Kind::TurnEnd)
-        .map(|(at, event)| (*at, event.reason.unwrap()))
+fn lives(plans: &[Plan]) -> Vec<Life> {
+    (1..)
+        .zip(plans)
+        .map(|(nth, plan)| Life::of(plan, nth * 100))
+        .collect()
 }
 
-/// Pairs balance and nest. After a restart, a pair that opened meanwhile has only its closing event.
-fn check_pairs(report: &[(i64, Event)], restarted: bool) -> Result<(), TestCaseError> {
-    let mut open = Vec::new();
-    for (_, event) in report {
-        let (depth, opens) = match event.kind {
-            Kind::ConversationOpen | Kind::ConversationClose => {
-                (0, event.kind == Kind::ConversationOpen)
-            }
-            Kind::TurnStart | Kind::TurnEnd => (1, event.kind == Kind::TurnStart),
-            Kind::Waiting | Kind::Answered => (2, event.kind == Kind::Waiting),
-        };
-        if opens {
-            prop_assert!(open.last() < Some(&depth), "{} inside {open:?}", event.kind);
-            open.push(depth);
-        } else if open.pop_if(|last| *last == depth).is_none() {
-            prop_assert!(
-                restarted && open.last() < Some(&depth),
-                "{} inside {open:?}",
-                event.kind
-            );
-        }
-    }
-    prop_assert!(open.is_empty());
-    Ok(())
-}
-
-fn check_answers(life: &Life, report: &[(i64, Event)]) -> Result<(), TestCaseError> {
-    let mut asked = Vec::new();
-    for (_, event) in report {
-        let line = event.detail.clone().unwrap_or_default();
-        if event.kind == Kind::Waiting {
-            prop_assert!(!asked.contains(&line), "{line} fired twice");
-            asked.push(line);
-        } else if event.kind == Kind::Answered {
-            prop_assert_eq!(event.reason.as_ref(), life.answers.get(&line), "{}", line);
-        }
-    }
-    Ok(())
-}
-
-fn story(life: &Life, report: &[(i64, Event)]) -> String {
-    let events: Vec<_> = report
-        .iter()
-        .map(|(at, event)| {
-            format!(
-                "{at} {} {}",
-                event.kind,
-                event.reason.map_or("", Reason::name)
-            )
-        })
-        .collect();
-    format!("{:?}\n{events:?}", life.truth)
-}
-
-fn lives() -> impl Strategy<Value = Vec<Vec<TurnPlan>>> {
-    prop::collection::vec(prop::collection::vec(turn_plan(), 1..7), 1..4)
-}
-
-fn cause() -> impl Strategy<Value = Cause> {
+fn absences() -> impl Strategy<Value = Vec<Absence>> {
     use Cause::*;
-    let stall = prop::sample::select(vec![
+    let cause = prop::sample::select(vec![
+        Restart,
+        Restart,
         Stall,
         StallBeforeFiles,
         StallBetweenFiles,
         StallAfterFiles,
     ]);
-    prop_oneof![1 => Just(Restart), 2 => stall]
-}
-
-fn plan(plans: &[Vec<TurnPlan>]) -> Vec<Life> {
-    (1..)
-        .zip(plans)
-        .map(|(nth, turns)| Life::plan(turns, nth * 100))
-        .collect()
+    prop::collection::vec(
+        (
+            1..2500_i64,
+            prop_oneof![1..100_i64, 1..400_i64, 1..4000_i64],
+            cause,
+        ),
+        1..8,
+    )
+    .prop_map(|spans| {
+        let mut until = 0;
+        let next = |(pause, length, cause)| {
+            until += pause + length;
+            Absence {
+                from: until - length,
+                length,
+                cause,
+            }
+        };
+        spans.into_iter().map(next).collect()
+    })
 }
 
 proptest! {
     #![proptest_config(seeded(300))]
 
+    /// So whatever the texts say, no turn stays open for over 2 s once its agy is at rest.
     #[test]
-    fn a_reader_that_keeps_up_reports_exactly_the_truth(plans in lives(), clock_jump_at in 0..20_000_i64) {
-        let lives = plan(&plans);
+    fn a_reader_that_keeps_up_reports_exactly_the_truth(plans in prop::collection::vec(any_plan(), 1..3), clock_jump_at in 0..60_000_i64) {
+        let lives = lives(&plans);
         for (life, report) in lives.iter().zip(run(&lives, &[], clock_jump_at)) {
-            check_pairs(&report, false)?;
-            check_answers(life, &report)?;
-            prop_assert!(ends(&report).map(|(_, reason)| reason).eq(life.truth.iter().map(|turn| turn.reason)), "{}", story(life, &report));
-            prop_assert!(ends(&report).zip(&life.truth).all(|((at, _), turn)| at > turn.start && at <= turn.end + 1000), "{}", story(life, &report));
-            prop_assert_eq!(report.iter().filter(|(_, event)| event.kind == Kind::Waiting).count(), life.answers.len());
+            let story = story(life, &report);
+            check_pairs(&report, &story)?;
+            prop_assert!(ends(&report).map(|(_, reason)| reason).eq(life.truth.iter().map(|turn| turn.reason)), "{story}");
+            prop_assert!(ends(&report).zip(&life.truth).all(|((at, _), turn)| at > turn.start && at <= turn.end + 2000), "{story}");
+            if life.setting != Setting::NoStore {
+                prop_assert_eq!(&answers(&report), &life.answers, "{}", story);
+            }
+            if matches!(life.setting, Setting::Plain | Setting::NoStore) {
+                let closes: Vec<Reason> = report.iter().filter(|(_, event)| event.kind == Kind::ConversationClose).filter_map(|(_, event)| event.reason).collect();
+                prop_assert_eq!(&closes, &life.closes, "{}", story);
+            }
         }
     }
 
     #[test]
-    fn a_reader_that_stalls_and_restarts_may_miss_a_turn_and_never_misnames_or_doubles_one(
-        plans in lives(),
-        absences in prop::collection::vec((1..2500_i64, prop_oneof![1..100_i64, 1..400_i64, 1..4000_i64], cause()), 1..8),
-    ) {
-        let lives = plan(&plans);
-        let mut from = 0;
-        let mut absences: Vec<_> = absences.into_iter().map(|(pause, length, cause)| {
-            from += pause + length;
-            Absence { from: from - length, length, cause }
-        }).collect();
-        absences.retain(|absence| lives.iter().all(|life| absence.hides_nothing_delicate(life)));
+    fn where_the_files_keep_the_truth_no_stall_or_restart_loses_any_of_it(plan in recorded_plan(), mut absences in absences()) {
+        let lives = lives(&[plan]);
+        // A new row that is first seen at rest is like a fork's.
+        absences.retain(|absence| absence.from > lives[0].truth[0].start + 2);
+        let (life, report) = (&lives[0], &run(&lives, &absences, i64::MAX)[0]);
+        let story = format!("{}\n{absences:?}", story(life, report));
+        check_pairs(report, &story)?;
+        prop_assert!(ends(report).map(|(_, reason)| reason).eq(life.truth.iter().map(|turn| turn.reason)), "{story}");
+        prop_assert_eq!(&answers(report), &life.answers, "{}", story);
+    }
+
+    #[test]
+    fn elsewhere_an_absence_may_lose_a_turn_and_never_misnames_or_doubles_one(plans in prop::collection::vec(any_plan(), 1..3), mut absences in absences()) {
+        let lives = lives(&plans);
+        absences.retain(|absence| !lives.iter().any(|life| absence.hides_an_erasure(life)));
         check_despite(&lives, &absences)?;
     }
-}
 
-fn check_despite(lives: &[Life], absences: &[Absence]) -> Result<(), TestCaseError> {
-    for (life, report) in lives.iter().zip(run(lives, absences, i64::MAX)) {
-        let story = format!("{}\n{absences:?}", story(life, &report));
-        check_pairs(
-            &report,
-            absences
-                .iter()
-                .any(|absence| absence.cause == Cause::Restart),
-        )
-        .map_err(|error| TestCaseError::fail(format!("{error}: {story}")))?;
-        check_answers(life, &report)
-            .map_err(|error| TestCaseError::fail(format!("{error}: {story}")))?;
-        // Each end is that of a later true turn than the one before, and comes after it.
-        let mut truth = life.truth.iter();
-        for (at, reason) in ends(&report) {
-            let fits = |turn: &TrueTurn| {
-                turn.end <= at + 5 && (reason == turn.reason || reason == Reason::Unknown)
-            };
-            prop_assert!(truth.any(fits), "{reason} at {at} in {story}");
-        }
-        let is_clear = |turn: &&TrueTurn| {
-            absences.iter().all(|absence| {
-                absence.until() + 1000 < turn.start || turn.end + 1000 < absence.from
-            })
-        };
-        for turn in life.truth.iter().filter(is_clear) {
-            prop_assert!(
-                ends(&report).any(|(at, reason)| reason == turn.reason
-                    && (turn.start..=turn.end + 1000).contains(&at)),
-                "{turn:?} in {story}"
-            );
-        }
+    #[test]
+    fn an_absence_that_hides_a_rewind_or_a_foreign_write_leaves_pairs_whole_and_later_turns_right(plan in any_plan(), absences in absences()) {
+        let lives = lives(&[plan]);
+        let (life, report) = (&lives[0], &run(&lives, &absences, i64::MAX)[0]);
+        let story = format!("{}\n{absences:?}", story(life, report));
+        check_pairs(report, &story)?;
+        checks::check_clear_turns(life, report, &absences, &story)?;
     }
-    Ok(())
 }

@@ -3,25 +3,40 @@
 use agy_hookd::event::Reason::{self, *};
 use agy_hookd::standin::Ending;
 
-use super::life::{After, Life, Middle, TrueTurn, TurnPlan};
+use super::checks::{check_despite, ends};
+use super::life::{Life, TrueTurn};
+use super::plan::{After, Finish, Middle, Opening, Plan, Setting, TurnPlan};
 use super::reader::Cause::{self, *};
 use super::reader::{Absence, run};
-use super::{check_despite, ends};
 
-const DENY: Option<Ending> = Some(Ending::Deny { run: None });
-const REPLY: Option<Ending> = Some(Ending::Reply);
-const CRASH: Option<Ending> = None;
+const DENY: Finish = Finish::Agy(Ending::Deny { run: None });
+const REPLY: Finish = Finish::Agy(Ending::Reply);
+const CRASH: Finish = Finish::Crash {
+    loses_writes: false,
+};
 
-fn turn(ending: Option<Ending>, lag_ms: i64, after: After) -> TurnPlan {
+fn turn(finish: Finish, lag_ms: i64, after: After) -> TurnPlan {
     TurnPlan {
-        wakes_itself: false,
+        opening: Opening::Prompt,
         middle: Vec::new(),
-        ending,
+        finish,
         ends_at_dialog: true,
+        interjection: None,
         lag_ms,
         gap_ms: 150,
         after,
     }
+}
+
+fn life(turns: &[TurnPlan]) -> Life {
+    Life::of(
+        &Plan {
+            setting: Setting::Plain,
+            lists_statuses: true,
+            turns: turns.to_vec(),
+        },
+        100,
+    )
 }
 
 /// The reasons that are reported if the reader is away between the two times that `away` picks.
@@ -30,7 +45,7 @@ fn reasons(
     cause: Cause,
     away: impl Fn(&[TrueTurn]) -> (i64, i64),
 ) -> Vec<Reason> {
-    let lives = [Life::plan(turns, 100)];
+    let lives = [life(turns)];
     let (from, until) = away(&lives[0].truth);
     let absences = [Absence {
         from,
@@ -86,9 +101,9 @@ fn the_run_of_a_missed_turn_that_is_rewound_is_not_the_next_turns() {
         turn(CRASH, 0, After::Nothing),
         TurnPlan {
             middle: vec![Middle::Command],
-            ..turn(Some(Ending::Error), 300, After::Rewind)
+            ..turn(Finish::Agy(Ending::Error), 300, After::Rewind)
         },
-        turn(Some(Ending::Esc), 40, After::Nothing),
+        turn(Finish::Agy(Ending::Esc), 40, After::Nothing),
     ];
     let away = |truth: &[TrueTurn]| (truth[1].start - 100, truth[1].end);
     assert_eq!(reasons(&turns, Restart, away), [Exited, Interrupted]);
@@ -96,12 +111,12 @@ fn the_run_of_a_missed_turn_that_is_rewound_is_not_the_next_turns() {
 
 #[test]
 fn a_stall_inside_a_read_cuts_no_wait_short() {
-    for (ending, reason) in [(REPLY, Completed), (Some(Ending::Esc), Interrupted)] {
+    for (ending, reason) in [(REPLY, Completed), (Finish::Agy(Ending::Esc), Interrupted)] {
         let turns = [TurnPlan {
             middle: vec![Middle::ApprovedDialog { runs_ms: 600 }],
             ..turn(ending, 300, After::Nothing)
         }];
-        let end = Life::plan(&turns, 100).truth[0].end;
+        let end = life(&turns).truth[0].end;
         // The row is IDLE at `end`. Just before the store catches up, a dismissed step is running.
         for files_read in (end..end + 3).chain(end + 290..end + 300) {
             for (cause, span) in [
@@ -118,7 +133,7 @@ fn a_stall_inside_a_read_cuts_no_wait_short() {
 fn an_idle_count_from_before_a_rewind_does_not_split_a_continued_turn() {
     let turns = [
         turn(DENY, 0, After::Nothing),
-        turn(Some(Ending::Error), 300, After::Rewind),
+        turn(Finish::Agy(Ending::Error), 300, After::Rewind),
         TurnPlan {
             middle: vec![Middle::StopHookContinues],
             ..turn(CRASH, 0, After::Nothing)

@@ -5,94 +5,180 @@ use std::time::Duration;
 
 use agy_hookd::agy::{Source, store};
 use agy_hookd::event::Event;
+use agy_hookd::moment::{Moment, ReadTime, Steady};
 use agy_hookd::observation::{
-    Fate, Lock, Novelty, Observation, Process, Progress, Row, RowRead, Status, Store,
+    Fate, Lock, Novelty, Observation, Process, Progress, Row, RowRead, Selection, Start, Status,
+    Store, StoreView,
 };
 use agy_hookd::standin::{STORE_SCHEMA, SUMMARIES_SCHEMA, Write};
-use agy_hookd::tracker::{Moment, ReadTime, Steady, Tracker};
+use agy_hookd::tracker::Tracker;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::life::{Happening, Life, wall};
+use super::plan::Setting;
 
 /// The files of one conversation, as they are now.
 struct Files {
+    id: String,
+    setting: Setting,
     sql: Connection,
     holder: Option<Process>,
     has_lock_file: bool,
+    store_born: Option<Timestamp>,
+    switched: Vec<i32>,
+    /// What the next read is told of how things came to be so.
+    novelty: Novelty,
+    is_abandoned: bool,
+    has_seen_holder: bool,
 }
 
 impl Files {
+    fn new((which, life): (usize, &Life)) -> Self {
+        let sql = Connection::open_in_memory().unwrap();
+        sql.execute_batch(&format!(
+            "{SUMMARIES_SCHEMA} {}",
+            STORE_SCHEMA.replace("32768", "4096")
+        ))
+        .unwrap();
+        Self {
+            id: which.to_string(),
+            setting: life.setting,
+            sql,
+            holder: None,
+            has_lock_file: false,
+            store_born: None,
+            switched: Vec::new(),
+            novelty: Novelty::Live,
+            is_abandoned: false,
+            has_seen_holder: false,
+        }
+    }
+
     fn apply(&mut self, happening: &Happening, now: i64) {
         match happening {
-            Happening::Write(write) | Happening::Delicate(write) => {
+            Happening::Write(write) | Happening::Erasing(write) | Happening::Refill(write) => {
+                match (write, happening) {
+                    (Write::Store(..), _) => drop(self.store_born.get_or_insert(wall(now))),
+                    (_, Happening::Refill(_)) => self.novelty = Novelty::Refill,
+                    _ if self.row() == RowRead::Missing => self.novelty = Novelty::NewRow,
+                    _ => {}
+                }
                 let (Write::Summaries(sql) | Write::Store(_, sql)) = write else {
                     unreachable!()
                 };
                 self.sql.execute_batch(sql).unwrap();
             }
+            _ if self.setting == Setting::Lockless => {}
             Happening::Arrives(pid) => {
-                (self.holder, self.has_lock_file) = (
-                    Some(Process {
-                        pid: *pid,
-                        started: Some(wall(now)),
-                        ..Process::default()
-                    }),
-                    true,
-                )
+                self.holder = Some(Process {
+                    pid: *pid,
+                    started: Some(wall(now)),
+                    ..Process::default()
+                });
+                (self.has_lock_file, self.has_seen_holder) = (true, false);
             }
-            Happening::Dies => self.holder = None,
+            Happening::Dies | Happening::Switches => {
+                let pid = self.holder.take().unwrap().pid;
+                self.switched
+                    .extend(matches!(happening, Happening::Switches).then_some(pid));
+                self.is_abandoned = !self.has_seen_holder;
+            }
         }
     }
 
-    fn store(&self, tracker: &Tracker, id: &str, row: &RowRead) -> Store {
-        let wanted = tracker.wanted(id).unwrap_or_default();
-        let steps = row.found().and_then(|row| row.progress.steps);
-        let from = wanted.from_step.or(steps).unwrap_or(i64::MAX);
-        Store::Read(store::read(&self.sql, &wanted, from).unwrap())
-    }
-
-    fn observe(&self, tracker: &Tracker, id: &str, novelty: Novelty) -> Observation {
-        let row = self
+    fn row(&self) -> RowRead {
+        let mut query = self
             .sql
             .prepare_cached(
                 "SELECT status, step_count, last_modified_time FROM conversation_summaries",
             )
-            .unwrap()
-            .query_row([], |row| <(String, i64, String)>::try_from(row));
-        let row = row.optional().unwrap().map(|(status, steps, time)| Row {
-            status: [("RUNNING", Status::Running), ("IDLE", Status::Idle)]
-                .into_iter()
-                .find(|(name, _)| status.ends_with(name))
-                .map_or(Status::Other, |(_, status)| status),
-            progress: Progress {
-                steps: Some(steps),
-                modified: time
-                    .parse()
-                    .ok()
-                    .filter(|&time| time > Timestamp::UNIX_EPOCH),
-            },
-            ..Row::default()
-        });
-        let row = row.map_or(RowRead::Missing, RowRead::Found);
-        Observation {
-            lock: self.holder.clone().map_or(
-                if self.has_lock_file {
-                    Lock::Free
-                } else {
-                    Lock::NoFile
+            .unwrap();
+        let row = query
+            .query_row([], |row| <(String, i64, String)>::try_from(row))
+            .optional()
+            .unwrap();
+        row.map_or(RowRead::Missing, |(status, steps, time)| {
+            let statuses = [("RUNNING", Status::Running), ("IDLE", Status::Idle)];
+            RowRead::Found(Row {
+                status: statuses
+                    .into_iter()
+                    .find(|(name, _)| status.ends_with(name))
+                    .map_or(Status::Other, |(_, status)| status),
+                progress: Progress {
+                    steps: Some(steps),
+                    modified: time
+                        .parse()
+                        .ok()
+                        .filter(|&time| time > Timestamp::UNIX_EPOCH),
                 },
-                Lock::Held,
-            ),
-            store: self.store(tracker, id, &row),
+                ..Row::default()
+            })
+        })
+    }
+
+    fn store(&self, tracker: &Tracker) -> Store {
+        let Some(born) = self.store_born.filter(|_| self.setting != Setting::NoStore) else {
+            return Store::Missing(None);
+        };
+        let start = tracker.read_until().map_or(Start::LastTurn, Start::Time);
+        let selection = tracker.wanted(&self.id).map_or(
+            Selection {
+                start,
+                ..Selection::default()
+            },
+            |wanted| wanted.steps,
+        );
+        Store::Read(StoreView {
+            born: Some(born),
+            ..store::read(&self.sql, &selection).unwrap()
+        })
+    }
+
+    /// `None` for a conversation that the source would pass over.
+    fn observe(&mut self, tracker: &Tracker, is_first_look: bool) -> Option<Observation> {
+        let (row, wanted, novelty) = (
+            self.row(),
+            tracker.wanted(&self.id),
+            std::mem::take(&mut self.novelty),
+        );
+        let is_abandoned = std::mem::take(&mut self.is_abandoned) && !is_first_look;
+        self.has_seen_holder = true;
+        let lock = match self.holder.clone() {
+            Some(process) if self.setting == Setting::Subagent => Lock::HeldForParent(process),
+            Some(process) => Lock::Held(process),
+            None if is_abandoned => Lock::Abandoned,
+            None if self.has_lock_file => Lock::Free,
+            None => Lock::NoFile,
+        };
+        let is_recent = |row: &Row| {
+            !is_first_look && lock != Lock::NoFile && row.progress.modified > tracker.read_until()
+        };
+        let matters = matches!(lock, Lock::Held(_))
+            || row
+                .found()
+                .is_some_and(|row| row.status == Status::Running || is_recent(row));
+        let leaver = wanted
+            .as_ref()
+            .and_then(|wanted| wanted.holder.as_ref())
+            .filter(|&was| self.holder.as_ref() != Some(was));
+        (wanted.is_some() || matters).then(|| Observation {
+            store: self.store(tracker),
+            leaver: leaver.map(|was| {
+                if self.switched.contains(&was.pid) {
+                    Fate::Alive
+                } else {
+                    Fate::Gone
+                }
+            }),
+            novelty: if is_first_look {
+                Novelty::FirstLook
+            } else {
+                novelty
+            },
+            lock,
             row,
-            leaver: tracker
-                .wanted(id)
-                .and_then(|wanted| wanted.holder)
-                .filter(|was| self.holder.as_ref() != Some(was))
-                .map(|_| Fate::Gone),
-            novelty,
-        }
+        })
     }
 }
 
@@ -122,72 +208,56 @@ impl Absence {
         self.from + self.length
     }
 
-    /// Whether the reader sees the files just before each rewind and each write by another agy. If
-    /// not, they no longer show what happened: `docs/agy.md` lists this among the limits.
-    pub fn hides_nothing_delicate(&self, life: &Life) -> bool {
+    /// Whether the reader misses the files just before a rewind or a write by another agy. Then they
+    /// may no longer show what happened: `docs/agy.md` lists this among the limits.
+    pub fn hides_an_erasure(&self, life: &Life) -> bool {
         let hidden = self.from..self.until() + 20;
-        !life.timeline.iter().any(|(at, happening)| {
-            matches!(happening, Happening::Delicate(_)) && hidden.contains(at)
+        life.timeline.iter().any(|(at, happening)| {
+            matches!(happening, Happening::Erasing(_) | Happening::Refill(_)) && hidden.contains(at)
         })
     }
 }
 
 /// A new tracker, from what this one would have saved.
-fn restarted(tracker: &Tracker, now: Moment) -> Tracker {
-    let mut next = Tracker::default();
-    for (id, conversation) in tracker.conversations() {
-        if conversation.has_open_pairs() {
-            let saved = serde_json::to_string(conversation).unwrap();
-            next.resume(id, serde_json::from_str(&saved).unwrap(), now);
+fn restarted(tracker: &Tracker, told_until: Option<Timestamp>, now: Moment) -> Tracker {
+    let mut next = Tracker::after(tracker.read_until().max(told_until));
+    for id in tracker.ids() {
+        if let Some(saved) = tracker.saved(id) {
+            next.resume(id, &saved, now).unwrap();
         }
     }
     next
 }
 
-/// What the daemon reported for each life, with the times.
+/// What the daemon reported for each life, with the times. `SIMULATION_WHY=1` prints each decision.
 pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<(i64, Event)>> {
-    let new_files = |_| {
-        let sql = Connection::open_in_memory().unwrap();
-        sql.execute_batch(&format!(
-            "{SUMMARIES_SCHEMA} {}",
-            STORE_SCHEMA.replace("32768", "4096")
-        ))
-        .unwrap();
-        Files {
-            sql,
-            holder: None,
-            has_lock_file: false,
-        }
-    };
     let (mut files, mut tracker) = (
-        lives.iter().map(new_files).collect::<Vec<_>>(),
-        Tracker::default(),
+        lives.iter().enumerate().map(Files::new).collect::<Vec<_>>(),
+        Tracker::after(Some(wall(0))),
     );
-    let mut reports = vec![Vec::new(); lives.len()];
+    let (mut reports, mut told_until, mut half_read) =
+        (vec![Vec::new(); lives.len()], None, BTreeMap::new());
     let mut agenda: BTreeMap<i64, Vec<(usize, &Happening)>> = absences
         .iter()
         .flat_map(|absence| [absence.from, absence.until()])
         .map(|at| (at, Vec::new()))
         .collect();
     for (which, life) in lives.iter().enumerate() {
-        life.timeline
-            .iter()
-            .for_each(|(at, happening)| agenda.entry(*at).or_default().push((which, happening)));
+        for (at, happening) in &life.timeline {
+            agenda.entry(*at).or_default().push((which, happening));
+        }
     }
-
-    let mut half_read = BTreeMap::new();
-    let read_time = |began: i64, ended: i64| ReadTime {
-        began: Steady(began * 1000),
-        ended: Moment {
-            wall: wall(ended - if ended < clock_jump_at { 0 } else { 86_400_000 }),
-            steady: Steady(ended * 1000),
-        },
+    let moment = |ms: i64| Moment {
+        wall: wall(ms - if ms < clock_jump_at { 0 } else { 86_400_000 }),
+        steady: Steady(ms * 1000),
     };
+    let prints_whys = std::env::var_os("SIMULATION_WHY").is_some();
+
     while let Some((now, happenings)) = agenda.pop_first() {
         assert!(now < 1_000_000, "the tracker never comes to rest");
-        happenings
-            .iter()
-            .for_each(|(which, happening)| files[*which].apply(happening, now));
+        for (which, happening) in &happenings {
+            files[*which].apply(happening, now);
+        }
         let absence = absences
             .iter()
             .find(|absence| (absence.from..=absence.until()).contains(&now));
@@ -198,12 +268,11 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
             Some((Cause::StallBetweenFiles, absence))
                 if now == absence.from && absence.length <= Source::MAX_SKEW.as_millis() as i64 =>
             {
-                for (which, files) in files.iter().enumerate() {
-                    half_read.insert(
-                        which,
-                        files.observe(&tracker, &which.to_string(), Novelty::Live),
-                    );
-                }
+                half_read = files
+                    .iter_mut()
+                    .enumerate()
+                    .filter_map(|(which, files)| Some((which, files.observe(&tracker, false)?)))
+                    .collect();
                 continue;
             }
             Some((_, absence)) if now < absence.until() => continue,
@@ -212,44 +281,65 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
             }
             _ => (now, now),
         };
-        let read = read_time(began, ended);
-        let mut novelty = Novelty::Live;
-        if absence.is_some_and(|absence| absence.cause == Cause::Restart) {
-            (tracker, novelty) = (restarted(&tracker, read.ended), Novelty::FirstLook);
+        let (read, is_restart) = (
+            ReadTime {
+                began: moment(began).steady,
+                ended: moment(ended),
+            },
+            absence.is_some_and(|absence| absence.cause == Cause::Restart),
+        );
+        if is_restart {
+            tracker = restarted(&tracker, told_until, read.ended);
         }
         let due = tracker.take_due(read.began);
-        for (which, files) in files.iter().enumerate() {
-            let id = which.to_string();
-            if absence.is_some()
-                || due.contains(&id)
-                || happenings.iter().any(|(changed, _)| *changed == which)
+        for (which, files) in files.iter_mut().enumerate() {
+            if absence.is_none()
+                && !due.contains(&files.id)
+                && !happenings.iter().any(|(changed, _)| *changed == which)
             {
-                let mut events = Vec::new();
-                if let Some(half) = half_read.remove(&which) {
-                    let store = files.store(&tracker, &id, &half.row);
-                    events = tracker.observe(&id, &Observation { store, ..half }, read);
+                continue;
+            }
+            for half in half_read.remove(&which).map(Some).into_iter().chain([None]) {
+                let whole = half.map(|half| Observation {
+                    store: files.store(&tracker),
+                    ..half
+                });
+                let Some(seen) = whole.or_else(|| files.observe(&tracker, is_restart)) else {
+                    continue;
+                };
+                let outcome = tracker.observe(&files.id, &seen, read);
+                if prints_whys {
+                    let steps = seen.store.view().map(|view| {
+                        (
+                            Vec::from_iter(
+                                view.steps
+                                    .iter()
+                                    .map(|step| (step.at, step.kind, step.state)),
+                            ),
+                            Vec::from_iter(view.runs.iter().map(|run| run.last_step)),
+                        )
+                    });
+                    let row = seen.row.found().map(|row| (row.status, row.progress.steps));
+                    println!(
+                        "{now} {which}: {row:?} {steps:?} {:?} {:?}",
+                        outcome.whys,
+                        Vec::from_iter(outcome.events.iter().map(Event::name))
+                    );
                 }
-                let seen = files.observe(&tracker, &id, novelty);
-                events.extend(tracker.observe(&id, &seen, read));
-                reports[which].extend(events.into_iter().map(|event| (ended, event)));
+                told_until = outcome.events.last().map(|event| event.time).or(told_until);
+                reports[which].extend(outcome.events.into_iter().map(|event| (ended, event)));
             }
         }
+        tracker.note_read_until(moment(began));
         if let Some(deadline) = tracker.deadline() {
             let at = (deadline.since(Steady(0)) + Duration::from_micros(999)).as_millis() as i64;
             agenda.entry(at.max(now + 1)).or_default();
         }
     }
-    assert_eq!(
-        (
-            tracker.deadline(),
-            tracker
-                .open_pairs(Moment {
-                    wall: wall(0),
-                    steady: Steady(0)
-                })
-                .count()
-        ),
-        (None, 0)
+    assert_eq!(tracker.deadline(), None);
+    assert!(
+        tracker.ids().all(|id| tracker.saved(id).is_none()),
+        "a pair is still open"
     );
     reports
 }

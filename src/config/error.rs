@@ -1,0 +1,25 @@
+//! Why a config is refused.
+
+use std::fmt;
+use std::path::Path;
+
+use crate::text::printable;
+
+/// A refusal, with its file, its line and the remedy. It means exit code 78.
+#[derive(Debug)]
+pub struct Error(String);
+
+impl Error {
+    pub(super) fn at(file: &Path, line: Option<usize>, message: &str) -> Self {
+        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        Self(printable(&format!("{}{line}: {message}", file.display())))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,92 @@
+//! Being a state folder's one daemon, even while that folder is gone.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+
+use anyhow::{Result, bail};
+use log::{info, warn};
+
+use crate::control::{self, Server};
+use crate::os::places::show;
+use crate::os::procfs::identity;
+use crate::state::{Claim, StateDir};
+
+pub struct Tenancy {
+    state: StateDir,
+    pub server: Server,
+    lock: Option<File>,
+}
+
+impl Tenancy {
+    /// Fails if another daemon runs.
+    pub fn claim(state: &StateDir) -> Result<Self> {
+        let mut tenancy = Self {
+            state: state.clone(),
+            server: Server::default(),
+            lock: None,
+        };
+        match tenancy.server.listen_by_name(state) {
+            Err(error)
+                if error.kind() == ErrorKind::AddrInUse
+                    && let Some(pid) = control::daemon_pid(state) =>
+            {
+                return Err(tenancy.taken(pid));
+            }
+            Err(error) => warn!(
+                "cannot take the name of our socket: {error}. If the state folder is deleted, a second daemon can start"
+            ),
+            Ok(()) => {}
+        }
+        tenancy.lock_folder(true)?;
+        Ok(tenancy)
+    }
+
+    /// Makes the lock and the socket again if they are gone. Fails if another daemon has the folder now.
+    pub fn repair(&mut self) -> Result<()> {
+        let at_path = fs::metadata(self.state.lock())
+            .ok()
+            .map(|file| identity(&file));
+        let ours = self
+            .lock
+            .as_ref()
+            .and_then(|lock| lock.metadata().ok())
+            .map(|file| identity(&file));
+        if ours.is_none() || ours != at_path {
+            self.lock_folder(false)?;
+            if self.lock.is_some() {
+                info!(
+                    "the state folder {} is in use again",
+                    show(self.state.path())
+                );
+            }
+        } else if !control::socket_file(&self.state).exists() {
+            // Commands reach us by name as well.
+            let _ = self.server.listen_at_file(&self.state);
+        }
+        Ok(())
+    }
+
+    fn lock_folder(&mut self, complains: bool) -> Result<()> {
+        self.lock = None;
+        match self.state.claim() {
+            Ok(Claim::Taken { pid }) => bail!(self.taken(pid)),
+            Ok(Claim::Ours(lock)) => {
+                self.lock = Some(lock);
+                let _ = self.server.listen_at_file(&self.state);
+            }
+            Err(error) if complains => warn!(
+                "cannot use the state folder {}: {error}. Hooks still run; set XDG_STATE_HOME to a folder that you can write",
+                show(self.state.path())
+            ),
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    fn taken(&self, pid: i32) -> anyhow::Error {
+        anyhow::anyhow!(
+            "a daemon is already running for {}, with pid {pid}. Stop it first, or set another XDG_STATE_HOME",
+            show(self.state.path())
+        )
+    }
+}

@@ -1,0 +1,107 @@
+//! What must hold of the events that a life has given.
+
+use agy_hookd::event::{Event, Kind, Reason};
+use proptest::prelude::*;
+
+use super::life::{Life, TrueTurn};
+use super::reader::{Absence, run};
+
+type Report = [(i64, Event)];
+
+pub fn ends(report: &Report) -> impl Iterator<Item = (i64, Reason)> {
+    report
+        .iter()
+        .filter(|(_, event)| event.kind == Kind::TurnEnd)
+        .map(|(at, event)| (*at, event.reason.unwrap()))
+}
+
+pub fn answers(report: &Report) -> Vec<(String, Reason)> {
+    let answered = report
+        .iter()
+        .filter(|(_, event)| event.kind == Kind::Answered);
+    answered
+        .map(|(_, event)| {
+            (
+                event.detail.clone().unwrap_or_default(),
+                event.reason.unwrap(),
+            )
+        })
+        .collect()
+}
+
+pub fn story(life: &Life, report: &Report) -> String {
+    format!(
+        "{:?}\n{:?}",
+        life.truth,
+        Vec::from_iter(
+            report
+                .iter()
+                .map(|(at, event)| format!("{at} {}", event.name()))
+        )
+    )
+}
+
+/// Pairs balance and nest, over restarts too.
+pub fn check_pairs(report: &Report, story: &str) -> Result<(), TestCaseError> {
+    let mut open = Vec::new();
+    for (_, event) in report {
+        let depth = event.kind.depth();
+        if event.kind.closes() {
+            prop_assert!(open.pop() == Some(depth), "{} in {story}", event.kind);
+        } else {
+            prop_assert!(open.last() < Some(&depth), "{} in {story}", event.kind);
+            open.push(depth);
+        }
+    }
+    prop_assert!(open.is_empty(), "{story}");
+    Ok(())
+}
+
+/// A turn that no absence comes near ends in time, with its true reason.
+pub fn check_clear_turns(
+    life: &Life,
+    report: &Report,
+    absences: &[Absence],
+    story: &str,
+) -> Result<(), TestCaseError> {
+    let is_clear = |turn: &&TrueTurn| {
+        absences
+            .iter()
+            .all(|absence| absence.until() + 1500 < turn.start || turn.end + 2000 < absence.from)
+    };
+    for turn in life.truth.iter().filter(is_clear) {
+        prop_assert!(
+            ends(report).any(|(at, reason)| reason == turn.reason
+                && (turn.start..=turn.end + 2000).contains(&at)),
+            "{turn:?} in {story}"
+        );
+    }
+    Ok(())
+}
+
+pub fn check_despite(lives: &[Life], absences: &[Absence]) -> Result<(), TestCaseError> {
+    for (life, report) in lives.iter().zip(run(lives, absences, i64::MAX)) {
+        let story = format!("{}\n{absences:?}", story(life, &report));
+        check_pairs(&report, &story)?;
+        // Each answer and each end is that of a later true one than the one before.
+        let mut truth = life.answers.iter();
+        for (line, reason) in answers(&report) {
+            prop_assert!(
+                truth.any(|(asked, answer)| *asked == line
+                    && [*answer, Reason::Unknown].contains(&reason)),
+                "{line} {reason} in {story}"
+            );
+        }
+        let mut truth = life.truth.iter();
+        for (at, reason) in ends(&report) {
+            prop_assert!(
+                truth
+                    .any(|turn| turn.end <= at + 5
+                        && [turn.reason, Reason::Unknown].contains(&reason)),
+                "{reason} at {at} in {story}"
+            );
+        }
+        check_clear_turns(life, &report, absences, &story)?;
+    }
+    Ok(())
+}
