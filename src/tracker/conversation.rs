@@ -15,7 +15,7 @@ use super::turn::{Phase, Turn};
 use crate::event::{End, Event, Kind, Reason, Terminal, TurnRecord};
 use crate::moment::Steady;
 use crate::observation::{
-    Call, Lock, LoggedDeny, Novelty, Observation, Progress, Row, RowRead, Status,
+    Call, Lock, LoggedDeny, Novelty, Observation, Progress, Row, RowRead, Status, StoreView,
 };
 use crate::text::clean;
 
@@ -87,15 +87,15 @@ impl Conversation {
             return;
         }
         self.note_lock(seen, out);
-        if seen.novelty == Novelty::Refill
-            && self.activity == Activity::Unseen
-            && !self.owner.is_released()
-        {
-            // The lock is news, and the row is not.
-            self.owner.open(&seen.lock, out);
+        // With no process to date them by, a refill's rows are all from the past.
+        if seen.novelty == Novelty::Refill && self.activity == Activity::Unseen && self.owner == Owner::None {
             out.mode = Mode::FirstLook;
         }
         self.place_cursor(seen, out);
+        if self.owner.is_new() && self.is_inherited(seen) {
+            out.why("another process had the lock before this one, unseen");
+            self.owner = Owner::Vanished;
+        }
         self.note_row(seen, out);
         while (self.turn().is_some() || self.begin_turn(seen, out)) && self.follow_turn(seen, out) {
         }
@@ -144,23 +144,19 @@ impl Conversation {
     }
 
     fn note_lock(&mut self, seen: &Observation, out: &mut Emitter) {
-        if self.owner == Owner::None {
-            // The close of a lock file and the row's write reach us apart, in either order.
-            let is_new =
-                |turn: &Turn| out.read.ended.steady < Timer::Lag.from(turn.announced).until;
-            let is_abandoned = seen.lock == Lock::Abandoned && self.turn().is_none_or(is_new);
-            let is_overtaken = self.turn().is_some()
-                && self
-                    .steps(seen)
-                    .last
-                    .is_some_and(|last| last.predates(seen.lock.holder()));
-            if is_abandoned || is_overtaken {
-                out.why("a process has held the lock and let go unseen");
-                self.owner = Owner::Vanished;
-            }
+        // The close of a lock file and the row's write reach us apart, in either order.
+        let is_new = |turn: &Turn| out.read.ended.steady < Timer::Lag.from(turn.announced).until;
+        if self.owner == Owner::None && seen.lock == Lock::Abandoned && self.turn().is_none_or(is_new) {
+            out.why("a process has held the lock and let go unseen");
+            self.owner = Owner::Vanished;
         }
         self.owner.note(&seen.lock, out.read.ended);
         self.describe(&mut out.about);
+    }
+
+    /// Whether the turn at hand is the work of an earlier process than the lock's holder.
+    fn is_inherited(&self, seen: &Observation) -> bool {
+        self.steps(seen).last.is_some_and(|last| last.predates(seen.lock.holder()))
     }
 
     fn place_cursor(&mut self, seen: &Observation, out: &mut Emitter) {
@@ -193,6 +189,7 @@ impl Conversation {
                 match queued.back_mut() {
                     None if turn.outlives_stop(&steps, has_owner) => turn.note_running(row),
                     Some(last) if last.stop().is_none() => last.note_running(row),
+                    _ if self.owner.is_released() => {}
                     _ => queued.push_back(Turn::new(Some(now), row.progress, now.steady)),
                 }
             }
@@ -217,8 +214,8 @@ impl Conversation {
                     Status::Idle | Status::Other => Activity::Idle(rest),
                 };
             }
-            (Activity::Stale(_), RowRead::Found(row)) if row.status != Status::Running => {
-                self.activity = Activity::Idle(row.progress)
+            (Activity::Stale(rest), RowRead::Found(row)) if row.status != Status::Running => {
+                self.activity = Activity::Idle(*rest)
             }
             _ => {}
         }
@@ -228,6 +225,7 @@ impl Conversation {
         let (row, steps) = (seen.row.found()?, self.steps(seen));
         match (&self.activity, row.status, seen.store.view()) {
             (Activity::Idle(_), Status::Running, _) => Some("the row has begun to run"),
+            (_, _, Some(view)) if self.has_early_esc(view, &steps) => Some("a run was cancelled before its prompt was stored"),
             (Activity::Stale(rest), ..) => {
                 let wakes = steps.opener().is_some() || steps.waits() || row.progress.passes(*rest);
                 wakes.then_some("a stale row has come to life")
@@ -246,16 +244,16 @@ impl Conversation {
         }
     }
 
+    /// The run of a deny may come after its end, and is no turn.
+    fn has_early_esc(&self, view: &StoreView, steps: &TurnSteps) -> bool {
+        let is_owed = self.last_end.is_some_and(|end| matches!(end.reason, Reason::Denied | Reason::Unknown));
+        !is_owed && self.cursor.early_esc(view, steps).is_some()
+    }
+
     /// Closes and opens sessions, and announces the next turn. Returns whether one has begun.
     fn begin_turn(&mut self, seen: &Observation, out: &mut Emitter) -> bool {
         self.pass_old_turns(seen, out);
-        let holder = seen.lock.holder();
-        let has_turn_left = self.reason_to_begin(seen, out).is_some()
-            && (holder.is_none()
-                || self
-                    .steps(seen)
-                    .last
-                    .is_some_and(|last| last.predates(holder)));
+        let has_turn_left = self.reason_to_begin(seen, out).is_some() && (seen.lock.holder().is_none() || self.is_inherited(seen));
         if matches!(self.owner, Owner::Leaving(..)) || (self.owner.is_released() && !has_turn_left)
         {
             self.wait = self.owner.close(seen, out);
@@ -339,7 +337,7 @@ impl Conversation {
         let evidence = Evidence {
             store: &seen.store,
             steps,
-            stray_run: view.and_then(|view| self.cursor.stray_run(view, &steps)),
+            early_esc: view.and_then(|view| self.cursor.early_esc(view, &steps)),
             logged_deny: seen
                 .store
                 .logged_deny()
@@ -355,7 +353,7 @@ impl Conversation {
             Decision::End(verdict) => (Outlook::Ended(verdict.reason), None),
             Decision::Wait(wait) if wait.timer.is_short() => (Outlook::Ending, Some(*wait)),
             Decision::Wait(wait) => (Outlook::Doubted, Some(*wait)),
-            Decision::Continue if turn.phase == Phase::Running => (Outlook::Runs, None),
+            Decision::Continue if turn.phase == Phase::Running && turn.witness.rested_at != Some(steps.end) => (Outlook::Runs, None),
             Decision::Continue => (Outlook::Doubted, None),
         };
         let answer_due =

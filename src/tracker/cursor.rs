@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 
 use super::steps::{self, Cut, TurnSteps};
+use crate::event::Reason;
 use crate::observation::{Opener, Run, Selection, Start, Step, StepKind, StoreView};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -99,11 +100,10 @@ impl Cursor {
         matches!(self.place, Place::Step(_)) && view.is_some()
     }
 
-    /// A new run that ends no later than a turn with no steps begins.
-    pub fn stray_run<'a>(&self, view: &'a StoreView, turn: &TurnSteps) -> Option<&'a Run> {
-        view.runs
-            .iter()
-            .rfind(|run| Some(run.number) > self.after_run && run.last_step <= turn.end)
+    /// Esc can come before the prompt is stored. Then the turn has a cancelled run and no step.
+    pub fn early_esc<'a>(&self, view: &'a StoreView, turn: &TurnSteps) -> Option<&'a Run> {
+        let is_new = |run: &&Run| Some(run.number) > self.after_run && run.last_step <= turn.end;
+        view.runs.iter().rfind(is_new).filter(|run| run.reason == Reason::Interrupted && turn.last.is_none())
     }
 
     /// Moves up within a turn, so that a read costs no more in a long turn than in a short one.

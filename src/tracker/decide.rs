@@ -11,8 +11,8 @@ use crate::observation::{Call, LoggedDeny, Run, Status, StepState, Store};
 pub struct Evidence<'a> {
     pub store: &'a Store,
     pub steps: TurnSteps<'a>,
-    /// A run that no turn has used, and that ends before this turn's steps.
-    pub stray_run: Option<&'a Run>,
+    /// The cancelled run of a turn that has no step.
+    pub early_esc: Option<&'a Run>,
     pub logged_deny: Option<&'a LoggedDeny>,
     pub held: bool,
     pub released: bool,
@@ -85,10 +85,10 @@ pub fn decide(turn: &Turn, evidence: &Evidence) -> (Decision, Why) {
         return (Decision::End(verdict), SHOWN);
     }
     match steps.border {
-        Some(Border::End) => {
+        Some(Border::End | Border::Row) => {
             return end(
                 Reason::Unknown,
-                "a dialog came to nothing, and the next turn has begun",
+                "the next turn has begun, and the store shows no end of this one",
             );
         }
         Some(Border::Crash) if !evidence.has_successor => {
@@ -98,12 +98,12 @@ pub fn decide(turn: &Turn, evidence: &Evidence) -> (Decision, Why) {
     }
 
     let logged = evidence.logged_deny.filter(|deny| is_own(deny, turn));
-    let fallback = match (logged, evidence.stray_run, turn.stop()) {
-        (Some(deny), ..) => Some(Verdict::denied(&deny.call)),
-        (None, Some(run), Some(stop)) if is_early_esc(run, stop, &steps) => {
-            Some(Verdict::of_run(run))
-        }
-        _ => None,
+    // A step that the row counts and the store lacks may yet come, with a run of its own.
+    let is_all = |stop: &RowStop| stop.row.status == Status::Idle && stop.row.progress.steps <= Some(steps.end);
+    let fallback = match (logged, evidence.early_esc) {
+        (Some(deny), _) => Some(Verdict::denied(&deny.call)),
+        (None, Some(run)) if turn.stop().is_some_and(is_all) => Some(Verdict::of_run(run)),
+        (None, _) => None,
     };
     if let Some(verdict) = fallback.filter(|_| released || turn.stop().is_some()) {
         return (
@@ -123,7 +123,7 @@ pub fn decide(turn: &Turn, evidence: &Evidence) -> (Decision, Why) {
         let waits = "the row has stopped, and the store may be lagging";
         return end_after(
             Timer::Lag.from(stopped),
-            unknown,
+            evidence.early_esc.map_or(unknown, Verdict::of_run),
             waits,
             "the store never showed the end",
         );
@@ -133,10 +133,10 @@ pub fn decide(turn: &Turn, evidence: &Evidence) -> (Decision, Why) {
         .stop()
         .is_some_and(|stop| stop.row.status == Status::Idle);
     if is_idle && steps.refused.is_some() && (is_sudden || !released) {
-        let timer = if is_sudden {
-            Timer::Lag
-        } else {
-            Timer::Silence
+        let timer = match (is_sudden, released) {
+            (true, true) => return end(Reason::Unknown, "a dialog came to nothing, and agy has left"),
+            (true, false) => Timer::Lag,
+            (false, _) => Timer::Silence,
         };
         let waits = "a dialog came to nothing and the row has stopped, but a reply may yet come";
         return end_after(
@@ -186,16 +186,6 @@ pub fn unseen_turn(
         (was_away && is_ahead && !steps.is_lone_message())
             .then_some("a turn runs, under another agy's IDLE")
     }
-}
-
-/// Esc can come before the prompt is stored. Then the turn has a cancelled run and no step.
-fn is_early_esc(run: &Run, stop: &RowStop, steps: &TurnSteps) -> bool {
-    // Such a row counts no step that the store lacks, but for that prompt.
-    let is_all = stop.row.progress.steps <= Some(steps.end.saturating_add(1));
-    run.reason == Reason::Interrupted
-        && steps.last.is_none()
-        && stop.row.status == Status::Idle
-        && is_all
 }
 
 /// Whether a deny in the transcript is no older than this turn. Its time is in whole seconds.

@@ -80,7 +80,7 @@ impl Dialogs {
                 Answer::Given(reason) => reason,
                 Answer::Likely(timer) => {
                     let wait =
-                        timer.from(*open.closed.get_or_insert(out.noticed(ask.closed).steady));
+                        timer.from(*open.closed.get_or_insert(out.read.ended.steady));
                     if !out.read.covers(wait.until) {
                         return Some(wait);
                     }
@@ -132,17 +132,14 @@ impl Dialogs {
 
     /// The oldest ask that is not told. One that still waits is no news in a turn that is over.
     fn next<'a>(&self, steps: &TurnSteps<'a>, outlook: Outlook) -> Option<(&'a Step, usize)> {
-        let may_wait = matches!(
-            outlook,
-            Outlook::Runs | Outlook::Doubted | Outlook::Ended(Reason::Exited)
-        );
         let untold = |step: &'a Step| {
             let (told, last) = (self.count(step), step.asks.len().checked_sub(1)?);
-            // A step that waits has a dialog, whatever its list says.
-            if step.state == StepState::Waiting && told >= last {
-                may_wait.then_some((step, last))
-            } else {
-                (told <= last).then_some((step, told))
+            let waits = step.state == StepState::Waiting && told >= last;
+            match outlook {
+                // A step that waits has a dialog, whatever its list says.
+                Outlook::Runs | Outlook::Doubted if waits => Some((step, last)),
+                _ if waits && outlook != Outlook::Ended(Reason::Exited) => None,
+                _ => (told <= last).then_some((step, told)),
             }
         };
         let opened =

@@ -53,6 +53,11 @@ impl Owner {
         self.holder()?.session
     }
 
+    /// Held by a process whose arrival has not been told.
+    pub fn is_new(&self) -> bool {
+        matches!(self, Self::Held(Holder { session: None, .. }))
+    }
+
     pub fn is_released(&self) -> bool {
         !matches!(self, Self::None | Self::Held(_))
     }

@@ -67,19 +67,15 @@ impl Sight {
                 let since = has_news.then(|| born.unwrap_or(since).max(since));
 
                 cursor.place = Place::Step(view.steps.first().map_or(view.end, |first| first.at));
-                let holder = seen.lock.holder();
                 loop {
                     let steps = self.first_turn(cursor, view, seen);
-                    let crashed = !steps.has_ended()
-                        && !steps.is_followed()
-                        && steps.last.is_some_and(|last| last.predates(holder));
-                    if !history.is_stale && !crashed && self.is_news(&steps, since, seen, out) {
+                    if !history.is_stale && self.is_news(&steps, since, seen, out) {
                         break;
                     }
                     history.last_end = Verdict::end_of(&steps);
                     cursor.pass(&steps, view);
                     if !steps.is_followed() {
-                        history.is_stale |= was_running && crashed;
+                        history.is_stale |= was_running && steps.last.is_some_and(|last| last.predates(seen.lock.holder()));
                         break;
                     }
                 }
@@ -129,10 +125,15 @@ impl Sight {
         seen: &Observation,
         out: &Emitter,
     ) -> bool {
-        let Some(last) = steps.last else { return false };
+        let Some(last) = steps.last else {
+            return self.runs && !self.is_first;
+        };
         // A time in the future is from before our clock was set back.
         let is_future = between(Some(out.read.ended.wall), last.time()) > Some(Timer::Lag.length());
         let is_recent = since.is_some() && last.time() > since && !is_future;
+        if last.predates(seen.lock.holder()) {
+            return is_recent;
+        }
         let is_uncounted = self.count.is_some_and(|count| count <= last.at);
         if steps.has_ended() || steps.is_followed() {
             return is_recent || (self.runs && is_uncounted);
@@ -140,7 +141,9 @@ impl Sight {
         // Its prompt may have come before its row, or another agy may have written the row IDLE.
         let is_holders =
             out.mode != Mode::Live && seen.lock.holder().is_some() && last.created.is_some();
-        self.runs
+        // Had its row been running, we would have followed it. So what is not recent has been told.
+        let was_at_rest = self.is_first && out.mode != Mode::FirstLook && seen.novelty != Novelty::NewRow;
+        (self.runs && (!was_at_rest || steps.waits()))
             || is_recent
             || (is_holders && (is_uncounted || steps.waits()))
             || (is_uncounted && last.opener().is_some())

@@ -103,9 +103,10 @@ fn border(before: &TurnSteps, opener: &Step, cut: Cut) -> Option<Border> {
             .run()
             .is_some_and(|run| Some(run.number) <= witness.continued_run);
         let paused = between(last.time(), opener.created) > Some(Timer::Lag.length());
-        return (is_prompt || rested || (paused && !continued)).then_some(Border::End);
+        let denied = before.in_tail(StepState::Denied).is_some();
+        return (is_prompt || denied || rested || (paused && !continued)).then_some(Border::End);
     }
-    let is_unseen = cut.released && opener.at >= witness.end;
+    let is_unseen = cut.released && opener.at >= witness.end && !before.is_halted();
     (is_prompt && (is_unseen || (is_holders && last.predates(cut.holder)))).then_some(Border::Crash)
 }
 

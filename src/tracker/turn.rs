@@ -62,7 +62,6 @@ impl Turn {
         let (now, first) = (out.read.ended, steps.first());
         let created = steps.opener().and_then(|opener| opener.created);
         let mut turn = Self::new(out.began(created), row.progress, now.steady);
-        turn.witness.rested_at = rest.steps;
         if row.status != Status::Running {
             (turn.since, turn.steps_at_start) = (None, first.or(rest.steps));
             turn.high.steps = turn.steps_at_start;

@@ -1,22 +1,22 @@
 //! What must hold of the events that a life has given.
 
-use agy_hookd::event::{Event, Kind, Reason};
+use std::fmt;
+
+use agy_hookd::event::{Kind, Reason};
 use proptest::prelude::*;
 
 use super::life::{Life, TrueTurn};
-use super::reader::{Absence, run};
-
-type Report = [(i64, Event)];
+use super::reader::{Absence, Report, run};
 
 pub fn ends(report: &Report) -> impl Iterator<Item = (i64, Reason)> {
-    report
+    report.events
         .iter()
         .filter(|(_, event)| event.kind == Kind::TurnEnd)
         .map(|(at, event)| (*at, event.reason.unwrap()))
 }
 
 pub fn answers(report: &Report) -> Vec<(String, Reason)> {
-    let answered = report
+    let answered = report.events
         .iter()
         .filter(|(_, event)| event.kind == Kind::Answered);
     answered
@@ -29,22 +29,37 @@ pub fn answers(report: &Report) -> Vec<(String, Reason)> {
         .collect()
 }
 
-pub fn story(life: &Life, report: &Report) -> String {
-    format!(
-        "{:?}\n{:?}",
-        life.truth,
-        Vec::from_iter(
-            report
-                .iter()
-                .map(|(at, event)| format!("{at} {}", event.name()))
-        )
-    )
+/// All that a failure needs to be understood. It is formatted only then.
+pub struct Story<'a>(pub &'a Life, pub &'a Report, pub &'a [Absence]);
+
+impl fmt::Display for Story<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self(life, report, absences) = self;
+        writeln!(out, "\n{:?}\n{absences:?}", life.truth)?;
+        for (at, seen, whys) in &report.reads {
+            let row = seen.row.found().map(|row| (row.status, row.progress.steps));
+            write!(out, "{at} {:?} {row:?}", seen.lock.holder().map(|holder| holder.pid))?;
+            if let Some(view) = seen.store.view() {
+                for step in &view.steps {
+                    write!(out, " {}:{:?}:{:?}", step.at, step.kind, step.state)?;
+                }
+                for run in &view.runs {
+                    write!(out, " {} at {}", run.reason, run.last_step)?;
+                }
+            }
+            writeln!(out, " {whys:?}")?;
+        }
+        for (at, event) in &report.events {
+            write!(out, "{at} {}, ", event.name())?;
+        }
+        Ok(())
+    }
 }
 
 /// Pairs balance and nest, over restarts too.
-pub fn check_pairs(report: &Report, story: &str) -> Result<(), TestCaseError> {
+pub fn check_pairs(report: &Report, story: &Story) -> Result<(), TestCaseError> {
     let mut open = Vec::new();
-    for (_, event) in report {
+    for (_, event) in &report.events {
         let depth = event.kind.depth();
         if event.kind.closes() {
             prop_assert!(open.pop() == Some(depth), "{} in {story}", event.kind);
@@ -62,7 +77,7 @@ pub fn check_clear_turns(
     life: &Life,
     report: &Report,
     absences: &[Absence],
-    story: &str,
+    story: &Story,
 ) -> Result<(), TestCaseError> {
     let is_clear = |turn: &&TrueTurn| {
         absences
@@ -81,7 +96,7 @@ pub fn check_clear_turns(
 
 pub fn check_despite(lives: &[Life], absences: &[Absence]) -> Result<(), TestCaseError> {
     for (life, report) in lives.iter().zip(run(lives, absences, i64::MAX)) {
-        let story = format!("{}\n{absences:?}", story(life, &report));
+        let story = Story(life, &report, absences);
         check_pairs(&report, &story)?;
         // Each answer and each end is that of a later true one than the one before.
         let mut truth = life.answers.iter();

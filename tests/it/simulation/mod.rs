@@ -15,9 +15,9 @@ use agy_hookd::event::{Kind, Reason};
 use proptest::prelude::*;
 
 use crate::snapshots::seeded;
-use checks::{answers, check_despite, check_pairs, ends, story};
+use checks::{answers, check_despite, check_pairs, ends, Story};
 use life::Life;
-use plan::{Plan, Setting, any_plan, recorded_plan};
+use plan::{Plan, Setting, any_plan, plan_for_absences, recorded_plan};
 use reader::{Absence, Cause, run};
 
 fn lives(plans: &[Plan]) -> Vec<Life> {
@@ -67,7 +67,7 @@ proptest! {
     fn a_reader_that_keeps_up_reports_exactly_the_truth(plans in prop::collection::vec(any_plan(), 1..3), clock_jump_at in 0..60_000_i64) {
         let lives = lives(&plans);
         for (life, report) in lives.iter().zip(run(&lives, &[], clock_jump_at)) {
-            let story = story(life, &report);
+            let story = Story(life, &report, &[]);
             check_pairs(&report, &story)?;
             prop_assert!(ends(&report).map(|(_, reason)| reason).eq(life.truth.iter().map(|turn| turn.reason)), "{story}");
             prop_assert!(ends(&report).zip(&life.truth).all(|((at, _), turn)| at > turn.start && at <= turn.end + 2000), "{story}");
@@ -75,7 +75,7 @@ proptest! {
                 prop_assert_eq!(&answers(&report), &life.answers, "{}", story);
             }
             if matches!(life.setting, Setting::Plain | Setting::NoStore) {
-                let closes: Vec<Reason> = report.iter().filter(|(_, event)| event.kind == Kind::ConversationClose).filter_map(|(_, event)| event.reason).collect();
+                let closes: Vec<Reason> = report.events.iter().filter(|(_, event)| event.kind == Kind::ConversationClose).filter_map(|(_, event)| event.reason).collect();
                 prop_assert_eq!(&closes, &life.closes, "{}", story);
             }
         }
@@ -87,24 +87,24 @@ proptest! {
         // A new row that is first seen at rest is like a fork's.
         absences.retain(|absence| absence.from > lives[0].truth[0].start + 2);
         let (life, report) = (&lives[0], &run(&lives, &absences, i64::MAX)[0]);
-        let story = format!("{}\n{absences:?}", story(life, report));
+        let story = Story(life, report, &absences);
         check_pairs(report, &story)?;
         prop_assert!(ends(report).map(|(_, reason)| reason).eq(life.truth.iter().map(|turn| turn.reason)), "{story}");
         prop_assert_eq!(&answers(report), &life.answers, "{}", story);
     }
 
     #[test]
-    fn elsewhere_an_absence_may_lose_a_turn_and_never_misnames_or_doubles_one(plans in prop::collection::vec(any_plan(), 1..3), mut absences in absences()) {
+    fn elsewhere_an_absence_may_lose_a_turn_and_never_misnames_or_doubles_one(plans in prop::collection::vec(plan_for_absences(), 1..3), mut absences in absences()) {
         let lives = lives(&plans);
         absences.retain(|absence| !lives.iter().any(|life| absence.hides_an_erasure(life)));
         check_despite(&lives, &absences)?;
     }
 
     #[test]
-    fn an_absence_that_hides_a_rewind_or_a_foreign_write_leaves_pairs_whole_and_later_turns_right(plan in any_plan(), absences in absences()) {
+    fn an_absence_that_hides_a_rewind_or_a_foreign_write_leaves_pairs_whole_and_later_turns_right(plan in plan_for_absences(), absences in absences()) {
         let lives = lives(&[plan]);
         let (life, report) = (&lives[0], &run(&lives, &absences, i64::MAX)[0]);
-        let story = format!("{}\n{absences:?}", story(life, report));
+        let story = Story(life, report, &absences);
         check_pairs(report, &story)?;
         checks::check_clear_turns(life, report, &absences, &story)?;
     }

@@ -162,13 +162,25 @@ pub fn any_plan() -> impl Strategy<Value = Plan> {
         prop::collection::vec(turn(), 1..7),
     );
     parts.prop_map(|(setting, lists_statuses, mut turns)| {
+        // The run of an early Esc names the step before it, so it can pass for that of a turn with none.
+        for next in 1..turns.len() {
+            if setting == Subagent && matches!(turns[next - 1].finish, Finish::Crash { .. }) {
+                turns[next].lag_ms = 0;
+            }
+            if let (Finish::Reworded(_) | Finish::Crash { .. }, Finish::EscBeforePrompt) = (turns[next - 1].finish, turns[next].finish) {
+                turns[next].finish = Finish::Agy(Ending::Esc);
+            }
+        }
+        if setting != Plain && turns[0].finish == Finish::EscBeforePrompt {
+            turns[0].finish = Finish::Agy(Ending::Esc);
+        }
         // Without a lock or a store, another's write cannot be told from an end: `docs/agy.md` says so.
         for turn in turns
             .iter_mut()
             .filter(|_| matches!(setting, Lockless | NoStore))
         {
             turn.middle.retain(|middle| !middle.is_foreign());
-            if setting == Lockless && matches!(turn.finish, Finish::Crash { .. }) {
+            if let (Lockless, Finish::Crash { .. }) | (NoStore, Finish::EscBeforePrompt | Finish::Crash { loses_writes: true }) = (setting, turn.finish) {
                 turn.finish = Finish::Agy(Ending::Esc);
             }
         }
@@ -177,6 +189,23 @@ pub fn any_plan() -> impl Strategy<Value = Plan> {
             lists_statuses,
             turns,
         }
+    })
+}
+
+/// Only a step's list of statuses shows afterwards that it asked, and what came while it waited.
+pub fn plan_for_absences() -> impl Strategy<Value = Plan> {
+    any_plan().prop_map(|mut plan| {
+        // With no store, nothing tells afterwards whether agy left during a turn or after it.
+        for turn in plan.turns.iter_mut().filter(|_| plan.setting == Setting::NoStore) {
+            turn.after = After::Nothing;
+        }
+        for turn in plan.turns.iter_mut().filter(|_| !plan.lists_statuses) {
+            turn.interjection = None;
+            if let Finish::Reworded(_) = turn.finish {
+                turn.finish = Finish::Agy(Ending::Deny { run: None });
+            }
+        }
+        plan
     })
 }
 

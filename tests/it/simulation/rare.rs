@@ -52,7 +52,7 @@ fn reasons(
         length: until - from,
         cause,
     }];
-    check_despite(&lives, &absences).unwrap();
+    check_despite(&lives, &absences).unwrap_or_else(|story| panic!("{story}"));
     ends(&run(&lives, &absences, i64::MAX)[0])
         .map(|(_, reason)| reason)
         .collect()
@@ -64,7 +64,7 @@ fn a_turn_first_seen_at_its_very_end_takes_no_reason_from_what_follows() {
     let turns = [DENY, REPLY].map(|ending| turn(ending, 0, After::Nothing));
     assert_eq!(reasons(&turns, Stall, away), [Unknown, Completed]);
     for after in [After::Rewind, After::ForeignIdle] {
-        assert_eq!(reasons(&[turn(DENY, 0, after)], Restart, away), [Unknown]);
+        assert_eq!(reasons(&[turn(DENY, 0, after)], Restart, away), [Denied]);
     }
 }
 
@@ -106,7 +106,7 @@ fn the_run_of_a_missed_turn_that_is_rewound_is_not_the_next_turns() {
         turn(Finish::Agy(Ending::Esc), 40, After::Nothing),
     ];
     let away = |truth: &[TrueTurn]| (truth[1].start - 100, truth[1].end);
-    assert_eq!(reasons(&turns, Restart, away), [Exited, Interrupted]);
+    assert_eq!(reasons(&turns, Restart, away), [Exited, Error, Interrupted]);
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn an_idle_count_from_before_a_rewind_does_not_split_a_continued_turn() {
         },
     ];
     let away = |truth: &[TrueTurn]| (truth[0].end + 20, truth[1].end);
-    assert_eq!(reasons(&turns, Restart, away), [Denied, Exited]);
+    assert_eq!(reasons(&turns, Restart, away), [Denied, Error, Exited]);
 }
 
 #[test]

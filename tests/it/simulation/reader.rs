@@ -58,8 +58,10 @@ impl Files {
     fn apply(&mut self, happening: &Happening, now: i64) {
         match happening {
             Happening::Write(write) | Happening::Erasing(write) | Happening::Refill(write) => {
+                // The store's writes may lag, and its file is there before the row.
+                self.store_born.get_or_insert(wall(now));
                 match (write, happening) {
-                    (Write::Store(..), _) => drop(self.store_born.get_or_insert(wall(now))),
+                    (Write::Store(..), _) => {}
                     (_, Happening::Refill(_)) => self.novelty = Novelty::Refill,
                     _ if self.row() == RowRead::Missing => self.novelty = Novelty::NewRow,
                     _ => {}
@@ -229,14 +231,21 @@ fn restarted(tracker: &Tracker, told_until: Option<Timestamp>, now: Moment) -> T
     next
 }
 
-/// What the daemon reported for each life, with the times. `SIMULATION_WHY=1` prints each decision.
-pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<(i64, Event)>> {
+/// What the daemon made of one life.
+#[derive(Clone, Default)]
+pub struct Report {
+    pub events: Vec<(i64, Event)>,
+    /// Each observation and its decisions, for the message of a failure.
+    pub reads: Vec<(i64, Observation, Vec<&'static str>)>,
+}
+
+pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Report> {
     let (mut files, mut tracker) = (
         lives.iter().enumerate().map(Files::new).collect::<Vec<_>>(),
         Tracker::after(Some(wall(0))),
     );
     let (mut reports, mut told_until, mut half_read) =
-        (vec![Vec::new(); lives.len()], None, BTreeMap::new());
+        (vec![Report::default(); lives.len()], None, BTreeMap::new());
     let mut agenda: BTreeMap<i64, Vec<(usize, &Happening)>> = absences
         .iter()
         .flat_map(|absence| [absence.from, absence.until()])
@@ -251,7 +260,6 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
         wall: wall(ms - if ms < clock_jump_at { 0 } else { 86_400_000 }),
         steady: Steady(ms * 1000),
     };
-    let prints_whys = std::env::var_os("SIMULATION_WHY").is_some();
 
     while let Some((now, happenings)) = agenda.pop_first() {
         assert!(now < 1_000_000, "the tracker never comes to rest");
@@ -308,26 +316,10 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Vec<
                     continue;
                 };
                 let outcome = tracker.observe(&files.id, &seen, read);
-                if prints_whys {
-                    let steps = seen.store.view().map(|view| {
-                        (
-                            Vec::from_iter(
-                                view.steps
-                                    .iter()
-                                    .map(|step| (step.at, step.kind, step.state)),
-                            ),
-                            Vec::from_iter(view.runs.iter().map(|run| run.last_step)),
-                        )
-                    });
-                    let row = seen.row.found().map(|row| (row.status, row.progress.steps));
-                    println!(
-                        "{now} {which}: {row:?} {steps:?} {:?} {:?}",
-                        outcome.whys,
-                        Vec::from_iter(outcome.events.iter().map(Event::name))
-                    );
-                }
                 told_until = outcome.events.last().map(|event| event.time).or(told_until);
-                reports[which].extend(outcome.events.into_iter().map(|event| (ended, event)));
+                let report = &mut reports[which];
+report.events.extend(outcome.events.into_iter().map(|event| (ended, event)));
+report.reads.push((now, seen, outcome.whys));
             }
         }
         tracker.note_read_until(moment(began));
