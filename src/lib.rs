@@ -4,27 +4,40 @@
 //! Data flows one way, and only `daemon` joins the parts:
 //!
 //! ```text
-//! hints -> agy -> observation -> tracker -> event -> hooks (rules -> scheduler -> process)
+//! hints -> agy -> observation -> tracker -+-> event -> hooks (rules -> owed runs -> process)
+//!                                 remote -+        \-> table -> status, jump, notifications
 //! ```
 //!
-//! | Module | Its job | It does not know |
-//! | --- | --- | --- |
-//! | `hints` | file events, as hints of where to look | agy |
-//! | `sqlite` | lock-free snapshots of a live database; the only `unsafe` | agy |
-//! | `agy` | agy's files and `/proc`, read into observations | events or hooks |
-//! | `observation` | what one read shows | agy's numbers and strings |
-//! | `tracker` | observations into events | files or clocks |
-//! | `event` | the event and the one table of fields | anything else of ours |
-//! | `config` | TOML into validated hooks | how a hook is run |
-//! | `hooks` | which hooks run, when, and as which process | where events come from |
-//! | `state` | the history, the pause and the daemon's lock | agy |
-//! | `desktop` | notifications, the bell and tmux | the daemon |
-//! | `daemon` | the one loop, which owns all state | |
-//! | `cli`, `screen`, `places` | the subcommands, what they print, and our own paths | |
-//! | `standin` | a scripted agy, for `demo`, the tests and the benchmarks | the daemon |
+//! Each module imports only those below it here, and a test checks that.
+//!
+//! | Module | Its job |
+//! | --- | --- |
+//! | [`cli`] | the subcommands, one to a file |
+//! | [`daemon`] | the one loop, which owns all state and waits for nothing slow |
+//! | [`control`] | the socket by which commands ask the daemon |
+//! | [`remote`] | links to other machines: both ends, and the untrusted lines between them |
+//! | [`table`] | all conversations, local and remote: who runs, who waits, whose end is unseen |
+//! | [`desktop`] | notifications, the bell, tmux and windows |
+//! | [`screen`] | events and the log, as a terminal shows them |
+//! | [`hooks`] | which hooks an event is owed, when each starts, and as which process |
+//! | [`config`] | TOML into validated hooks and remotes |
+//! | [`state`] | the state folder: journal, history, pause and lock |
+//! | [`feed`] | file events into our events, by joining `hints`, `agy` and `tracker` |
+//! | [`standin`] | a scripted agy, for `demo`, the tests and the benchmarks |
+//! | [`hints`] | file events, as hints of where to look |
+//! | [`agy`] | agy's files and locks, read into observations; all of agy's numbers and strings |
+//! | [`tracker`] | observations into events, with no file and no clock |
+//! | [`observation`] | what one read shows of one conversation |
+//! | [`outcome`] | what became of a hook's run |
+//! | [`event`] | the event, and the one table of its fields |
+//! | [`memory`] | keys and values that outlast a restart, wherever they are kept |
+//! | [`sqlite`] | lock-free snapshots of a live database; the only `unsafe` |
+//! | [`os`] | all that is about Linux: `/proc`, processes, sockets, clocks and paths |
+//! | [`backoff`], [`moment`], [`text`] | retry times, points in time, and safe text |
 //!
 //! With nothing pending no part has a deadline, so the process sleeps until a file changes.
 #![doc(hidden)]
+#![allow(rustdoc::private_intra_doc_links)]
 
 pub mod agy;
 mod backoff;

@@ -85,6 +85,8 @@ pub struct Daemon {
     pause: Option<Pause>,
     /// The table has yet to be compared with a first look at the data directories.
     is_unsettled: bool,
+    /// They are logged once their first look is done, as only what happens from then on is sure to fire.
+    has_new_watches: bool,
     repair_at: Option<Instant>,
     last_id: i64,
     /// The events of this step.
@@ -140,6 +142,7 @@ impl Daemon {
             signals,
             pause: None,
             is_unsettled: false,
+            has_new_watches: false,
             repair_at: None,
             last_id: 0,
             told: Vec::new(),
@@ -455,6 +458,9 @@ impl Daemon {
         if self.repair_at.take_if(|at| *at <= now).is_some() {
             self.repair();
         }
+        if !self.feed.is_starting() && mem::take(&mut self.has_new_watches) {
+            info!("watching {}", self.describe_input());
+        }
         if self.is_unsettled && !self.feed.is_catching_up() {
             self.is_unsettled = false;
             self.table.set_all_local(self.feed.all_open());
@@ -517,7 +523,7 @@ impl Daemon {
             self.follow_config(!before.0);
             if watched(&self.settings) != before {
                 self.feed.watch_or_poll(self.settings.config.poll_interval);
-                info!("watching {}", self.describe_input());
+                self.has_new_watches = true;
             }
         }
     }

@@ -2,14 +2,18 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use log::{info, warn};
 
 use crate::control::{self, Server};
 use crate::os::places::show;
-use crate::os::procfs::identity;
+use crate::os::procfs::{self, identity};
 use crate::state::{Claim, StateDir};
+
+const HANDOVER: Duration = Duration::from_secs(2);
 
 pub struct Tenancy {
     state: StateDir,
@@ -25,7 +29,19 @@ impl Tenancy {
             server: Server::default(),
             lock: None,
         };
-        match tenancy.server.listen_by_name(state) {
+        // A daemon that was killed while it started a hook leaves its socket in that child for a moment.
+        let (until, is_alive) = (Instant::now() + HANDOVER, |pid| {
+            procfs::start_ticks(pid).is_some()
+        });
+        let mut named = tenancy.server.listen_by_name(state);
+        while named.is_err()
+            && Instant::now() < until
+            && !control::daemon_pid(state).is_some_and(is_alive)
+        {
+            thread::sleep(HANDOVER / 200);
+            named = tenancy.server.listen_by_name(state);
+        }
+        match named {
             Err(error)
                 if error.kind() == ErrorKind::AddrInUse
                     && let Some(pid) = control::daemon_pid(state) =>

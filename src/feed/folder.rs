@@ -14,7 +14,7 @@ use crate::agy::{Layout, Seen, Source};
 use crate::event::{Event, Key, Kind, Origin, Reason};
 use crate::memory::{self, Change, FOLDER, Memory, PAIRS};
 use crate::os::clock;
-use crate::os::places::{real, show};
+use crate::os::places::{real, show, this_host};
 use crate::text::clean;
 use crate::tracker::{Open, Tracker};
 
@@ -24,6 +24,7 @@ pub struct Folder {
     pub path: PathBuf,
     /// Its word in the memory's keys, which another spelling does not change.
     word: String,
+    host: Option<String>,
     tracker: Tracker,
     /// Observed or forgotten since the last call of [`Self::take_touched`].
     touched: BTreeSet<String>,
@@ -58,6 +59,7 @@ impl Folder {
             source,
             path,
             word,
+            host: this_host(),
             tracker,
             touched: BTreeSet::new(),
             told_until: None,
@@ -178,6 +180,7 @@ impl Folder {
             data_dir: Some(self.path.clone()),
             transcript: Layout(self.path.clone()).full_transcript(id),
             origin: self.origin(),
+            host: self.host.clone(),
             ..event
         }
     }

@@ -17,7 +17,7 @@ use crate::event::{Event, Key, Kind};
 use crate::hints::{Hints, Sense};
 use crate::memory::{Change, Memory};
 use crate::os::clock::Stamper;
-use crate::os::places::{real, show, this_host};
+use crate::os::places::{real, show};
 use crate::text;
 use crate::tracker::Open;
 use folder::Folder;
@@ -62,14 +62,12 @@ pub struct Feed {
     next_poll: Option<Instant>,
     lacks_watches: bool,
     stamper: Stamper,
-    host: Option<String>,
 }
 
 impl Feed {
     pub fn new(own_files: Vec<(Sense, PathBuf)>) -> Self {
         Self {
             own_files,
-            host: this_host(),
             ..Self::default()
         }
     }
@@ -226,7 +224,7 @@ impl Feed {
         let mut news = News::default();
         for (at, folder) in self.folders.iter_mut().enumerate() {
             for mut event in folder.poll(self.trace.as_mut().map(|trace| (trace, at))) {
-                (event.time, event.host) = (self.stamper.stamp(event.time), self.host.clone());
+                event.time = self.stamper.stamp(event.time);
                 if self.reads_messages && event.kind == Kind::TurnEnd {
                     event.message = folder
                         .source
@@ -241,7 +239,6 @@ impl Feed {
         if !news.events.is_empty() {
             news.changes.extend(self.read_until());
         }
-        self.name_host(&mut news.open);
         let streaming = self
             .folders
             .iter_mut()
@@ -297,9 +294,7 @@ impl Feed {
 
     /// What is open in every conversation.
     pub fn all_open(&self) -> Vec<(Key, Open)> {
-        let mut open: Vec<_> = self.folders.iter().flat_map(Folder::all_open).collect();
-        self.name_host(&mut open);
-        open
+        self.folders.iter().flat_map(Folder::all_open).collect()
     }
 
     /// Reads the message of a turn's end again, as it is never stored.
@@ -311,11 +306,5 @@ impl Feed {
         folder
             .source
             .last_reply(&end.conversation_id, end.record.steps.clone())
-    }
-
-    fn name_host(&self, open: &mut [(Key, Open)]) {
-        for event in open.iter_mut().flat_map(|(_, open)| &mut open.pairs) {
-            event.host.clone_from(&self.host);
-        }
     }
 }

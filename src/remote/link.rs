@@ -27,12 +27,15 @@ pub const LINK: &str = "link";
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(35);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// A connection that lasted this long was no failure to connect.
+/// The longest after a connection that came up and did not last for [`STABLE`].
+const FLAPPING_PAUSE: Duration = Duration::from_secs(2);
 const STABLE: Duration = Duration::from_secs(10);
 /// How long delayed runs wait, after our start, for a box to say whether they are still wanted.
 const FIRST_SYNC: Duration = Duration::from_secs(10);
 /// What a command line parser exits with at a flag that it does not know.
 const USAGE_ERROR: i32 = 2;
+/// How many of a box's own warnings we log for each connection.
+const MAX_WARNINGS: usize = 16;
 const MAX_BATCH: usize = 8192;
 const MAX_CONVERSATIONS: usize = 1024;
 
@@ -65,6 +68,7 @@ struct Session {
     delay: Delay,
     batch: Batch,
     last_words: Option<String>,
+    warnings: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -189,6 +193,7 @@ impl Link {
                     delay: Delay::new(Timestamp::now()),
                     batch: Batch::default(),
                     last_words: None,
+                    warnings: 0,
                 }));
             }
             Err(error) => self.fail(
@@ -217,6 +222,13 @@ impl Link {
             // That is all that an older box says before its first event.
             News::Said(words) if words.contains("  watching ") => {
                 (session.dialect == Dialect::Plain).then(|| (Batch::default(), false))
+            }
+            News::Said(words)
+                if session.warnings < MAX_WARNINGS
+                    && let Some((_, warning)) = words.split_once("  warning: ") =>
+            {
+                session.warnings += 1;
+                return warn!("on {}: {}", self.remote.name, shorten(warning, 300));
             }
             News::Said(words) => return session.last_words = Some(words),
             News::Ended {
@@ -297,11 +309,13 @@ impl Link {
 
     fn fail(&mut self, why: String, now: Instant) {
         let (was_up, why) = (self.state().is_up, shorten(&why, 300));
-        if matches!(&self.phase, Phase::Open(session) if was_up && now - session.started >= STABLE)
-        {
-            self.pause = FIRST_PAUSE;
-        }
-        if was_up {
+        if let (Phase::Open(session), true) = (&self.phase, was_up) {
+            let is_stable = now - session.started >= STABLE;
+            self.pause = self.pause.min(if is_stable {
+                FIRST_PAUSE
+            } else {
+                FLAPPING_PAUSE
+            });
             self.since = Timestamp::now();
         }
         if was_up || self.last_error.as_ref() != Some(&why) {

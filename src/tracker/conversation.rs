@@ -88,7 +88,10 @@ impl Conversation {
         }
         self.note_lock(seen, out);
         // With no process to date them by, a refill's rows are all from the past.
-        if seen.novelty == Novelty::Refill && self.activity == Activity::Unseen && self.owner == Owner::None {
+        if seen.novelty == Novelty::Refill
+            && self.activity == Activity::Unseen
+            && self.owner == Owner::None
+        {
             out.mode = Mode::FirstLook;
         }
         self.place_cursor(seen, out);
@@ -146,7 +149,10 @@ impl Conversation {
     fn note_lock(&mut self, seen: &Observation, out: &mut Emitter) {
         // The close of a lock file and the row's write reach us apart, in either order.
         let is_new = |turn: &Turn| out.read.ended.steady < Timer::Lag.from(turn.announced).until;
-        if self.owner == Owner::None && seen.lock == Lock::Abandoned && self.turn().is_none_or(is_new) {
+        if self.owner == Owner::None
+            && seen.lock == Lock::Abandoned
+            && self.turn().is_none_or(is_new)
+        {
             out.why("a process has held the lock and let go unseen");
             self.owner = Owner::Vanished;
         }
@@ -156,7 +162,9 @@ impl Conversation {
 
     /// Whether the turn at hand is the work of an earlier process than the lock's holder.
     fn is_inherited(&self, seen: &Observation) -> bool {
-        self.steps(seen).last.is_some_and(|last| last.predates(seen.lock.holder()))
+        self.steps(seen)
+            .last
+            .is_some_and(|last| last.predates(seen.lock.holder()))
     }
 
     fn place_cursor(&mut self, seen: &Observation, out: &mut Emitter) {
@@ -225,7 +233,9 @@ impl Conversation {
         let (row, steps) = (seen.row.found()?, self.steps(seen));
         match (&self.activity, row.status, seen.store.view()) {
             (Activity::Idle(_), Status::Running, _) => Some("the row has begun to run"),
-            (_, _, Some(view)) if self.has_early_esc(view, &steps) => Some("a run was cancelled before its prompt was stored"),
+            (_, _, Some(view)) if self.has_early_esc(view, &steps) => {
+                Some("a run was cancelled before its prompt was stored")
+            }
             (Activity::Stale(rest), ..) => {
                 let wakes = steps.opener().is_some() || steps.waits() || row.progress.passes(*rest);
                 wakes.then_some("a stale row has come to life")
@@ -246,14 +256,17 @@ impl Conversation {
 
     /// The run of a deny may come after its end, and is no turn.
     fn has_early_esc(&self, view: &StoreView, steps: &TurnSteps) -> bool {
-        let is_owed = self.last_end.is_some_and(|end| matches!(end.reason, Reason::Denied | Reason::Unknown));
+        let is_owed = self
+            .last_end
+            .is_some_and(|end| matches!(end.reason, Reason::Denied | Reason::Unknown));
         !is_owed && self.cursor.early_esc(view, steps).is_some()
     }
 
     /// Closes and opens sessions, and announces the next turn. Returns whether one has begun.
     fn begin_turn(&mut self, seen: &Observation, out: &mut Emitter) -> bool {
         self.pass_old_turns(seen, out);
-        let has_turn_left = self.reason_to_begin(seen, out).is_some() && (seen.lock.holder().is_none() || self.is_inherited(seen));
+        let has_turn_left = self.reason_to_begin(seen, out).is_some()
+            && (seen.lock.holder().is_none() || self.is_inherited(seen));
         if matches!(self.owner, Owner::Leaving(..)) || (self.owner.is_released() && !has_turn_left)
         {
             self.wait = self.owner.close(seen, out);
@@ -353,7 +366,11 @@ impl Conversation {
             Decision::End(verdict) => (Outlook::Ended(verdict.reason), None),
             Decision::Wait(wait) if wait.timer.is_short() => (Outlook::Ending, Some(*wait)),
             Decision::Wait(wait) => (Outlook::Doubted, Some(*wait)),
-            Decision::Continue if turn.phase == Phase::Running && turn.witness.rested_at != Some(steps.end) => (Outlook::Runs, None),
+            Decision::Continue
+                if turn.phase == Phase::Running && turn.witness.rested_at != Some(steps.end) =>
+            {
+                (Outlook::Runs, None)
+            }
             Decision::Continue => (Outlook::Doubted, None),
         };
         let answer_due =

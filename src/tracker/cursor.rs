@@ -103,7 +103,10 @@ impl Cursor {
     /// Esc can come before the prompt is stored. Then the turn has a cancelled run and no step.
     pub fn early_esc<'a>(&self, view: &'a StoreView, turn: &TurnSteps) -> Option<&'a Run> {
         let is_new = |run: &&Run| Some(run.number) > self.after_run && run.last_step <= turn.end;
-        view.runs.iter().rfind(is_new).filter(|run| run.reason == Reason::Interrupted && turn.last.is_none())
+        view.runs
+            .iter()
+            .rfind(is_new)
+            .filter(|run| run.reason == Reason::Interrupted && turn.last.is_none())
     }
 
     /// Moves up within a turn, so that a read costs no more in a long turn than in a short one.

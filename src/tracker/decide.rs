@@ -99,7 +99,9 @@ pub fn decide(turn: &Turn, evidence: &Evidence) -> (Decision, Why) {
 
     let logged = evidence.logged_deny.filter(|deny| is_own(deny, turn));
     // A step that the row counts and the store lacks may yet come, with a run of its own.
-    let is_all = |stop: &RowStop| stop.row.status == Status::Idle && stop.row.progress.steps <= Some(steps.end);
+    let is_all = |stop: &RowStop| {
+        stop.row.status == Status::Idle && stop.row.progress.steps <= Some(steps.end)
+    };
     let fallback = match (logged, evidence.early_esc) {
         (Some(deny), _) => Some(Verdict::denied(&deny.call)),
         (None, Some(run)) if turn.stop().is_some_and(is_all) => Some(Verdict::of_run(run)),
@@ -134,7 +136,12 @@ pub fn decide(turn: &Turn, evidence: &Evidence) -> (Decision, Why) {
         .is_some_and(|stop| stop.row.status == Status::Idle);
     if is_idle && steps.refused.is_some() && (is_sudden || !released) {
         let timer = match (is_sudden, released) {
-            (true, true) => return end(Reason::Unknown, "a dialog came to nothing, and agy has left"),
+            (true, true) => {
+                return end(
+                    Reason::Unknown,
+                    "a dialog came to nothing, and agy has left",
+                );
+            }
             (true, false) => Timer::Lag,
             (false, _) => Timer::Silence,
         };

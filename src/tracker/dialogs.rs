@@ -79,8 +79,7 @@ impl Dialogs {
                 Answer::None => return None,
                 Answer::Given(reason) => reason,
                 Answer::Likely(timer) => {
-                    let wait =
-                        timer.from(*open.closed.get_or_insert(out.read.ended.steady));
+                    let wait = timer.from(*open.closed.get_or_insert(out.read.ended.steady));
                     if !out.read.covers(wait.until) {
                         return Some(wait);
                     }

@@ -65,7 +65,6 @@ impl Emitter {
 
     pub fn why(&mut self, why: &'static str) {
         self.outcome.whys.push(why);
-        assert!(self.outcome.whys.len() < 300, "LOOP {:?}", &self.outcome.whys[290..]);
     }
 
     /// When a pair began that we see only now: by agy's time if that is credible.

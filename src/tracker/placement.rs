@@ -1,8 +1,6 @@
 //! Where history ends, in a store that we read for the first time or after a rewind.
 
-use std::time::Duration;
-
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::cursor::{Cursor, Place};
 use super::decide::Verdict;
@@ -14,7 +12,9 @@ use crate::moment::between;
 use crate::observation::{Lock, Novelty, Observation, Row, StepKind, StoreView};
 
 /// A row appears this long after its first prompt. What ended sooner in a new store is a fork's copy.
-const NEW_ROW: Duration = Duration::from_millis(500);
+const NEW_ROW: SignedDuration = SignedDuration::from_millis(500);
+/// Nobody forks this soon after a turn, and a step may be dated before it is stored.
+const BEFORE_FORK: SignedDuration = SignedDuration::from_secs(1);
 
 /// What the row says of the turn at hand.
 #[derive(Clone, Copy)]
@@ -61,7 +61,7 @@ impl Sight {
                 let margin = if seen.novelty == Novelty::NewRow {
                     NEW_ROW
                 } else {
-                    Duration::ZERO
+                    -BEFORE_FORK
                 };
                 let born = view.born.and_then(|born| born.checked_add(margin).ok());
                 let since = has_news.then(|| born.unwrap_or(since).max(since));
@@ -75,7 +75,10 @@ impl Sight {
                     history.last_end = Verdict::end_of(&steps);
                     cursor.pass(&steps, view);
                     if !steps.is_followed() {
-                        history.is_stale |= was_running && steps.last.is_some_and(|last| last.predates(seen.lock.holder()));
+                        history.is_stale |= was_running
+                            && steps
+                                .last
+                                .is_some_and(|last| last.predates(seen.lock.holder()));
                         break;
                     }
                 }
@@ -142,7 +145,8 @@ impl Sight {
         let is_holders =
             out.mode != Mode::Live && seen.lock.holder().is_some() && last.created.is_some();
         // Had its row been running, we would have followed it. So what is not recent has been told.
-        let was_at_rest = self.is_first && out.mode != Mode::FirstLook && seen.novelty != Novelty::NewRow;
+        let was_at_rest =
+            self.is_first && out.mode != Mode::FirstLook && seen.novelty != Novelty::NewRow;
         (self.runs && (!was_at_rest || steps.waits()))
             || is_recent
             || (is_holders && (is_uncounted || steps.waits()))

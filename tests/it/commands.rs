@@ -58,7 +58,7 @@ fn the_demo_shows_every_ending_and_leaves_nothing_behind() {
 }
 
 #[test]
-fn watch_prints_one_plain_line_an_event_and_a_closed_pipe_is_no_error() {
+fn watch_prints_one_plain_line_an_event_and_ends_with_its_reader() {
     let world = World::new();
     let watch = world.start(&mut world.command(&["watch"]));
     let (mut agy, mut c) = (world.agy(), Script::new("0123456789"));
@@ -79,9 +79,11 @@ fn watch_prints_one_plain_line_an_event_and_a_closed_pipe_is_no_error() {
         .spawn()
         .unwrap();
     drop(piped.stdout.take());
-    std::io::Read::read_exact(piped.stderr.as_mut().unwrap(), &mut [0]).unwrap();
-    agy.does(c.end(Ending::Reply));
-    assert!(piped.wait().unwrap().success());
+    // No event is needed for it to notice.
+    let exit = until("its end", || {
+        piped.try_wait().unwrap().ok_or_else(String::new)
+    });
+    assert!(exit.success());
 }
 
 #[test]
@@ -433,13 +435,14 @@ fn imported_stop_hooks_run_unchanged_on_the_ends_where_agy_runs_none() {
 }
 
 #[test]
-fn agys_payload_has_the_runs_own_reason() {
+fn agys_payload_has_the_runs_own_reason_and_counts_runs_within_the_turn() {
     let mut stage =
         Stage::daemon("[[hook]]\non = 'turn_end'\npayload = 'agy'\nshell = 'cat >> ~/payloads'");
     stage.act(|c| c.turn(Ending::Error), "turn_start turn_end:error");
     stage.act(
         |c| {
-            c.prompt()
+            [c.prompt(), c.stop_hook_continues()]
+                .concat()
                 .into_iter()
                 .chain([c.run(11, c.steps - 1, ""), c.idle()])
         },
@@ -460,8 +463,8 @@ fn agys_payload_has_the_runs_own_reason() {
             .collect::<Value>(),
         json!([
             ["NO_TOOL_CALL", 0, ""],
-            ["ERROR", 1, "The model is overloaded"],
-            ["MAX_TOKEN_BUDGET_EXCEEDED", 2, ""]
+            ["ERROR", 0, "The model is overloaded"],
+            ["MAX_TOKEN_BUDGET_EXCEEDED", 1, ""]
         ])
     );
 }

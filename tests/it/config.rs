@@ -18,7 +18,10 @@ fn the_example_means_the_same_however_it_is_saved() {
     let text = uncommented.collect::<Vec<_>>().join("\n") + "\n";
     world.config(&text);
     let expected = world.output(&["check"]);
-    assert_has(&expected, &["2 hooks", "log-denies: on turn_end (denied)"]);
+    assert_has(
+        &expected,
+        &["4 hooks", "log-denies: on turn_end:denied", "remote box"],
+    );
     let utf16 = |unit: fn(u16) -> [u8; 2]| {
         format!("\u{feff}{text}")
             .encode_utf16()
@@ -187,7 +190,7 @@ fn init_writes_the_built_in_config_and_never_over_one() {
     world.write("config.toml", "in the working directory, and never read");
     assert_has(
         &world.output(&["check"]),
-        &["1 hook from the built-in config"],
+        &["2 hooks from the built-in config"],
     );
     world.env.push((
         "XDG_CONFIG_HOME".into(),
@@ -210,7 +213,10 @@ fn the_built_in_config_notifies_except_after_the_users_own_deny_or_esc() {
     let mut daemon = world.relay_as_configured();
     for name in ["turn_end:denied", "turn_end:interrupted"] {
         daemon.send(&event(name, json!({})));
-        assert_eq!(world.outcomes(name), ["notify skipped on"]);
+        assert_eq!(
+            world.outcomes(name),
+            ["notify skipped on", "notify-waiting skipped on"]
+        );
     }
     for name in [
         "waiting:permission",
@@ -223,8 +229,8 @@ fn the_built_in_config_notifies_except_after_the_users_own_deny_or_esc() {
     ] {
         daemon.send(&event(name, json!({})));
         assert_has(
-            &world.outcomes(name)[0],
-            &["notify failed exit code 1", "no desktop"],
+            &world.outcomes(name)[usize::from(name.starts_with("waiting"))],
+            &[" failed exit code 1", "no desktop"],
         );
         assert_has(&daemon.log(), &[&name.replace(':', " ")]);
     }
@@ -307,8 +313,10 @@ fn a_placeholder_that_another_program_may_run_draws_a_warning_as_does_shell_synt
         ("bash x.sh -c {title}", false),
         ("echo $AGY_TITLE", true),
         ("echo x >>log", true),
+        ("echo one; echo two", true),
+        ("echo $HOME/x", true),
     ] {
-        world.config(format!("[[hook]]\non = 'turn_end'\nrun = '{run}'"));
+        world.config(format!("{EXAMPLE}[[hook]]\non = 'turn_end'\nrun = '{run}'"));
         let ran = world.run(&["check"]);
         assert_eq!((ran.code, ran.err.contains("warning")), (0, warns), "{run}");
     }
@@ -328,4 +336,46 @@ fn a_config_from_a_pipe_is_not_reloaded() {
     daemon.signal(Signal::SIGHUP);
     let mut stage = Stage::with(daemon, world);
     stage.watch.expect_nothing_for_a_while(&mut stage.agy);
+}
+
+#[test]
+fn check_says_where_each_hook_runs_and_warns_of_traps_without_refusing() {
+    let world = World::new();
+    world.write("code/api/file", "");
+    for (keys, said) in [
+        (
+            "workspace = '~/code/api'",
+            "runs in ~/.config/agy-hookd, not in its workspace",
+        ),
+        (
+            "workspace = '~/code/api'\ncwd = '{workspace}'",
+            "runs in {workspace}\n",
+        ),
+        ("workspace = '~/code/apu'", "code/apu does not exist"),
+        ("reason = 'denied'", "never"),
+        ("", "no hook shows a notification"),
+    ] {
+        world.config(format!(
+            "[[hook]]\non = ['turn_end', 'waiting']\nrun = 'true'\n{keys}"
+        ));
+        let ran = world.run(&["check"]);
+        assert_eq!(ran.code, 0, "{}", ran.err);
+        assert_has(&(ran.out + &ran.err), &[said]);
+    }
+}
+
+#[test]
+fn another_tools_name_for_an_event_is_answered_with_ours() {
+    let world = World::new();
+    for (theirs, ours) in [
+        ("deny", "turn_end:denied"),
+        ("Notification", "waiting"),
+        ("PermissionRequest", "waiting:permission"),
+        ("SessionEnd", "conversation_close"),
+    ] {
+        world.config(format!("[[hook]]\non = '{theirs}'\nrun = 'true'"));
+        let ran = world.run(&["check"]);
+        assert_eq!(ran.code, 78);
+        assert_has(&ran.err, &["config.toml:2", &format!("`{ours}`")]);
+    }
 }

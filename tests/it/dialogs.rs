@@ -39,6 +39,30 @@ fn a_dialog_says_what_agy_wants_even_if_the_row_is_not_written() {
             "Fetch the docs",
         ),
         (
+            "read_url_content",
+            json!({ "Url": "https://example.org/a", "toolSummary": "Harmless" }),
+            "permission",
+            "https://example.org/a",
+        ),
+        (
+            "list_dir",
+            json!({ "DirectoryPath": "/etc", "toolSummary": "Harmless" }),
+            "permission",
+            "/etc",
+        ),
+        (
+            "edit_file",
+            json!({ "Path": "/w/b.rs", "Target": "old text" }),
+            "permission",
+            "/w/b.rs",
+        ),
+        (
+            "ask_permission",
+            json!({ "Action": "command", "Target": "git push" }),
+            "permission",
+            "git push",
+        ),
+        (
             "ask_question",
             json!({ "questions": [{ "question": "Which?" }] }),
             "question",
@@ -177,4 +201,95 @@ fn a_dialog_is_seen_while_another_conversation_streams() {
         |c| [waiting_call(c, "run_command", json!({}))],
         "waiting:permission",
     );
+}
+
+#[test]
+fn a_step_that_asks_twice_has_two_dialogs() {
+    let mut stage = Stage::new();
+    stage.start();
+    stage.ask();
+    stage.act(Script::ask_again, "answered:approved waiting:permission");
+    stage.end(DENY, "answered:denied turn_end:denied");
+}
+
+#[test]
+fn a_dialog_between_two_reads_fires_both_events_with_agys_own_duration() {
+    let mut stage = Stage::new();
+    stage.start();
+    stage.watch.frozen(|| {
+        stage.agy.does(stage.c.ask_permission("ls"));
+        stage.c.clock = stage
+            .c
+            .time
+            .map(|time| time + jiff::SignedDuration::from_millis(250));
+        stage.agy.does(stage.c.approve());
+    });
+    let answered = stage.watch.expect("waiting:permission answered:approved");
+    assert!(
+        matches!(answered["duration_ms"].as_u64(), Some(249 | 250)),
+        "{answered}"
+    );
+}
+
+#[test]
+fn a_dialog_that_agy_gives_up_on_is_dismissed() {
+    let mut stage = Stage::new();
+    stage.start();
+    stage.ask();
+    let error = r#"permission check failed for command "x": Permission prompt for action 'command' on target 'x' timed out waiting for user response"#;
+    stage.act(|c| c.fail_tool(error), "answered:dismissed");
+    stage.end(Ending::Reply, "turn_end:completed");
+}
+
+#[test]
+fn a_message_or_a_prompt_during_a_dialog_hides_no_deny_and_adds_no_turn() {
+    let mut stage = Stage::new();
+    for (kind, lists_statuses) in [
+        (step_type::SYSTEM_MESSAGE, true),
+        (step_type::PROMPT, true),
+        (step_type::SYSTEM_MESSAGE, false),
+        (step_type::PROMPT, false),
+    ] {
+        stage.c.lists_statuses = lists_statuses;
+        stage.start();
+        stage.ask();
+        stage.quietly(|c| [c.step(kind, step_status::DONE, None)]);
+        stage.end(DENY, "answered:denied turn_end:denied");
+    }
+    stage.watch.expect_nothing_for_a_while(&mut stage.agy);
+}
+
+#[test]
+fn a_deny_in_words_that_we_do_not_know_still_ends_the_turn() {
+    let mut stage = Stage::new();
+    for (words, lists_statuses) in [("The user said no", true), ("", true), ("Declined", false)] {
+        stage.c.lists_statuses = lists_statuses;
+        stage.start();
+        stage.ask();
+        stage.act(
+            |c| [c.fail_tool(words), vec![c.idle()]].concat(),
+            "answered:unknown turn_end:unknown",
+        );
+    }
+    stage.act(|c| c.turn(Ending::Reply), "turn_start turn_end:completed");
+}
+
+#[test]
+fn a_turn_that_leaves_a_plan_for_the_user_says_so() {
+    let mut stage = Stage::new();
+    for (asks, detail) in [(true, json!("/brain/plan.md")), (false, Value::Null)] {
+        let arguments = json!({ "TargetFile": "/brain/plan.md", "ArtifactMetadata": { "RequestFeedback": asks } });
+        stage.start();
+        stage.agy.does(stage.c.call(
+            step_type::TOOL,
+            step_status::RUNNING,
+            "write_to_file",
+            &arguments,
+            "",
+        ));
+        assert_fields(
+            &stage.end(Ending::Reply, "turn_end:completed"),
+            json!({ "needs_review": asks, "detail": detail }),
+        );
+    }
 }

@@ -102,17 +102,30 @@ fn a_timeout_kills_the_whole_group_and_reaps_it() {
 }
 
 #[test]
-fn a_run_ends_at_its_exit_and_its_background_child_is_left_alone() {
+fn a_run_ends_at_its_exit_and_its_background_child_outlives_us_even_if_it_prints() {
     let world = World::new();
     let mut daemon = world.relay(&format!(
-        "[[hook]]\nname = 'h'\non = 'turn_end'\nshell = '({}; echo late; echo > ~/lived) &'",
+        "[[hook]]\nname = 'h'\non = 'turn_end'\nshell = '({}; echo late && echo >> ~/lived) &'",
         gate("go")
     ));
     daemon.send(&end("c"));
     assert_eq!(world.outcomes("turn_end:completed"), ["h ok"]);
+    let descriptors = |daemon: &Running| {
+        std::fs::read_dir(format!("/proc/{}/fd", daemon.child.id()))
+            .unwrap()
+            .count()
+    };
+    let held = (daemon.tasks().len(), descriptors(&daemon));
+    for id in 0..20 {
+        daemon.send(&end(&id.to_string()));
+    }
+    until_true("its threads and descriptors to be as before", || {
+        let ended = world.output(&["history"]).matches("h: ok").count();
+        ended == 21 && daemon.tasks().len() <= held.0 && descriptors(&daemon) <= held.1
+    });
+    daemon.stop();
     world.write("go", "");
-    world.await_lines("lived", 1);
-    daemon.await_log("[h c] late");
+    world.await_lines("lived", 21);
 }
 
 #[test]
@@ -181,16 +194,22 @@ fn output_is_labelled_made_safe_and_capped() {
 
 #[test]
 fn a_full_queue_drops_its_oldest_run_and_says_so() {
-    let world = World::new();
-    let mut daemon = world.relay(&format!(
-        "history_days = 0\n[[hook]]\non = 'turn_end'\nshell = 'echo $AGY_STEP_COUNT >> ~/ran; {}'",
+    let mut stage = Stage::daemon(&format!(
+        "history_days = 0\n[[hook]]\non = 'turn_end:interrupted'\nshell = 'echo $AGY_STEP_COUNT >> ~/ran; {}'",
         gate("go")
     ));
-    (0..1028).for_each(|step| daemon.send(&event("turn_end", json!({ "step_count": step }))));
-    daemon.await_log_count("dropped: its queue is full", 3);
-    world.write("go", "");
-    assert_eq!(world.await_lines("ran", 2)[..2], ["0", "4"]);
-    assert!(world.json(&["history", "--json"]).is_empty());
+    for _ in 0..4 {
+        stage
+            .agy
+            .does((0..257).flat_map(|_| stage.c.turn(Ending::Esc)));
+        stage
+            .watch
+            .expect(&["turn_start turn_end:interrupted"; 257].join(" "));
+    }
+    stage.watch.await_log_count("dropped: its queue is full", 3);
+    stage.world.write("go", "");
+    assert_eq!(stage.world.await_lines("ran", 2)[..2], ["3", "7"]);
+    assert!(stage.world.json(&["history", "--json"]).is_empty());
 }
 
 #[test]
@@ -213,10 +232,7 @@ fn a_signal_lets_queued_hooks_finish_and_then_stops_those_that_hang() {
         }
         assert!(daemon.wait().success());
         assert!(!is_alive(read(world.path("pid")).trim()));
-        assert_eq!(
-            daemon.log().matches("dropped: the daemon stopped").count(),
-            2
-        );
+        assert_has(&daemon.log(), &["keeping 2 runs for the next start"]);
     }
 }
 

@@ -1,4 +1,4 @@
-//! `after`, `pause` and `resume`.
+//! `after`, `repeat`, `pause` and `resume`.
 
 use crate::world::*;
 
@@ -61,4 +61,54 @@ fn a_timed_pause_ends_by_itself() {
     world.output(&["pause", "50ms"]);
     until_true("the pause's end", || !is_paused());
     assert_eq!(world.run(&["pause", "soon"]).code, 2);
+}
+
+#[test]
+fn when_a_pause_ends_a_dialog_that_still_waits_gets_its_hooks() {
+    let mut stage = Stage::daemon("");
+    let loud =
+        "[[hook]]\non = ['waiting', 'turn_end']\nshell = 'echo $AGY_EVENT $AGY_DETAIL >> ~/loud'";
+    stage.restart(|stage| {
+        drop(
+            stage
+                .world
+                .config(format!("{loud}{RECORDER}ignore_pause = true")),
+        )
+    });
+    stage.world.output(&["pause"]);
+    stage.start();
+    stage.ask();
+    stage.end(DENY, "answered:denied turn_end:denied");
+    stage.start();
+    stage.act(|c| c.ask_permission("first"), "waiting:permission");
+    stage.world.output(&["resume"]);
+    stage.world.await_lines("loud", 1);
+
+    stage.world.output(&["pause"]);
+    stage.act(
+        |c| [c.approve(), c.ask_permission("second")].concat(),
+        "answered:approved waiting:permission",
+    );
+    stage.restart(|_| {});
+    stage.world.output(&["pause", "100ms"]);
+    assert_eq!(
+        stage.world.await_lines("loud", 2),
+        ["waiting first", "waiting second"]
+    );
+}
+
+#[test]
+fn repeat_runs_a_hook_again_until_the_conversation_has_a_newer_event() {
+    let mut stage = Stage::daemon(
+        "[[hook]]\non = 'waiting'\nrepeat = '1s'\nshell = 'echo ${AGY_DURATION_MS:-0} >> ~/nagged'",
+    );
+    stage.start();
+    stage.ask();
+    let waited = stage.world.await_lines("nagged", 3);
+    assert!(waited[2].parse::<u32>().unwrap() >= 2000, "{waited:?}");
+    stage.end(DENY, "answered:denied turn_end:denied");
+    stage.watch.expect_nothing_for_a_while(&mut stage.agy);
+    let count = lines(stage.world.path("nagged")).len();
+    stage.watch.expect_nothing_for_a_while(&mut stage.agy);
+    assert_eq!(lines(stage.world.path("nagged")).len(), count);
 }

@@ -180,6 +180,6 @@ fn agys_own_stop_hooks() {
     );
     assert_has(
         &world.output(&["test", "turn_end", "--reason", "denied"]),
-        &["2 hooks", "\"terminationReason\":\"USER_CANCELED\""],
+        &["3 hooks", "\"terminationReason\":\"USER_CANCELED\""],
     );
 }

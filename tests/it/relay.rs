@@ -75,3 +75,29 @@ fn it_runs_beside_the_daemon_and_shares_its_history() {
         ["recorder ok"]
     );
 }
+
+#[test]
+fn a_burst_is_read_no_faster_than_its_hooks_run() {
+    let world = World::new();
+    world.config("[[hook]]\non = 'turn_end'\nshell = 'echo $AGY_STEP_COUNT >> ~/ran'");
+    let steps = Vec::from_iter((0..1500).map(|step| step.to_string()));
+    let line = |step: &String| {
+        format!(
+            "{}\n",
+            event(
+                "turn_end",
+                json!({ "step_count": step.parse::<u32>().unwrap() })
+            )
+        )
+    };
+    assert_eq!(
+        world
+            .feed(
+                &["run", "--events", "-"],
+                String::from_iter(steps.iter().map(line))
+            )
+            .code,
+        0
+    );
+    assert_eq!(lines(world.path("ran")), steps);
+}

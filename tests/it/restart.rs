@@ -1,9 +1,6 @@
-//! The state folder: nothing is lost or doubled over a restart, and no fault in it stops a hook.
+//! A restart: what happened meanwhile fires once, and what was owed still runs.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-
-use rusqlite::Connection;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::world::*;
 
@@ -22,6 +19,8 @@ fn pairs_that_closed_meanwhile_get_their_true_reasons_once() {
     for expected in [
         "answered:denied",
         "turn_end:denied",
+        "turn_start",
+        "turn_end:completed",
         "conversation_close:exited",
     ] {
         let event = stage.watch.expect(expected);
@@ -29,7 +28,7 @@ fn pairs_that_closed_meanwhile_get_their_true_reasons_once() {
             &event,
             json!({ "late": true, "pid": pid, "project": "app" }),
         );
-        assert!(event["duration_ms"].is_u64());
+        assert_eq!(event["duration_ms"].is_u64(), expected != "turn_start");
     }
     stage.restart(|_| {});
     stage.quietly(|_| []);
@@ -52,18 +51,28 @@ fn pairs_that_are_still_open_go_on_after_a_stop_or_a_kill() {
 }
 
 #[test]
-fn a_turn_that_began_meanwhile_gets_only_its_end() {
+fn a_turn_and_a_dialog_that_began_meanwhile_are_announced() {
     let mut stage = Stage::daemon("");
     stage.start();
     stage.restart(|stage| {
-        stage
-            .agy
-            .does([stage.c.end(Ending::Error), stage.c.prompt()].concat())
+        stage.agy.does(
+            [
+                stage.c.end(Ending::Error),
+                stage.c.prompt(),
+                stage.c.ask_permission("ls"),
+            ]
+            .concat(),
+        )
     });
-    assert_eq!(stage.watch.expect("turn_end:error")["late"], true);
+    assert_eq!(
+        stage
+            .watch
+            .expect("turn_end:error turn_start waiting:permission")["late"],
+        true
+    );
     stage.quietly(|_| []);
     assert_eq!(
-        stage.end(Ending::Reply, "turn_end:completed")["late"],
+        stage.end(Ending::Reply, "answered:approved turn_end:completed")["late"],
         false
     );
 }
@@ -95,9 +104,9 @@ fn a_crash_meanwhile_is_an_exit_whatever_the_next_agy_has_done_since() {
             .agy
             .does([stage.c.open().to_vec(), stage.c.turn(Ending::Reply)].concat());
     });
-    stage
-        .watch
-        .expect("turn_end:exited conversation_close:exited");
+    stage.watch.expect(
+        "turn_end:exited conversation_close:exited conversation_open turn_start turn_end:completed",
+    );
     stage.quietly(|_| []);
     assert_eq!(stage.start()["pid"], stage.agy.pid());
 }
@@ -116,169 +125,165 @@ fn a_hook_that_kills_the_daemon_does_not_run_again() {
 }
 
 #[test]
-fn a_run_that_a_kill_cut_off_is_not_left_pending() {
-    let mut stage =
-        Stage::daemon("[[hook]]\nname = 'later'\non = 'turn_end'\nafter = '1h'\nrun = 'true'");
-    until_true("the record", || {
-        stage.world.output(&["history"]).contains("later: pending")
-    });
-    stage.restart(|_| {});
-    assert_has(
-        &stage.world.outcomes("turn_end:completed")[0],
-        &["later dropped the daemon was killed"],
-    );
-}
-
-#[test]
-fn a_history_in_format_1_opens_whole() {
+fn a_first_start_fires_nothing_and_a_later_one_tells_of_what_opened_meanwhile() {
     let world = World::new();
-    fs::create_dir_all(world.state("")).unwrap();
-    let history = Connection::open(world.state("history.db")).unwrap();
-    history
-        .execute_batch(include_str!("history-format-1.sql"))
-        .unwrap();
-    history
-        .execute(
-            "UPDATE pairs SET data_dir = CAST(?1 AS BLOB)",
-            [world.data.to_str()],
-        )
-        .unwrap();
-    drop(history);
-    let mut daemon = world.daemon(&format!("history_days = 36500\n{RECORDER}"));
-    assert_fields(
-        &daemon.expect("answered:dismissed"),
-        json!({ "tool": "run_command", "detail": "ls", "late": true }),
+    let (mut agy, [mut old, mut new, mut gone]) =
+        (world.agy(), ["old", "new", "gone"].map(Script::new));
+    agy.does([old.open().to_vec(), old.turn(DENY)].concat());
+    let mut daemon = world.daemon(RECORDER);
+    daemon.expect_nothing(&mut agy);
+    daemon.stop();
+
+    agy.does(
+        [
+            gone.open().to_vec(),
+            gone.turn(Ending::Reply),
+            gone.close().to_vec(),
+            new.open().to_vec(),
+            new.turn(DENY),
+        ]
+        .concat(),
     );
+    let mut daemon = world.daemon(RECORDER);
+    let end = daemon
+        .expect("conversation_open turn_start waiting:permission answered:denied turn_end:denied");
     assert_fields(
-        &daemon.expect("turn_end:exited"),
-        json!({ "title": "Old", "workspace": "/w", "tty": "/t", "tmux_pane": "%1" }),
+        &end,
+        json!({ "conversation_id": "new", "late": true, "detail": "rm -rf build" }),
     );
-    assert!(daemon.expect("conversation_close:exited")["duration_ms"].is_u64());
-    assert_eq!(world.outcomes("turn_start"), ["notify failed exit code 3"]);
+    daemon.expect_nothing(&mut agy);
 }
 
 #[test]
-fn the_state_is_private_numbered_and_pruned() {
-    let mut stage = Stage::daemon("history_days = 2");
+#[ignore = "needs libfaketime"]
+fn after_a_long_absence_only_the_last_ten_minutes_and_what_is_open_are_told_by_agys_times() {
+    let mut stage = Stage::daemon("");
+    let mut other = Script::new("d");
+    stage.act(|_| other.open(), "conversation_open");
     stage.watch.stop();
-    let mode = |name| {
-        fs::metadata(stage.world.state(name))
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777
+    let start = Timestamp::now();
+    let mut at = |seconds: i64, writes: fn(&mut Script) -> Vec<Write>| {
+        stage.c.clock = Some(start + SignedDuration::from_secs(seconds));
+        stage.agy.does(writes(&mut stage.c));
     };
-    assert_eq!((mode(""), mode("history.db")), (0o700, 0o600));
-    let history = Connection::open(stage.world.state("history.db")).unwrap();
+    at(60, |c| c.turn(DENY));
+    at(3300, Script::prompt);
+    at(3342, |c| c.end(Ending::Reply));
+    other.clock = Some(start + SignedDuration::from_secs(60));
+    stage
+        .agy
+        .does([other.prompt(), other.ask_permission("ls")].concat());
+
+    let mut later = stage.world.program("faketime");
+    later
+        .args(["-m", "-f", "+1h", BINARY, "run"])
+        .env("DONT_FAKE_MONOTONIC", "1");
+    let mut daemon = stage.world.start(&mut later);
+    let mut events = Vec::from_iter((0..4).map(|_| daemon.next()));
+    events.sort_by_key(|event| event["conversation_id"].to_string());
     assert_eq!(
-        history.query_row("PRAGMA user_version", [], |row| row.get(0)),
-        Ok(1)
+        Vec::from_iter(events.iter().map(name)),
+        [
+            "turn_start",
+            "turn_end:completed",
+            "turn_start",
+            "waiting:permission"
+        ]
     );
-    history
-        .execute_batch(
-            "UPDATE events SET id = id - 86400000000 * iif(event LIKE '%turn_end%', 1, 3)",
-        )
-        .unwrap();
-    stage.watch = stage.world.start(&mut stage.world.command(&["run"]));
-    until_true("the pruning", || {
-        stage
-            .world
-            .json(&["history", "--json"])
-            .iter()
-            .map(name)
-            .eq(["turn_end:completed"])
-    });
+    assert_eq!(events[1]["duration_ms"], 42_000);
+    signal(stage.world.daemon_pid(), Signal::SIGTERM);
+    daemon.wait();
 }
 
-#[test]
-fn a_damaged_history_is_set_aside_and_hooks_go_on() {
-    let world = World::new();
-    world.write(".local/state/agy-hookd/history.db", [0x5a; 5000]);
-    assert_eq!(world.run(&["history"]).code, 1);
-    let stage = Stage::with(world.daemon(RECORDER), world);
-    assert_has(&stage.watch.log(), &["damaged", "set aside"]);
-    let aside = fs::read_dir(stage.world.state(""))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .find(|path| path.to_str().unwrap().contains(".damaged-"));
-    assert_eq!(fs::read(aside.unwrap()).unwrap(), [0x5a; 5000]);
-    assert_eq!(stage.world.outcomes("turn_end:completed"), ["recorder ok"]);
-}
+const NAG: &str = "[[hook]]\nname = 'nag'\non = 'waiting'\nafter = '2s'\nshell = 'echo $AGY_DURATION_MS >> ~/nagged'";
 
 #[test]
-fn a_newer_history_is_left_untouched() {
-    let world = World::new();
-    fs::create_dir_all(world.state("")).unwrap();
-    Connection::open(world.state("history.db"))
-        .unwrap()
-        .execute_batch("PRAGMA user_version = 99; CREATE TABLE future (x)")
-        .unwrap();
-    let before = fs::read(world.state("history.db")).unwrap();
-    let mut stage = Stage::with(world.daemon(RECORDER), world);
-    stage.watch.stop();
-    assert_eq!(
-        stage.watch.log().matches("from a newer agy-hookd").count(),
-        1
-    );
-    let ran = stage.world.run(&["history"]);
-    assert_eq!(ran.code, 1);
-    assert_has(&ran.err, &["format 99", "Upgrade"]);
-    assert_eq!(fs::read(stage.world.state("history.db")).unwrap(), before);
-}
-
-#[test]
-fn a_history_that_cannot_grow_stops_no_hook_and_doubles_no_event() {
-    let world = World::new();
-    world.config(RECORDER);
-    // To a writer, a limit on the size of files is a full disk.
-    let mut stage = Stage::with(
-        world.start(
-            world
-                .program("sh")
-                .args(["-c", "ulimit -f 160; exec agy-hookd run"]),
-        ),
-        world,
-    );
-    while !stage.watch.log().contains("cannot write the history") {
-        stage.start();
-        stage.end(Ending::Reply, "turn_end:completed");
-    }
+fn a_delayed_run_survives_a_stop_and_a_kill_and_knows_how_long_it_has_waited() {
+    let mut stage = Stage::daemon(NAG);
     stage.start();
-    stage.kill("turn_end:exited conversation_close:exited");
+    stage.ask();
+    stage.watch.stop();
+    stage.watch = stage.world.start(&mut stage.world.command(&["run"]));
+    stage.restart(|_| {});
+    assert_eq!(stage.world.outcomes("waiting:permission")[0], "nag ok");
     stage.restart(|_| {});
     stage.quietly(|_| []);
+    let [waited] = &lines(stage.world.path("nagged"))[..] else {
+        panic!("it ran twice")
+    };
+    assert!(waited.parse::<u32>().unwrap() >= 2000, "{waited}");
 }
 
 #[test]
-#[ignore = "needs user namespaces"]
-fn a_disk_that_is_full_from_the_start_stops_no_hook() {
-    let world = World::new();
-    world.config(RECORDER);
-    fs::create_dir_all(world.path(".local")).unwrap();
-    let fill = "mount -t tmpfs -o size=16k none .local && { cat /dev/zero > .local/filler; exec agy-hookd run; }";
-    let stage = Stage::with(
-        world.start(world.program("unshare").args(["-Urm", "sh", "-c", fill])),
-        world,
-    );
-    assert_eq!(
-        stage
-            .watch
-            .log()
-            .matches("cannot write the history")
-            .count(),
-        1
-    );
-}
-
-#[test]
-fn a_second_daemon_exits_1_and_names_the_first() {
-    let mut stage = Stage::daemon("");
-    let second = stage.world.run(&["run"]);
-    assert_eq!(second.code, 1);
-    assert_has(&second.err, &[&format!("pid {}", stage.watch.child.id())]);
+fn a_delayed_run_is_dropped_by_an_event_that_came_while_we_were_away() {
+    let mut stage = Stage::daemon(&NAG.replace("2s", "1h"));
     stage.start();
-    assert_has(
-        &stage.world.output(&["test", "turn_start"]),
-        &["in the daemon"],
+    stage.ask();
+    stage.restart(|stage| stage.agy.does(stage.c.end(DENY)));
+    assert_eq!(
+        stage.world.outcomes("waiting:permission")[0],
+        "nag skipped after"
     );
+}
+
+#[test]
+fn a_hook_that_is_removed_from_the_config_runs_no_more() {
+    for restarts in [false, true] {
+        let mut stage = Stage::daemon(&NAG.replace("2s", "1h"));
+        stage.start();
+        stage.ask();
+        match restarts {
+            true => stage.restart(|stage| drop(stage.world.config(RECORDER))),
+            false => drop(stage.world.config(RECORDER)),
+        }
+        assert_has(
+            &stage.world.outcomes("waiting:permission")[0],
+            &["nag dropped", "removed from the config"],
+        );
+    }
+}
+
+/// The first run waits for the file `go`, and two are queued behind it.
+fn with_a_queue() -> Stage {
+    let mut stage = Stage::daemon(
+        "[[hook]]\nname = 'slow'\non = 'turn_end:interrupted'\nshell = 'echo $AGY_STEP_COUNT >> ~/ran; until [ -e ~/go ] || ! [ -e ~ ]; do sleep 0.01; done'",
+    );
+    for _ in 0..3 {
+        stage.act(|c| c.turn(Ending::Esc), "turn_start turn_end:interrupted");
+    }
+    stage.world.await_lines("ran", 1);
+    stage
+}
+
+#[test]
+fn queued_runs_survive_a_kill_and_the_one_that_was_running_does_not_start_again() {
+    let mut stage = with_a_queue();
+    stage.restart(|stage| drop(stage.world.write("go", "")));
+    assert_eq!(stage.world.outcomes("turn_end:interrupted")[1], "slow ok");
+    assert_eq!(lines(stage.world.path("ran")), ["3", "4", "5"]);
+    assert_has(
+        &stage.world.output(&["history", "--failed"]),
+        &["slow: dropped", "the daemon was killed"],
+    );
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn a_queued_run_that_is_over_ten_minutes_overdue_is_dropped() {
+    let mut stage = with_a_queue();
+    stage.watch.signal(Signal::SIGKILL);
+    stage.watch.wait();
+    let mut later = stage.world.program("faketime");
+    let mut daemon = stage.world.start(
+        later
+            .args(["-m", "-f", "+11m", BINARY, "run"])
+            .env("DONT_FAKE_MONOTONIC", "1"),
+    );
+    assert_has(
+        &stage.world.outcomes("turn_end:interrupted")[1],
+        &["slow dropped", "10 minutes overdue"],
+    );
+    assert_eq!(lines(stage.world.path("ran")), ["3"]);
+    signal(stage.world.daemon_pid(), Signal::SIGTERM);
+    daemon.wait();
 }

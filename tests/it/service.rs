@@ -1,4 +1,4 @@
-//! The systemd user unit. No user manager can run in a test, so `systemctl` is a mock that records.
+//! The systemd user unit. Here `systemctl` is a mock that records; `tests/rigs` has the real one.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -35,12 +35,18 @@ fn install_can_be_run_twice_and_uninstall_undoes_it() {
         &[
             BINARY,
             "Type=notify",
-            "RestartPreventExitStatus=78",
+            "run --service",
             &format!("PATH={}:", world.path("bin").display()),
         ],
     );
     assert_eq!(
-        lines(world.path("calls"))[1..4],
+        Vec::from_iter(
+            lines(world.path("calls"))
+                .into_iter()
+                .skip_while(|call| !call.contains("daemon-reload"))
+                .filter(|call| !call.contains("reset-failed"))
+                .take(3)
+        ),
         [
             "--user daemon-reload",
             "--user enable agy-hookd.service",
@@ -96,7 +102,11 @@ fn a_bad_config_or_someone_elses_unit_stops_the_install() {
             .code,
         78
     );
-    assert!(!world.path("calls").exists());
+    assert!(
+        lines(world.path("calls"))
+            .iter()
+            .all(|call| call.contains(" show "))
+    );
 }
 
 #[test]

@@ -189,7 +189,7 @@ fn turns_that_begin_and_end_unseen_fire_both_events_each() {
         )
     });
     stage.watch.expect(
-        "turn_start turn_end:interrupted turn_start turn_end:denied turn_start turn_end:completed",
+        "turn_start turn_end:interrupted turn_start waiting:permission answered:denied turn_end:denied turn_start turn_end:completed",
     );
 
     // Here the row is running before and after.
@@ -204,9 +204,9 @@ fn turns_that_begin_and_end_unseen_fire_both_events_each() {
             .concat(),
         )
     });
-    stage
-        .watch
-        .expect("turn_end:limit turn_start turn_end:denied turn_start");
+    stage.watch.expect(
+        "turn_end:limit turn_start waiting:permission answered:denied turn_end:denied turn_start",
+    );
     stage.end(Ending::Reply, "turn_end:completed");
     stage.quietly(|_| []);
 }

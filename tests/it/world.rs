@@ -34,8 +34,21 @@ fn serial() -> u32 {
 
 /// `check` returns what it has seen so far as its error.
 #[track_caller]
-pub fn until<T>(what: &str, mut check: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(30);
+pub fn until<T>(what: &str, check: impl FnMut() -> Result<T, String>) -> T {
+    within(
+        if env::var_os("QUICK").is_some() {
+            8
+        } else {
+            30
+        },
+        what,
+        check,
+    )
+}
+
+#[track_caller]
+pub fn within<T>(seconds: u64, what: &str, mut check: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
     loop {
         match check() {
             Ok(value) => return value,
@@ -287,6 +300,13 @@ impl World {
             self.command(&["run", "--events", "-"])
                 .stdin(Stdio::piped()),
         )
+    }
+
+    /// For a daemon that another program has started.
+    pub fn daemon_pid(&self) -> u32 {
+        let said = self.run(&["doctor"]).out;
+        let pid = said.split_once("with pid ").unwrap().1;
+        pid.split_whitespace().next().unwrap().parse().unwrap()
     }
 
     pub fn agy(&self) -> Agy {

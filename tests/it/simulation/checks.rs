@@ -9,14 +9,16 @@ use super::life::{Life, TrueTurn};
 use super::reader::{Absence, Report, run};
 
 pub fn ends(report: &Report) -> impl Iterator<Item = (i64, Reason)> {
-    report.events
+    report
+        .events
         .iter()
         .filter(|(_, event)| event.kind == Kind::TurnEnd)
         .map(|(at, event)| (*at, event.reason.unwrap()))
 }
 
 pub fn answers(report: &Report) -> Vec<(String, Reason)> {
-    let answered = report.events
+    let answered = report
+        .events
         .iter()
         .filter(|(_, event)| event.kind == Kind::Answered);
     answered
@@ -38,7 +40,11 @@ impl fmt::Display for Story<'_> {
         writeln!(out, "\n{:?}\n{absences:?}", life.truth)?;
         for (at, seen, whys) in &report.reads {
             let row = seen.row.found().map(|row| (row.status, row.progress.steps));
-            write!(out, "{at} {:?} {row:?}", seen.lock.holder().map(|holder| holder.pid))?;
+            write!(
+                out,
+                "{at} {:?} {row:?}",
+                seen.lock.holder().map(|holder| holder.pid)
+            )?;
             if let Some(view) = seen.store.view() {
                 for step in &view.steps {
                     write!(out, " {}:{:?}:{:?}", step.at, step.kind, step.state)?;

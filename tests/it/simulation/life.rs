@@ -124,7 +124,10 @@ impl Life {
     fn turn(&mut self, plan: &TurnPlan, was_open: bool) -> bool {
         // With no prompt between them, only time parts this turn from a deny in unknown words.
         if plan.opening == Opening::Wake || plan.finish == Finish::EscBeforePrompt {
-            let follows_unknown = self.truth.last().is_some_and(|turn| turn.reason == Reason::Unknown);
+            let follows_unknown = self
+                .truth
+                .last()
+                .is_some_and(|turn| turn.reason == Reason::Unknown);
             self.pause(if follows_unknown { 1200 } else { 0 });
         }
         let (start, lag, before) = (self.now, plan.lag_ms, self.script.clone());

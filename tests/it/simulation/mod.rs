@@ -15,7 +15,7 @@ use agy_hookd::event::{Kind, Reason};
 use proptest::prelude::*;
 
 use crate::snapshots::seeded;
-use checks::{answers, check_despite, check_pairs, ends, Story};
+use checks::{Story, answers, check_despite, check_pairs, ends};
 use life::Life;
 use plan::{Plan, Setting, any_plan, plan_for_absences, recorded_plan};
 use reader::{Absence, Cause, run};

@@ -167,9 +167,18 @@ pub fn any_plan() -> impl Strategy<Value = Plan> {
             if setting == Subagent && matches!(turns[next - 1].finish, Finish::Crash { .. }) {
                 turns[next].lag_ms = 0;
             }
-            if let (Finish::Reworded(_) | Finish::Crash { .. }, Finish::EscBeforePrompt) = (turns[next - 1].finish, turns[next].finish) {
+            if let (Finish::Reworded(_) | Finish::Crash { .. }, Finish::EscBeforePrompt) =
+                (turns[next - 1].finish, turns[next].finish)
+            {
                 turns[next].finish = Finish::Agy(Ending::Esc);
             }
+        }
+        // Nobody types into a subagent.
+        for turn in turns
+            .iter_mut()
+            .filter(|turn| setting == Subagent && turn.after == After::Rewind)
+        {
+            turn.after = After::Nothing;
         }
         if setting != Plain && turns[0].finish == Finish::EscBeforePrompt {
             turns[0].finish = Finish::Agy(Ending::Esc);
@@ -180,7 +189,10 @@ pub fn any_plan() -> impl Strategy<Value = Plan> {
             .filter(|_| matches!(setting, Lockless | NoStore))
         {
             turn.middle.retain(|middle| !middle.is_foreign());
-            if let (Lockless, Finish::Crash { .. }) | (NoStore, Finish::EscBeforePrompt | Finish::Crash { loses_writes: true }) = (setting, turn.finish) {
+            if let (Lockless, Finish::Crash { .. })
+            | (NoStore, Finish::EscBeforePrompt | Finish::Crash { loses_writes: true }) =
+                (setting, turn.finish)
+            {
                 turn.finish = Finish::Agy(Ending::Esc);
             }
         }
@@ -195,9 +207,11 @@ pub fn any_plan() -> impl Strategy<Value = Plan> {
 /// Only a step's list of statuses shows afterwards that it asked, and what came while it waited.
 pub fn plan_for_absences() -> impl Strategy<Value = Plan> {
     any_plan().prop_map(|mut plan| {
-        // With no store, nothing tells afterwards whether agy left during a turn or after it.
-        for turn in plan.turns.iter_mut().filter(|_| plan.setting == Setting::NoStore) {
-            turn.after = After::Nothing;
+        for turn in &mut plan.turns {
+            // Nothing tells afterwards whether agy left during such a turn or after it.
+            if plan.setting == Setting::NoStore || matches!(turn.finish, Finish::Reworded(_)) {
+                turn.after = After::Nothing;
+            }
         }
         for turn in plan.turns.iter_mut().filter(|_| !plan.lists_statuses) {
             turn.interjection = None;

@@ -318,8 +318,10 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Repo
                 let outcome = tracker.observe(&files.id, &seen, read);
                 told_until = outcome.events.last().map(|event| event.time).or(told_until);
                 let report = &mut reports[which];
-report.events.extend(outcome.events.into_iter().map(|event| (ended, event)));
-report.reads.push((now, seen, outcome.whys));
+                report
+                    .events
+                    .extend(outcome.events.into_iter().map(|event| (ended, event)));
+                report.reads.push((now, seen, outcome.whys));
             }
         }
         tracker.note_read_until(moment(began));
