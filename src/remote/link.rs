@@ -223,7 +223,7 @@ impl Link {
             News::Said(words) if words.contains("  watching ") => {
                 (session.dialect == Dialect::Plain).then(|| (Batch::default(), false))
             }
-            News::Said(words)
+            News::Said(ref words)
                 if session.warnings < MAX_WARNINGS
                     && let Some((_, warning)) = words.split_once("  warning: ") =>
             {

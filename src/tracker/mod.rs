@@ -4,6 +4,8 @@
 //! stopped, `steps.rs` finds the turn's steps, `decide.rs` ends it, and `dialogs.rs` gives the answer.
 //! The rule numbers in these files are those of `docs/architecture.md`.
 
+#[cfg(test)]
+mod cases;
 mod conversation;
 mod conversations;
 mod cursor;

@@ -15,7 +15,7 @@ fn code(path: &Path) -> String {
             .collect();
     }
     let text = fs::read_to_string(path).unwrap();
-    let lines = text.lines().take_while(|line| *line != "#[cfg(test)]");
+    let lines = text.lines().take_while(|line| *line != "mod tests {");
     lines
         .filter(|line| !line.trim_start().starts_with("//"))
         .collect()

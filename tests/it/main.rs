@@ -29,3 +29,6 @@ mod tracking;
 mod turns;
 mod unseen;
 mod world;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_agy-hookd");
+const DEADLINE_SECONDS: u64 = 30;

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_agy-hookd");
+pub const BINARY: &str = crate::BINARY;
 pub const DENY: Ending = Ending::Deny { run: None };
 /// A hook that writes every event where [`Running::next`] reads it.
 pub const RECORDER: &str = r#"
@@ -35,15 +35,7 @@ fn serial() -> u32 {
 /// `check` returns what it has seen so far as its error.
 #[track_caller]
 pub fn until<T>(what: &str, check: impl FnMut() -> Result<T, String>) -> T {
-    within(
-        if env::var_os("QUICK").is_some() {
-            8
-        } else {
-            30
-        },
-        what,
-        check,
-    )
+    within(crate::DEADLINE_SECONDS, what, check)
 }
 
 #[track_caller]
@@ -311,6 +303,17 @@ impl World {
 
     pub fn agy(&self) -> Agy {
         self.agy_in(&self.data)
+    }
+
+    /// An agy on a terminal of its own, which this command makes for the program that follows it.
+    pub fn agy_inside(&self, terminal: &str) -> Agy {
+        let mut holder = self.program("sh");
+        let agy = "exec agy-hookd standin </proc/$$/fd/0 >/proc/$$/fd/1";
+        holder.args([
+            "-c",
+            &format!("{terminal} sh -c \"{agy}\" >/dev/null & exec sleep 3600"),
+        ]);
+        Agy::start(holder, &self.data).unwrap()
     }
 
     /// An agy with another data directory, which may be relative to HOME.

@@ -1,0 +1,130 @@
+//! What the user sees: a screenshot, read by OCR.
+
+use std::env;
+use std::process::Command;
+
+use crate::world::*;
+
+const ZOOM: u32 = 3;
+
+pub fn desktop() -> String {
+    env::var("DESKTOP").expect("run these with tests/rigs/run")
+}
+
+/// Runs a line in the desktop's own session.
+#[track_caller]
+pub fn session(line: &str) -> String {
+    let output = Command::new("bash")
+        .args(["-o", "pipefail", "-ec", line])
+        .env("OMP_THREAD_LIMIT", "1")
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{line}: {output:?}");
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+struct Word {
+    text: String,
+    x: u32,
+    y: u32,
+}
+
+fn words() -> Vec<Word> {
+    let shoot = match desktop().as_str() {
+        "sway" => "grim /job/now.png",
+        _ => "import -window root /job/now.png",
+    };
+    // Tesseract wants large dark letters, and only Plasma's are dark.
+    let ink = if desktop() == "plasma" {
+        "-threshold 60%"
+    } else {
+        "-negate -threshold 45%"
+    };
+    let table = session(&format!(
+        "{shoot}; magick /job/now.png -colorspace Gray -resize {ZOOM}00% {ink} pgm:- | tesseract - - --psm 11 tsv"
+    ));
+    let word = |line: &str| {
+        let cells: Vec<&str> = line.split('\t').collect();
+        let middle = |start: usize| {
+            Some(
+                (cells[start].parse::<u32>().ok()? + cells[start + 2].parse::<u32>().ok()? / 2)
+                    / ZOOM,
+            )
+        };
+        Some(Word {
+            text: cells.get(11).filter(|text| !text.is_empty())?.to_string(),
+            x: middle(6)?,
+            y: middle(7)?,
+        })
+    };
+    table.lines().filter_map(word).collect()
+}
+
+pub fn text() -> String {
+    Vec::from_iter(words().into_iter().map(|word| word.text)).join(" ")
+}
+
+/// Waits until all of these are on the screen at once, and keeps the picture under the first.
+#[track_caller]
+pub fn await_shown(parts: &[&str]) {
+    until(&format!("{parts:?} on the screen"), || {
+        let text = text();
+        parts
+            .iter()
+            .all(|part| text.contains(part))
+            .then_some(())
+            .ok_or(text)
+    });
+    std::fs::copy(
+        "/job/now.png",
+        format!("/job/{}.png", parts[0].replace([' ', '/', ':'], "-")),
+    )
+    .unwrap();
+}
+
+/// Twice running, so that one misread word does not pass for its absence.
+#[track_caller]
+pub fn await_gone(part: &str) {
+    until(&format!("{part:?} to leave the screen"), || {
+        (0..2)
+            .map(|_| text())
+            .find(|text| text.contains(part))
+            .map_or(Ok(()), Err)
+    });
+}
+
+#[track_caller]
+pub fn click(text: &str) {
+    let word = until(text, || {
+        words()
+            .into_iter()
+            .find(|word| word.text.contains(text))
+            .ok_or_else(String::new)
+    });
+    match desktop().as_str() {
+        // A sway with no screen has no pointer.
+        "sway" => session("makoctl invoke"),
+        _ => session(&format!(
+            "xdotool mousemove {} {} sleep 0.3 click 1 mousemove 600 500",
+            word.x, word.y
+        )),
+    };
+}
+
+pub fn focused_title() -> String {
+    match desktop().as_str() {
+        "sway" => {
+            fn focused(node: &Value) -> Option<String> {
+                let mut children = node["nodes"].as_array()?.iter();
+                let own = node["name"].as_str().filter(|_| node["focused"] == true);
+                own.map(str::to_owned)
+                    .or_else(|| children.find_map(focused))
+            }
+            focused(&serde_json::from_str(&session("swaymsg -t get_tree")).unwrap())
+                .unwrap_or_default()
+        }
+        _ => session("xdotool getactivewindow getwindowname || true")
+            .trim()
+            .to_owned(),
+    }
+}
