@@ -19,6 +19,8 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_agy-hookd");
 pub struct Home {
     root: TempDir,
     pub data: PathBuf,
+    /// The address of a session bus for all commands.
+    pub bus: Option<String>,
 }
 
 impl Home {
@@ -28,6 +30,7 @@ impl Home {
         let home = Self {
             data: root.path().join(".gemini/antigravity-cli"),
             root,
+            bus: None,
         };
         fs::create_dir_all(home.data.join("presence"))?;
         fs::create_dir_all(home.data.join("conversations"))?;
@@ -51,6 +54,11 @@ impl Home {
             .env_clear()
             .env("HOME", self.root.path())
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        let no_bus = format!("unix:path={}", self.path("no-bus").display());
+        command.env(
+            "DBUS_SESSION_BUS_ADDRESS",
+            self.bus.as_ref().unwrap_or(&no_bus),
+        );
         command.current_dir(self.root.path()).stdin(Stdio::null());
         command
     }
@@ -88,15 +96,19 @@ impl Home {
 }
 
 /// A process group of ours, killed when it is dropped.
-pub struct Group(Child);
+pub struct Group {
+    pub child: Child,
+}
 
 impl Group {
     pub fn spawn(command: &mut Command) -> Result<Self> {
-        Ok(Self(command.process_group(0).spawn()?))
+        Ok(Self {
+            child: command.process_group(0).spawn()?,
+        })
     }
 
     pub fn pid(&self) -> Pid {
-        Pid::from_raw(self.0.id().cast_signed())
+        Pid::from_raw(self.child.id().cast_signed())
     }
 
     pub fn proc(&self, name: &str) -> PathBuf {
@@ -117,6 +129,6 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         let _ = killpg(self.pid(), Signal::SIGKILL);
-        let _ = self.0.wait();
+        let _ = self.child.wait();
     }
 }

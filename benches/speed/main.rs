@@ -1,12 +1,14 @@
 //! Latency, cost and scale, beside the floor and the peers. `docs/performance.md` has the method.
 //!
-//! `cargo bench` runs all parts, and `cargo bench --bench speed -- PART` one: latency, cost or start.
+//! `cargo bench` runs all parts, and `cargo bench --bench speed -- PART` one: latency, worst, notification, sizes, cost or start.
 
 mod cost;
 mod latency;
+mod notification;
 mod reactors;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod worst;
 
 use std::time::Duration;
 
@@ -24,6 +26,9 @@ fn main() -> Result<()> {
     }
     for (part, measure) in [
         ("latency", latency::measure as fn() -> Result<()>),
+        ("worst", worst::measure),
+        ("notification", notification::measure),
+        ("sizes", worst::measure_sizes),
         ("cost", cost::measure),
         ("start", cost::measure_start),
     ] {

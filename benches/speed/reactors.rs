@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
@@ -25,7 +25,7 @@ pub enum Reactor {
 
 /// The peers run this after each change. It fires once for each new count of an IDLE row.
 const QUERY: &str = r#"now=$(sqlite3 -readonly "$db" "SELECT step_count FROM conversation_summaries WHERE conversation_id = 'c' AND status LIKE '%IDLE'")
-    read -r last < last; [ -z "$now" ] || [ "$now" = "$last" ] || { ./stamp stamps; echo "$now" > last; }"#;
+    read -r last < last; [ -z "$now" ] || [ "$now" = "$last" ] || { $command; echo "$now" > last; }"#;
 
 impl Reactor {
     pub fn name(self) -> &'static str {
@@ -53,16 +53,30 @@ impl Reactor {
     }
 
     pub fn start(self, home: &Home, on: &str) -> Result<Group> {
+        match self {
+            Self::Daemon => Ok(home
+                .daemon(&format!("[[hook]]\non = '{on}'\nrun = './stamp stamps'"))?
+                .0),
+            Self::Floor => Group::spawn(
+                home.command(std::env::current_exe()?)
+                    .arg(FLOOR)
+                    .arg(&home.data),
+            ),
+            _ => self.start_peer(home, "./stamp stamps"),
+        }
+    }
+
+    pub fn start_peer(self, home: &Home, command: &str) -> Result<Group> {
         fs::write(home.path("last"), "\n")?;
         let mut shell = home.command("sh");
         shell
             .env("dir", &home.data)
             .env("db", home.data.join("conversation_summaries.db"))
+            .env("command", command)
             .env("query", QUERY);
         shell.stdout(Stdio::null()).stderr(Stdio::null()).arg("-c");
         Group::spawn(match self {
-            Self::Daemon => return Ok(home.daemon(&format!("[[hook]]\non = '{on}'\nrun = './stamp stamps'"))?.0),
-            Self::Floor => return Group::spawn(home.command(std::env::current_exe()?).arg(FLOOR).arg(&home.data)),
+            Self::Daemon | Self::Floor => bail!("{} is no peer", self.name()),
             Self::Inotifywait => shell.arg(format!(r#"inotifywait -qm -e modify --include 'db-wal$' "$dir" | while read -r _; do {QUERY}; done"#)),
             Self::Watchexec => shell.arg(r#"exec watchexec -qn -d 0ms -o queue --no-meta -W "$dir" -f '*.db-wal' -- sh -c "$query""#),
             Self::Poll => shell.arg(format!(r#"live=$db db=copy.db; while sleep 0.5; do rm -f copy.db*; cp "$live" copy.db; cp "$live-wal" copy.db-wal; {QUERY}; done"#)),
@@ -100,10 +114,10 @@ impl Stamps {
     }
 
     /// `None` if the command does not start within this many milliseconds.
-    pub fn next(&mut self, patience_ms: u16) -> Result<Option<Duration>> {
+    pub fn next(&mut self, timeout_ms: u16) -> Result<Option<Duration>> {
         if poll(
             &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
-            patience_ms,
+            timeout_ms,
         )? == 0
         {
             return Ok(None);

@@ -131,7 +131,11 @@ impl Sender {
         match request {
             Request::Show(note) => return self.show(*note),
             Request::KeepOnly { topic, times } => {
-                self.take_down_if(&topic, |posted| !times.contains(&posted.event_time))
+                // A hook is given its event's time in whole microseconds.
+                let times = Vec::from_iter(times.iter().map(|time| time.as_microsecond()));
+                self.take_down_if(&topic, |posted| {
+                    !times.contains(&posted.event_time.as_microsecond())
+                })
             }
             Request::Visited { topic } => self.take_down_if(&topic, |posted| !posted.is_dialog),
             Request::Answered { topic, time } => {

@@ -49,7 +49,7 @@ type Variables = Vec<(String, String)>;
 
 #[derive(Default)]
 pub struct Session {
-    /// The manager's socket, and whom to wake at its answer. `None` if we are no service.
+    /// The socket of the manager's bus, and whom to wake at its answer. `None` if we are no service.
     manager: Option<(PathBuf, Sender<()>)>,
     variables: Variables,
     fresh_until: Option<Instant>,
@@ -58,8 +58,7 @@ pub struct Session {
 
 impl Session {
     pub fn of_service(wakeup: Sender<()>) -> Self {
-        let socket =
-            places::xdg_variable("XDG_RUNTIME_DIR").map(|folder| folder.join("systemd/private"));
+        let socket = places::xdg_variable("XDG_RUNTIME_DIR").map(|folder| folder.join("bus"));
         Self {
             manager: socket.map(|socket| (socket, wakeup)),
             ..Self::default()
@@ -122,15 +121,13 @@ impl Session {
 }
 
 fn ask(socket: PathBuf) -> Result<Variables> {
-    let builder = Builder::unix_stream(UnixStream::connect(socket)?)
-        .p2p()
-        .method_timeout(TIMEOUT);
+    let builder = Builder::unix_stream(UnixStream::connect(socket)?).method_timeout(TIMEOUT);
     let reply = zbus::block_on(async {
         let property = ("org.freedesktop.systemd1.Manager", "Environment");
         let manager = builder.build().await?;
         manager
             .call_method(
-                None::<&str>,
+                Some("org.freedesktop.systemd1"),
                 "/org/freedesktop/systemd1",
                 Some("org.freedesktop.DBus.Properties"),
                 "Get",

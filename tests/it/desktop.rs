@@ -42,6 +42,12 @@ impl Desktop {
             ("DISPLAY".into(), format!(":{}", first_line(&display))),
             ("DBUS_SESSION_BUS_ADDRESS".into(), first_line(&bus)),
         ]);
+        Self {
+            servers: vec![Self::dunst(world), bus, display],
+        }
+    }
+
+    fn dunst(world: &World) -> Running {
         let config = world.write(
             "dunstrc",
             "[global]\nmarkup = full\nstack_duplicates = false\n[urgency_normal]\ntimeout = 0\n",
@@ -56,9 +62,7 @@ impl Desktop {
                 .status
                 .success()
         });
-        Self {
-            servers: vec![dunst, bus, display],
-        }
+        dunst
     }
 }
 
@@ -168,21 +172,31 @@ fn it_says_the_project_what_happened_and_how_long_and_markup_stays_text() {
         json!({ "summary": "agy: error", "body": "overloaded" }),
     );
 
+    notify(
+        &world,
+        "turn_end:completed",
+        json!({ "needs_review": true, "detail": "/b/plan.md", "message": "See **the** plan", "title": "Cart" }),
+    );
+    assert_fields(
+        &take(&world),
+        json!({ "summary": "agy: a plan needs your review", "body": "/b/plan.md\n— See the plan\n— Cart" }),
+    );
+
     let urgencies = || {
         lines(&monitor.out)
             .iter()
             .filter_map(|line| Some(line.split_once(" byte ")?.1.to_owned()))
             .collect::<Vec<_>>()
     };
-    until_true("three calls", || urgencies().len() == 3);
-    assert_eq!(urgencies(), ["1", "2", "2"]);
+    until_true("four calls", || urgencies().len() == 4);
+    assert_eq!(urgencies(), ["1", "2", "2", "1"]);
     monitor.child.kill().unwrap();
     assert_has(&world.run(&["doctor"]).out, &["dunst shows notifications"]);
 }
 
 #[test]
 #[ignore = "needs dunst, Xvfb and D-Bus"]
-fn each_conversation_has_one_notification_and_an_answer_takes_it_down() {
+fn each_conversation_has_one_notification_which_an_answer_takes_down_and_a_close_does_not() {
     let mut world = World::new();
     let _desktop = Desktop::start(&mut world);
     let daemon = world.start(world.command(&["run"]).stdin(Stdio::null()));
@@ -197,8 +211,10 @@ fn each_conversation_has_one_notification_and_an_answer_takes_it_down() {
         (Ending::Reply, "turn_end:completed"),
     ] {
         agy.does(c.turn(ending));
-        assert_eq!(world.outcomes(name), ["notify ok"], "{}", daemon.log());
+        assert_eq!(world.outcomes(name)[0], "notify ok", "{}", daemon.log());
     }
+    agy.does(c.close());
+    world.outcomes("conversation_close:switched");
     // An answer that comes late takes down no later news.
     notify(&world, "answered:approved", json!({ "host": hostname() }));
     assert_has(take(&world)["summary"].as_str().unwrap(), &["app: done in"]);
@@ -214,25 +230,92 @@ fn each_conversation_has_one_notification_and_an_answer_takes_it_down() {
 
 #[test]
 #[ignore = "needs dunst, Xvfb, D-Bus and tmux"]
-fn a_click_goes_to_agys_pane_and_waiting_for_it_holds_nothing_up() {
+fn a_click_goes_to_agys_pane() {
     let mut world = World::new();
     let (_desktop, tmux) = (Desktop::start(&mut world), Tmux::start(&mut world));
     tmux.ask("select-window -t %1");
     tmux.attach("mail");
-    let listener = || {
-        let board: Value = serde_json::from_str(&read(world.state("notifications.json"))).unwrap();
-        board.as_object().unwrap().values().next().unwrap()["listener"][0].to_string()
-    };
-    let pane = json!({ "tmux_pane": "%0", "tmux_socket": world.path("tmux") });
-    notify(&world, "waiting:question", pane.clone());
-    let first = listener();
-    notify(&world, "turn_end:completed", pane);
-    until_true("the first listener's end", || !is_alive(&first));
+    notify(
+        &world,
+        "waiting:question",
+        json!({ "tmux_pane": "%0", "tmux_socket": world.path("tmux") }),
+    );
     await_displayed(&world, 1);
-
+    dunstctl(&world, "action");
     until_true("the jump", || {
-        dunstctl(&world, "action");
         tmux.ask("list-clients -F #{pane_id}") == "%0\n"
     });
-    until_true("the second listener's end", || !is_alive(&listener()));
+}
+
+/// The example config of release 0.1, with its `unless_focused`.
+const RELEASED: &str = "[[hook]]\nname = 'notify'\non = ['waiting', 'answered', 'turn_end:completed']\nrun = 'agy-hookd notify'\nunless_focused = true";
+
+#[test]
+#[ignore = "needs dunst, Xvfb, D-Bus and tmux"]
+fn an_alert_goes_though_the_user_is_looking_when_they_answer() {
+    let mut world = World::new();
+    let (_desktop, tmux) = (Desktop::start(&mut world), Tmux::start(&mut world));
+    let mut stage = Stage::with(world.daemon(&format!("{RELEASED}{RECORDER}")), world);
+    stage.start();
+    let waiting = stage.ask();
+    assert_eq!(stage.world.outcomes_of(&waiting)[0], "notify ok");
+    await_displayed(&stage.world, 1);
+    tmux.attach("work");
+    let answered = stage.act(Script::approve, "answered:approved");
+    assert_eq!(
+        stage.world.outcomes_of(&answered)[0],
+        "notify skipped unless_focused"
+    );
+    await_displayed(&stage.world, 0);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_new_server_is_shown_the_dialog_that_waits_and_its_ids_are_not_the_old_ones() {
+    let mut world = World::new();
+    let mut desktop = Desktop::start(&mut world);
+    let mut stage = Stage::with(world.daemon(&format!("{RELEASED}{RECORDER}")), world);
+    stage.start();
+    let waiting = stage.ask();
+    stage.world.outcomes_of(&waiting);
+    desktop.servers[0].signal(Signal::SIGKILL);
+    desktop.servers[0].wait();
+    desktop.servers[0] = Desktop::dunst(&stage.world);
+    await_displayed(&stage.world, 1);
+    for id in ["one", "two", "three"] {
+        notify(
+            &stage.world,
+            "turn_end:completed",
+            json!({ "conversation_id": id }),
+        );
+    }
+    await_displayed(&stage.world, 4);
+    stage.restart(|stage| stage.agy.does(stage.c.end(DENY)));
+    stage.watch.expect("answered:denied turn_end:denied");
+    await_displayed(&stage.world, 3);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb, D-Bus and tmux"]
+fn over_ssh_the_terminal_rings_although_there_is_a_desktop() {
+    let mut world = World::new();
+    let (_desktop, tmux) = (Desktop::start(&mut world), Tmux::start(&mut world));
+    tmux.ask("pipe-pane -t %0 cat>~/written");
+    let tty = tmux.ask("display-message -p -t %0 #{pane_tty}");
+    let pane = json!({ "tty": tty.trim(), "tmux_pane": "%0", "tmux_socket": world.path("tmux") });
+    for (count, variable, written) in [
+        (1, "LOCAL=1", "end\r"),
+        (2, "SSH_CONNECTION=x", "\x07end\r"),
+    ] {
+        tmux.terminal(
+            &count.to_string(),
+            &format!("{variable} TMUX= tmux -S ~/tmux attach -t work"),
+        );
+        until_true("the client", || {
+            tmux.ask("list-clients").lines().count() == count
+        });
+        notify(&world, "waiting:permission", pane.clone());
+        std::fs::write(tty.trim(), "end\n").unwrap();
+        assert_eq!(world.await_lines("written", count)[count - 1], written);
+    }
 }

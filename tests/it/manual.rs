@@ -120,7 +120,12 @@ fn the_page_of_the_config_is_current_and_has_every_event_and_reason() {
     });
     let page = with_parts(
         "agy-hookd.toml.5",
-        &[list(keys::TOP), list(keys::HOOK), fields.collect()],
+        &[
+            list(keys::TOP),
+            list(keys::HOOK),
+            list(keys::REMOTE),
+            fields.collect(),
+        ],
     );
     assert_current("agy-hookd.toml.5", &page);
     for kind in Kind::ALL {
@@ -151,8 +156,27 @@ fn the_completions_are_current() {
         assert!(
             script.contains("doctor")
                 && !script.contains("standin")
-                && !script.contains("and-stay")
+                && !script.contains("send-notifications")
         );
         assert_current(&format!("completions/{name}"), &script);
+    }
+}
+
+#[test]
+fn the_binary_shows_both_pages_as_plain_text() {
+    let world = World::new();
+    for (arguments, parts) in [
+        (&["manual"][..], ["RESTARTS", "--waybar"]),
+        (&["manual", "config"], ["unless_focused", "[[remote]]"]),
+    ] {
+        let page = world.output(arguments);
+        assert_has(&page, &parts);
+        let is_markup = |line: &&str| {
+            line.starts_with('.')
+                || ["\\f", "\\-", "\\(", "\x1b"]
+                    .iter()
+                    .any(|mark| line.contains(mark))
+        };
+        assert_eq!(page.lines().find(is_markup), None);
     }
 }

@@ -160,6 +160,36 @@ fn a_hook_is_skipped_only_while_a_focused_client_shows_agys_pane() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn certain_needs_focus_events_and_an_inherited_pane_counts_for_nothing() {
+    let mut world = World::new();
+    let tmux = Tmux::start(&mut world);
+    tmux.attach("work");
+    let certain = QUIET_HOOK.replace("true\n", "'certain'\n");
+    let mut stage = Stage::with(world.daemon(&format!("{certain}{RECORDER}")), world);
+    assert_eq!(
+        outcome_of_a_turn(&mut stage),
+        "quiet skipped unless_focused"
+    );
+    tmux.ask("set -g focus-events off");
+    assert_eq!(outcome_of_a_turn(&mut stage), "quiet ok");
+
+    // This agy has the pane's variables, and another terminal.
+    tmux.ask("set -g focus-events on");
+    let inherits = format!(
+        "TMUX= tmux -S ~/terminals new-session -d env PATH=$PATH TMUX={},1,0 TMUX_PANE=%0",
+        stage.world.path("tmux").display()
+    );
+    (stage.agy, stage.c) = (stage.world.agy_inside(&inherits), Script::new("d"));
+    stage.watch.expect("conversation_close:exited");
+    assert_eq!(
+        stage.act(|c| c.open(), "conversation_open")["tmux_pane"],
+        "%0"
+    );
+    assert_eq!(outcome_of_a_turn(&mut stage), "quiet ok");
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn a_stopped_tmux_server_blocks_nothing_and_the_hook_runs() {
     let mut world = World::new();
     let tmux = Tmux::start(&mut world);

@@ -75,12 +75,6 @@ impl Stage {
             "turn_end:completed",
         )
     }
-
-    /// Takes down what is left, for the next test.
-    fn leave(mut self, part: &str) {
-        self.start();
-        await_gone(part);
-    }
 }
 
 #[test]
@@ -102,6 +96,43 @@ fn each_end_is_shown_with_its_reply_even_after_the_last_has_timed_out() {
     await_shown(&["needs permission", "git push origin"]);
     stage.end(DENY, "answered:denied turn_end:denied");
     await_gone("permission");
+}
+
+/// The README's picture is of this.
+#[test]
+fn several_conversations_have_a_notification_each() {
+    let mut stage = stage("");
+    let mut api = Script::new("api");
+    (api.title, api.workspace_uris) = (
+        "Fix the flaky login test".into(),
+        r#"["file:///w/api"]"#.into(),
+    );
+    stage.start();
+    stage.act(
+        |c| c.ask_permission("git push origin main"),
+        "waiting:permission",
+    );
+    await_shown(&["git push origin"]);
+    stage.act(
+        |_| [api.open().to_vec(), api.prompt()].concat(),
+        "conversation_open turn_start",
+    );
+    let reply = "The test raced the **session cache**. It now waits for `ready()`, and passes 200 times running.";
+    stage.act(
+        |_| [vec![api.say(reply)], api.end(Ending::Reply)].concat(),
+        "turn_end:completed",
+    );
+    // GNOME shows one at a time.
+    if desktop() != "gnome" {
+        await_shown(&["session cache", "git push origin"]);
+    }
+    stage.end(DENY, "answered:denied turn_end:denied");
+    await_gone("git push");
+    if desktop() == "gnome" {
+        await_shown(&["session cache"]);
+    }
+    stage.act(|_| api.prompt(), "turn_start");
+    await_gone("session cache");
 }
 
 #[test]
@@ -131,9 +162,10 @@ fn an_error_stays_when_agy_exits_and_goes_at_the_next_turn() {
     await_shown(&["model is overloaded"]);
     stage.kill("conversation_close:exited");
     stage.act(|c| c.open(), "conversation_open");
-    stage.quietly(|_| []);
-    await_shown(&["model is overloaded"]);
-    stage.leave("overloaded");
+    stage.world.outcomes("conversation_open");
+    assert_has(&screen::text(), &["model is overloaded"]);
+    stage.start();
+    await_gone("overloaded");
 }
 
 #[test]
@@ -147,10 +179,12 @@ fn a_bad_config_and_a_failed_hook_are_heard_until_they_are_mended() {
     stage.world.config(good);
     await_gone("cannot load");
 
-    stage.act(|c| c.turn(Ending::Esc), "turn_start turn_end:interrupted");
+    stage.start();
+    stage.end(Ending::Esc, "turn_end:interrupted");
     await_shown(&["hook tests failed", "seven cases broke"]);
     stage.world.write("good", "");
-    stage.act(|c| c.turn(Ending::Esc), "turn_start turn_end:interrupted");
+    stage.start();
+    stage.end(Ending::Esc, "turn_end:interrupted");
     await_gone("tests failed");
 }
 
@@ -189,8 +223,10 @@ fn is_quiet_while_looked_at_and_can_be_gone_to(mut stage: Stage) {
     let _second = other(&stage);
     stage.start();
     stage.ask();
-    screen::click("permission");
-    await_focus("agys");
+    until_true("the click's effect", || {
+        screen::click_if_shown("permission");
+        screen::focused_title() == "agys"
+    });
     assert_has(&stage.world.run(&["doctor"]).out, &["raise agy's window"]);
     stage.end(DENY, "answered:denied turn_end:denied");
     await_gone("permission");

@@ -41,7 +41,7 @@ fn words() -> Vec<Word> {
         "-negate -threshold 45%"
     };
     let table = session(&format!(
-        "{shoot}; magick /job/now.png -colorspace Gray -resize {ZOOM}00% {ink} pgm:- | tesseract - - --psm 11 tsv"
+        "{shoot}; magick /job/now.png -colorspace Gray -resize {ZOOM}00% {ink} -depth 8 pgm:- | tesseract - - --psm 11 tsv"
     ));
     let word = |line: &str| {
         let cells: Vec<&str> = line.split('\t').collect();
@@ -93,14 +93,11 @@ pub fn await_gone(part: &str) {
     });
 }
 
-#[track_caller]
-pub fn click(text: &str) {
-    let word = until(text, || {
-        words()
-            .into_iter()
-            .find(|word| word.text.contains(text))
-            .ok_or_else(String::new)
-    });
+/// A notification moves while it appears, so a click can miss.
+pub fn click_if_shown(text: &str) {
+    let Some(word) = words().into_iter().find(|word| word.text.contains(text)) else {
+        return;
+    };
     match desktop().as_str() {
         // A sway with no screen has no pointer.
         "sway" => session("makoctl invoke"),
