@@ -90,14 +90,6 @@ pub fn measure() -> Result<()> {
         );
     };
     report("at rest: the usual", at_rest);
-    report(
-        "while another conversation opens, with 10,000 locks",
-        among_locks(&home, &mut probe)?,
-    );
-    report(
-        "while another store's 1 GB WAL is first indexed",
-        beside_a_long_log(&home, &mut probe)?,
-    );
     drop(daemon);
 
     fill_history(&home, 300_000, 40)?;
@@ -107,6 +99,14 @@ pub fn measure() -> Result<()> {
     report(
         "while 300,000 events are pruned",
         probe.ends_until(is_pruned)?,
+    );
+    report(
+        "while another conversation opens, with 10,000 locks",
+        among_locks(&home, &mut probe)?,
+    );
+    report(
+        "while another store's 1 GB WAL is first indexed",
+        beside_a_long_log(&home, &mut probe)?,
     );
     Ok(())
 }

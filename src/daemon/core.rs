@@ -588,7 +588,7 @@ impl Daemon {
         Conditions {
             now: Instant::now(),
             is_paused: pause.is_some(),
-            is_patient: matches!(self.input, Input::Relay(_)),
+            input_waits: matches!(self.input, Input::Relay(_)),
         }
     }
 

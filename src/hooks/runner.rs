@@ -52,7 +52,7 @@ pub struct Conditions {
     pub now: Instant,
     pub is_paused: bool,
     /// The input waits for us, so a long queue is no fault of the run's.
-    pub is_patient: bool,
+    pub input_waits: bool,
 }
 
 impl Runner {
@@ -266,10 +266,13 @@ impl Runner {
             .any(|job| job.stage == Stage::Queued)
     }
 
-    /// Marks the runs that start next. `ask` asks whether the user is looking, and returns false
-    /// if that cannot be told. The answer comes to [`Self::note_focus`].
+    /// Marks the run that starts next: only one, since a kill loses what is marked and not started.
+    /// `ask` asks whether the user is looking, and returns false if that cannot be told. The answer
+    /// comes to [`Self::note_focus`].
     pub fn choose(&mut self, config: &Config, at: Conditions, mut ask: impl FnMut(&Event) -> bool) {
-        while let Some(job) = self.scheduler.next(config.max_parallel, config.hooks.len()) {
+        while self.chosen.is_empty()
+            && let Some(job) = self.scheduler.next(config.max_parallel, config.hooks.len())
+        {
             if job.is_recorded && job.is_outdated {
                 self.scheduler.finish(&job);
                 self.changes.extend(job.forgotten());
@@ -277,7 +280,7 @@ impl Runner {
                 // The pause has begun while the run was queued.
                 self.scheduler.finish(&job);
                 self.mute(job);
-            } else if !at.is_patient && at.now.saturating_duration_since(job.due) > MAX_OVERDUE {
+            } else if !at.input_waits && at.now.saturating_duration_since(job.due) > MAX_OVERDUE {
                 self.end(Job { due: at.now, ..job }, Outcome::Dropped, OVERDUE);
             } else if job.hook.unless_focused.is_some() && job.is_real() && ask(&job.event) {
                 self.asking.push(job);
@@ -305,9 +308,9 @@ impl Runner {
         }
     }
 
-    /// Returns whether one could not start, and so has freed its slot.
+    /// Returns whether any was chosen.
     pub fn spawn_chosen(&mut self, environment: &[(String, String)]) -> bool {
-        let mut has_failed = false;
+        let has_any = !self.chosen.is_empty();
         for job in mem::take(&mut self.chosen) {
             match launch::spawn(&job, environment) {
                 Ok(mut process) => {
@@ -317,13 +320,12 @@ impl Runner {
                     self.running.push((job, process));
                 }
                 Err(why) => {
-                    has_failed = true;
                     let record = Record::new(&job.hook.name, Outcome::Failed, Some(&why));
                     self.conclude(job, record, true);
                 }
             }
         }
-        has_failed
+        has_any
     }
 
     pub fn deadline(&self, is_current: impl Fn(&Origin) -> bool) -> Option<Instant> {
