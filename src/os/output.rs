@@ -19,6 +19,7 @@ const CAP: usize = 64 * 1024;
 const PIPE_SIZE: usize = 64 * 1024;
 /// What the log adds to a line besides the label.
 const LINE_OVERHEAD: usize = 24;
+const END_SIZE: usize = 4096;
 
 pub struct Logging {
     pub label: String,
@@ -41,6 +42,8 @@ struct Lines {
     logging: Option<Logging>,
     partial: Vec<u8>,
     kept: String,
+    /// The last bytes of all, which tell best why a run failed.
+    end: Vec<u8>,
     spent: usize,
     is_finished: bool,
 }
@@ -82,13 +85,22 @@ impl Output {
         Ok(output)
     }
 
-    /// All that was kept, once the process has exited. With it comes the pipe of a logged process,
+    /// The start of the output and its last line, once the process has exited. With it comes the pipe of a logged process,
     /// if something that it started still has the other end.
     pub fn finish(self) -> (String, Option<PipeReader>) {
         let Shared { pipe, over, .. } = &*self.0;
         let mut lines = self.0.lines();
         let is_open = lines.drain(pipe);
         lines.flush();
+        if lines.spent >= CAP {
+            let last = lines
+                .end
+                .trim_ascii_end()
+                .rsplit(|&byte| byte == b'\n')
+                .next();
+            let last = lines.text(last.unwrap_or_default());
+            lines.kept.extend([&last, "\n"]);
+        }
         lines.is_finished = true;
         let _ = over.write(1);
         let hands_on = is_open
@@ -125,6 +137,8 @@ impl Lines {
     }
 
     fn add(&mut self, bytes: &[u8]) {
+        self.end.extend(bytes);
+        self.end.drain(..self.end.len().saturating_sub(END_SIZE));
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             if self.spent >= CAP {
                 return;
@@ -138,15 +152,18 @@ impl Lines {
         }
     }
 
+    fn text(&self, bytes: &[u8]) -> String {
+        let line = printable(String::from_utf8_lossy(bytes).trim_end());
+        let secrets = self.logging.iter().flat_map(|logging| &logging.secrets);
+        secrets.fold(line, |line, secret| line.replace(secret, "[message]"))
+    }
+
     fn flush(&mut self) {
         if self.partial.is_empty() {
             return;
         }
-        let mut line =
-            printable(String::from_utf8_lossy(&std::mem::take(&mut self.partial)).trim_end());
-        for secret in self.logging.iter().flat_map(|logging| &logging.secrets) {
-            line = line.replace(secret, "[message]");
-        }
+        let line = self.text(&self.partial);
+        self.partial.clear();
         self.kept.extend([&line, "\n"]);
         if let Some(Logging { label, .. }) = &self.logging {
             info!("[{label}] {line}");
