@@ -53,12 +53,12 @@ enum Command {
     /// There is one daemon for each state folder, and a second exits 1. It reloads the config when
     /// that is saved, and on SIGHUP; after a bad one it notifies you, and the old one stays. It sends
     /// READY=1 to $NOTIFY_SOCKET once it has read agy's files. On SIGTERM or SIGINT it takes no new
-    /// events, starts queued hooks for 3 more seconds, and gives each 5 seconds to end. RESTARTS below
+    /// events, starts queued hooks for 3 more seconds, and gives each 5 seconds to end. The manual's RESTARTS
     /// says what the next start makes up for.
     Run(run::Arguments),
     /// Print events as they happen, and run nothing
     Watch(watch::Arguments),
-    /// Play a short scripted agy through the real watcher and runner
+    /// Play a short scripted agy, and show the events and hooks that it fires
     ///
     /// It needs no agy, and works in a temporary folder. With --config it runs your hooks.
     Demo,

@@ -7,7 +7,7 @@ use log::warn;
 
 use crate::config::{BUILT_IN, Config, Origin};
 use crate::control;
-use crate::daemon::{Settings, recall};
+use crate::daemon::{Settings, read_memory};
 use crate::feed::Feed;
 use crate::memory::Memory;
 use crate::os::places;
@@ -74,7 +74,7 @@ impl Options {
 /// Has a feed start from what the daemon has saved, and so know when each turn began and which
 /// rows another agy has written over.
 pub fn inform(feed: &mut Feed, settings: &Settings, state: &StateDir) -> Memory {
-    let memory = recall(state, settings.data_dirs());
+    let memory = read_memory(state, settings.data_dirs());
     feed.set_data_dirs(settings.data_dirs(), &memory);
     memory
 }

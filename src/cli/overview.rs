@@ -39,7 +39,7 @@ impl Overview {
     /// The daemon adds the remotes, and which ends are unseen.
     pub fn take(options: &Options, state: &StateDir) -> Result<Self> {
         let mut feed = Feed::default();
-        let mut overview = Self::recall(&mut feed, &options.reader_settings()?, state);
+        let mut overview = Self::from_journal(&mut feed, &options.reader_settings()?, state);
         let news = feed.first_look();
         match control::snapshot(state, None) {
             Some(snapshot) => overview = snapshot.into(),
@@ -63,7 +63,7 @@ impl Overview {
             state.visits_file(),
         ];
         let mut feed = Feed::new(own_files.map(|file| (Sense::Place, file)).into());
-        let mut overview = Self::recall(&mut feed, &settings, state);
+        let mut overview = Self::from_journal(&mut feed, &settings, state);
         feed.watch(settings.config.poll_interval)?;
         overview.apply(feed.first_look());
         overview.table.set_all_local(feed.all_open());
@@ -80,7 +80,7 @@ impl Overview {
         }
     }
 
-    fn recall(feed: &mut Feed, settings: &Settings, state: &StateDir) -> Self {
+    fn from_journal(feed: &mut Feed, settings: &Settings, state: &StateDir) -> Self {
         let mut table = Table::from_memory(&options::inform(feed, settings, state));
         // With no link, what was last known of a remote may be long untrue.
         table.remove(|(origin, _)| origin.remote.is_some());

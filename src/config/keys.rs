@@ -51,7 +51,7 @@ pub const HOOK: Keys = &[
     ),
     (
         "reason",
-        "A reason, or a list of them, for all the events of on. An event that has no reason passes.",
+        "A reason, or a list of them, for all the events of on: another way to write event:reason. An event that has no reason passes.",
     ),
     (
         "workspace",

@@ -331,9 +331,9 @@ impl Daemon {
                     self.answer(call);
                 }
             }
-            recv(self.links.reports) -> report => {
-                if let Ok(report) = report {
-                    let arrivals = self.links.take(report, memory(&self.keeper), &mut self.table);
+            recv(self.links.deliveries) -> delivery => {
+                if let Ok(delivery) = delivery {
+                    let arrivals = self.links.take(delivery, memory(&self.keeper), &mut self.table);
                     arrivals.events.into_iter().for_each(|event| self.tell(event));
                     self.keep(arrivals.changes);
                 }

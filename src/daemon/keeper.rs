@@ -38,7 +38,7 @@ pub struct Keeper {
 }
 
 /// What the last daemon left, or an older release's daemon, which had read `data_dirs`.
-pub fn recall(state: &StateDir, data_dirs: &[PathBuf]) -> Memory {
+pub fn read_memory(state: &StateDir, data_dirs: &[PathBuf]) -> Memory {
     journal::read(state, JOURNAL)
         .unwrap_or_else(|| Reader::new(state).pairs_of_format_1(state, data_dirs))
 }
@@ -50,7 +50,7 @@ fn is_private(key: &str) -> bool {
 impl Keeper {
     pub fn of_daemon(state: StateDir, data_dirs: &[PathBuf]) -> io::Result<Self> {
         let is_new = !state.journal().exists();
-        let keeper = Self::start(state.clone(), JOURNAL, recall(&state, data_dirs))?;
+        let keeper = Self::start(state.clone(), JOURNAL, read_memory(&state, data_dirs))?;
         if is_new {
             keeper.history.settle();
         }

@@ -7,22 +7,22 @@ use crossbeam_channel::{Receiver, Sender};
 use crate::config::Config;
 use crate::desktop::session::Session;
 use crate::memory::{self, Change, Memory};
-use crate::remote::{Arrivals, LINK, Link, LinkState, Report};
+use crate::remote::{Arrivals, Delivery, LINK, Link, LinkState};
 use crate::table::Table;
 
 pub struct Links {
     links: Vec<Link>,
-    sender: Sender<Report>,
-    pub reports: Receiver<Report>,
+    sender: Sender<Delivery>,
+    pub deliveries: Receiver<Delivery>,
 }
 
 impl Default for Links {
     fn default() -> Self {
-        let (sender, reports) = crossbeam_channel::bounded(64);
+        let (sender, deliveries) = crossbeam_channel::bounded(64);
         Self {
             links: Vec::new(),
             sender,
-            reports,
+            deliveries,
         }
     }
 }
@@ -52,10 +52,10 @@ impl Links {
             .collect()
     }
 
-    pub fn take(&mut self, report: Report, memory: &Memory, table: &mut Table) -> Arrivals {
+    pub fn take(&mut self, delivery: Delivery, memory: &Memory, table: &mut Table) -> Arrivals {
         let mut arrivals = Arrivals::default();
-        if let Some(link) = self.links.iter_mut().find(|link| link.owns(&report)) {
-            link.take(report, memory, table, &mut arrivals);
+        if let Some(link) = self.links.iter_mut().find(|link| link.owns(&delivery)) {
+            link.take(delivery, memory, table, &mut arrivals);
         }
         arrivals
     }

@@ -12,7 +12,7 @@ pub mod signals;
 mod tenancy;
 
 pub use core::{Daemon, Input};
-pub use keeper::{Keeper, recall};
+pub use keeper::{Keeper, read_memory};
 pub use notices::tell_of_bad_config;
 pub use settings::Settings;
 pub use tenancy::Tenancy;

@@ -58,7 +58,7 @@ pub static FIELDS: [Field; 25] = [
     },
     Field {
         name: "step_count",
-        about: "The number of steps in the conversation, as agy last wrote it.",
+        about: "How many prompts, replies and tool calls the conversation has, as agy counts them.",
         get: |e| e.step_count.map(Value::Number),
     },
     Field {

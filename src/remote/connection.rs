@@ -22,7 +22,7 @@ use crate::text::clean_some;
 /// How long the last words on stderr may take after the output has ended.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
-pub struct Report {
+pub struct Delivery {
     pub(super) connection: u64,
     pub(super) news: News,
 }
@@ -50,7 +50,7 @@ impl Connection {
         arguments: &[&str],
         input: String,
         environment: &[(String, String)],
-        reports: &Sender<Report>,
+        deliveries: &Sender<Delivery>,
     ) -> io::Result<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let mut command = Command::new(&remote.program);
@@ -83,11 +83,11 @@ impl Connection {
             child: Some(child),
             _input: Arc::clone(&stdin),
         };
-        let reporter = || {
-            let reports = reports.clone();
+        let courier = || {
+            let deliveries = deliveries.clone();
             move |news| {
-                reports
-                    .send(Report {
+                deliveries
+                    .send(Delivery {
                         connection: id,
                         news,
                     })
@@ -100,7 +100,7 @@ impl Connection {
         spawn(Box::new(move || {
             drop((&*stdin).write_all(input.as_bytes()))
         }))?;
-        let (report, (said_all, has_said_all)) = (reporter(), crossbeam_channel::bounded::<()>(0));
+        let (deliver, (said_all, has_said_all)) = (courier(), crossbeam_channel::bounded::<()>(0));
         spawn(Box::new(move || {
             let mut stderr = BufReader::new(stderr);
             while let Ok(Some(line)) = lines::next_line(&mut stderr) {
@@ -108,15 +108,15 @@ impl Connection {
                     .ok()
                     .and_then(|line| clean_some(String::from_utf8_lossy(&line).trim()))
                 {
-                    report(News::Said(words));
+                    deliver(News::Said(words));
                 }
             }
             drop(said_all);
         }))?;
-        let (report, source) = (reporter(), format!("the link to {}", remote.name));
+        let (deliver, source) = (courier(), format!("the link to {}", remote.name));
         spawn(Box::new(move || {
             lines::read(BufReader::new(stdout), &source, |line| {
-                report(News::Line(line))
+                deliver(News::Line(line))
             });
             // It is not reaped here, so that its group's id cannot pass to a stranger before the kill.
             let code = match waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) {
@@ -124,7 +124,7 @@ impl Connection {
                 _ => None,
             };
             let _ = has_said_all.recv_timeout(LAST_WORDS);
-            report(News::Ended { code });
+            deliver(News::Ended { code });
         }))?;
         Ok(connection)
     }

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use log::{info, warn};
 use serde::{Deserialize, Serialize};
 
-use super::connection::{Connection, News, Report};
+use super::connection::{Connection, Delivery, News};
 use super::delay::Delay;
 use super::protocol::{Control, Line, MAX_MEMORY};
 use super::resync;
@@ -167,7 +167,7 @@ impl Link {
         &mut self,
         journal: &Memory,
         environment: &[(String, String)],
-        reports: &Sender<Report>,
+        deliveries: &Sender<Delivery>,
         now: Instant,
     ) {
         let is_plain = matches!(self.phase, Phase::Down { is_plain: true, .. });
@@ -178,7 +178,7 @@ impl Link {
         };
         let memory: BTreeMap<_, _> = memory::under(journal, &self.prefix()).collect();
         let input = serde_json::to_string(&memory).unwrap_or_default() + "\n";
-        match Connection::start(&self.remote, arguments, input, environment, reports) {
+        match Connection::start(&self.remote, arguments, input, environment, deliveries) {
             Ok(connection) => {
                 self.phase = Phase::Open(Box::new(Session {
                     connection,
@@ -203,13 +203,13 @@ impl Link {
         }
     }
 
-    pub fn owns(&self, report: &Report) -> bool {
-        matches!(&self.phase, Phase::Open(session) if session.connection.id == report.connection)
+    pub fn owns(&self, delivery: &Delivery) -> bool {
+        matches!(&self.phase, Phase::Open(session) if session.connection.id == delivery.connection)
     }
 
     pub fn take(
         &mut self,
-        report: Report,
+        delivery: Delivery,
         journal: &Memory,
         table: &mut Table,
         arrivals: &mut Arrivals,
@@ -218,7 +218,7 @@ impl Link {
         let Phase::Open(session) = &mut self.phase else {
             return;
         };
-        let batch = match report.news {
+        let batch = match delivery.news {
             // That is all that an older box says before its first event.
             News::Said(words) if words.contains("  watching ") => {
                 (session.dialect == Dialect::Plain).then(|| (Batch::default(), false))

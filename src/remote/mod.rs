@@ -11,6 +11,6 @@ mod protocol;
 mod resync;
 pub mod serve;
 
-pub use connection::Report;
+pub use connection::Delivery;
 pub use lines::from_stdin;
 pub use link::{Arrivals, LINK, Link, LinkState};

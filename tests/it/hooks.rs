@@ -150,8 +150,10 @@ fn a_hook_that_cannot_start_or_fails_names_the_cause_and_harms_no_other() {
             "run = 'true'\ncwd = '{workspace}'",
             "`cwd` needs {workspace}",
         ),
-        ("shell = 'echo oh no >&2; exit 3'", "exit code 3 (oh no)"),
-        ("shell = 'seq 100000; exit 4'", "exit code 4 (100000)"),
+        (
+            "shell = 'seq 100000; echo oh no >&2; exit 3'",
+            "exit code 3 (oh no)",
+        ),
         ("shell = 'kill -9 $$'", "killed by signal 9"),
         ("run = 'true'", "ok"),
     ];

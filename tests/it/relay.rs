@@ -101,3 +101,21 @@ fn a_burst_is_read_no_faster_than_its_hooks_run() {
     );
     assert_eq!(lines(world.path("ran")), steps);
 }
+
+#[test]
+fn watchs_output_is_its_input() {
+    let (laptop, remote) = (World::new(), World::new());
+    laptop.config(RECORDER);
+    let line = format!(
+        "sh -c 'echo $$ > ~/far; HOME={} exec agy-hookd watch --json' | agy-hookd run --events -",
+        remote.home.display()
+    );
+    let line = laptop.spawn(laptop.program("sh").args(["-c", &line]));
+    line.await_log_count("watching", 2);
+    let mut stage = Stage::with(line, remote);
+    signal(
+        read(laptop.path("far")).trim().parse().unwrap(),
+        Signal::SIGTERM,
+    );
+    assert!(stage.watch.wait().success());
+}

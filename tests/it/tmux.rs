@@ -13,6 +13,7 @@ const QUIET_HOOK: &str =
 /// A server with agy's pane `%0` and the pane `%1` in the session `work`, and `%2` in `mail`.
 pub struct Tmux {
     home: PathBuf,
+    path: String,
     /// By pid, since their sockets may be deleted first.
     servers: RefCell<BTreeSet<i32>>,
 }
@@ -22,6 +23,7 @@ impl Tmux {
     pub fn start(world: &mut World) -> Self {
         let tmux = Self {
             home: world.home.clone(),
+            path: world.search_path(),
             servers: RefCell::default(),
         };
         tmux.ask("new-session -d -s work cat ; new-window -d cat ; new-session -d -s mail cat ; set -g focus-events on");
@@ -46,6 +48,9 @@ impl Tmux {
         command
             .env_remove("TMUX")
             .env("HOME", &self.home)
+            .env("PATH", &self.path)
+            .env_remove("XDG_STATE_HOME")
+            .env_remove("XDG_CONFIG_HOME")
             .env("SHELL", "/bin/sh")
             .current_dir(&self.home);
         command

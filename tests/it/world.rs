@@ -179,24 +179,25 @@ impl World {
         self.write(".config/agy-hookd/config.toml", text)
     }
 
+    pub fn search_path(&self) -> String {
+        let folder = Path::new(BINARY).parent().unwrap().display();
+        format!(
+            "{}:{folder}:{}",
+            self.path("bin").display(),
+            env::var("PATH").unwrap()
+        )
+    }
+
     /// Any program, cut off from the real user's files, bus and tmux.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        let folder = Path::new(BINARY).parent().unwrap().display();
         command
             .env_clear()
             .env("HOME", &self.home)
             .env("LANG", "C.UTF-8")
             .current_dir(&self.home)
             .stdin(Stdio::null());
-        command.env(
-            "PATH",
-            format!(
-                "{}:{folder}:{}",
-                self.path("bin").display(),
-                env::var("PATH").unwrap()
-            ),
-        );
+        command.env("PATH", self.search_path());
         command.env(
             "DBUS_SESSION_BUS_ADDRESS",
             format!("unix:path={}", self.path("no-bus").display()),
