@@ -133,13 +133,7 @@ impl Runner {
         for job in self.scheduler.take(|job| current(job).is_none()) {
             self.discard(job, Outcome::Dropped, REMOVED);
         }
-        let running = self.running.iter_mut().map(|(job, _)| job);
-        for job in self
-            .scheduler
-            .waiting_mut()
-            .chain(running)
-            .chain(&mut self.asking)
-        {
+        for job in self.jobs_mut() {
             match current(job) {
                 Some(hook) => job.hook = Arc::clone(hook),
                 None => job.is_outdated = true,
@@ -211,20 +205,16 @@ impl Runner {
         {
             self.discard(job, Outcome::Skipped, "after");
         }
-        let running = self.running.iter_mut().map(|(job, _)| job);
-        for job in self
-            .scheduler
-            .waiting_mut()
-            .chain(running)
-            .chain(&mut self.asking)
-        {
+        let mut changes = Vec::new();
+        for job in self.jobs_mut() {
             if is_concerned(job)
                 && !mem::replace(&mut job.is_outdated, true)
                 && (job.hook.repeat.is_some() || job.event.kind == Kind::Waiting)
             {
-                self.changes.extend(job.saved());
+                changes.extend(job.saved());
             }
         }
+        self.changes.extend(changes);
     }
 
     /// Reaps what has ended, and enforces time limits.
@@ -369,6 +359,14 @@ impl Runner {
         for (_, process) in &mut self.running {
             process.stop_at(now + grace);
         }
+    }
+
+    fn jobs_mut(&mut self) -> impl Iterator<Item = &mut Job> {
+        let running = self.running.iter_mut().map(|(job, _)| job);
+        self.scheduler
+            .waiting_mut()
+            .chain(running)
+            .chain(&mut self.asking)
     }
 
     fn queue(&mut self, job: Job) {

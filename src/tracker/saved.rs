@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use super::conversation::{Activity, Conversation};
 use super::cursor::{Anchor, Cursor, Place};
-use super::dialogs::{Dialogs, OpenDialog};
+use super::dialogs::OpenDialog;
 use super::emitter::Mode;
 use super::owner::{Holder, Owner, Session};
 use super::steps::Witness;
 use super::turn::Turn;
 use crate::event::{End, Reason};
 use crate::moment::Moment;
-use crate::observation::{Call, Opener, Process, Progress, Row};
+use crate::observation::{Call, Opener, Process, Progress, Row, Status};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -39,7 +39,11 @@ struct StoredSession {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredProcess {
+struct StoredProcess(#[serde(with = "ProcessFields")] Process);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Process")]
+struct ProcessFields {
     pid: i32,
     ticks: u64,
     started: Option<Timestamp>,
@@ -51,7 +55,15 @@ struct StoredProcess {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredRow {
+struct StoredRow(#[serde(with = "RowFields")] Row);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Row")]
+struct RowFields {
+    #[serde(skip)]
+    status: Status,
+    #[serde(skip)]
+    background: Option<bool>,
     progress: Progress,
     parent: Option<String>,
     workspaces: Vec<OsString>,
@@ -94,7 +106,14 @@ struct StoredMemory {
     opener: Option<Opener>,
     told: BTreeMap<i64, usize>,
     told_below: i64,
-    seen_until: i64,
+    #[serde(flatten, with = "WitnessFields")]
+    witness: Witness,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Witness")]
+struct WitnessFields {
+    end: i64,
     waited_until: i64,
     rested_at: Option<i64>,
     continued_run: Option<i64>,
@@ -107,58 +126,30 @@ struct StoredDialog {
     nth: usize,
     is_question: bool,
     since: Option<Moment>,
-    call: StoredCall,
+    #[serde(with = "CallFields")]
+    call: Call,
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredCall {
+#[serde(remote = "Call")]
+struct CallFields {
     tool: Option<String>,
     #[serde(skip_serializing)]
     detail: Option<String>,
 }
 
 pub fn store(it: &Conversation) -> Option<String> {
-    let process = it.owner.holder().map(|holder| {
-        let Process {
-            pid,
-            ticks,
-            started,
-            cwd,
-            tty,
-            tmux_pane,
-            tmux_socket,
-            nested,
-        } = holder.process.clone();
-        StoredProcess {
-            pid,
-            ticks,
-            started,
-            cwd,
-            tty,
-            tmux_pane,
-            tmux_socket,
-            nested,
-        }
-    });
+    let process = it
+        .owner
+        .holder()
+        .map(|holder| StoredProcess(holder.process.clone()));
     let stored = Stored {
         session: it.owner.session().map(|session| StoredSession {
             since: session.since,
         }),
         held: process.is_some(),
         process,
-        row: it.row.clone().map(
-            |Row {
-                 progress,
-                 parent,
-                 workspaces,
-                 ..
-             }| StoredRow {
-                progress,
-                parent,
-                workspaces,
-                title: None,
-            },
-        ),
+        row: it.row.clone().map(StoredRow),
         rest: match it.activity {
             Activity::Idle(rest) | Activity::Stale(rest) => Some(rest),
             Activity::Unseen | Activity::Busy { .. } => None,
@@ -183,86 +174,39 @@ pub fn store(it: &Conversation) -> Option<String> {
 }
 
 fn store_turn(turn: &Turn) -> StoredTurn {
-    let Witness {
-        end: seen_until,
-        waited_until,
-        rested_at,
-        continued_run,
-    } = turn.witness;
-    let Dialogs {
-        open,
-        told,
-        told_below,
-    } = turn.dialogs.clone();
     StoredTurn {
         since: turn.since,
         steps_at_start: turn.steps_at_start,
         high: turn.high,
-        dialog: open.map(|dialog| StoredDialog {
+        dialog: turn.dialogs.open.clone().map(|dialog| StoredDialog {
             step: dialog.step,
             nth: dialog.nth,
             is_question: dialog.reason == Reason::Question,
             since: dialog.since,
-            call: StoredCall {
-                tool: dialog.call.tool,
-                detail: None,
-            },
+            call: dialog.call,
         }),
         memory: Some(StoredMemory {
             opener: turn.opener,
-            told,
-            told_below,
-            seen_until,
-            waited_until,
-            rested_at,
-            continued_run,
+            told: turn.dialogs.told.clone(),
+            told_below: turn.dialogs.told_below,
+            witness: turn.witness,
         }),
     }
 }
 
 /// A release that was noted and not yet told is noticed again.
 pub fn load(text: &str, read_until: Timestamp, now: Moment) -> serde_json::Result<Conversation> {
-    let Stored {
-        session,
-        process,
-        held,
-        row,
-        rest,
-        stale,
-        cursor,
-        turns,
-        last_end,
-    } = serde_json::from_str(text)?;
-    let session = session.map(|session| Session {
+    let stored: Stored = serde_json::from_str(text)?;
+    let (cursor, rest) = (stored.cursor, stored.rest);
+    let session = stored.session.map(|session| Session {
         since: session.since.map(|since| now.back_to(since.wall)),
     });
-    let owner = process
-        .filter(|_| held || session.is_some())
-        .map_or(Owner::None, |process| {
-            let StoredProcess {
-                pid,
-                ticks,
-                started,
-                cwd,
-                tty,
-                tmux_pane,
-                tmux_socket,
-                nested,
-            } = process;
-            Owner::Held(Holder {
-                process: Process {
-                    pid,
-                    ticks,
-                    started,
-                    cwd,
-                    tty,
-                    tmux_pane,
-                    tmux_socket,
-                    nested,
-                },
-                session,
-            })
-        });
+    let owner = match stored.process {
+        Some(StoredProcess(process)) if stored.held || session.is_some() => {
+            Owner::Held(Holder { process, session })
+        }
+        _ => Owner::None,
+    };
     let used_up = cursor.floor.max(cursor.counted.filter(|_| !cursor.unsure));
     let next_step = cursor
         .next_step
@@ -270,12 +214,12 @@ pub fn load(text: &str, read_until: Timestamp, now: Moment) -> serde_json::Resul
     Ok(Conversation {
         mode: Mode::CatchUp,
         owner,
-        activity: match (turns.into_iter().next(), rest) {
+        activity: match (stored.turns.into_iter().next(), rest) {
             (Some(turn), _) => Activity::Busy {
                 turn: Box::new(load_turn(turn, now)),
                 queued: Default::default(),
             },
-            (None, Some(rest)) if stale => Activity::Stale(rest),
+            (None, Some(rest)) if stored.stale => Activity::Stale(rest),
             (None, Some(rest)) => Activity::Idle(rest),
             (None, None) => Activity::Unseen,
         },
@@ -289,21 +233,8 @@ pub fn load(text: &str, read_until: Timestamp, now: Moment) -> serde_json::Resul
                 last_created: cursor.anchor_last_created,
             }),
         },
-        row: row.map(
-            |StoredRow {
-                 progress,
-                 parent,
-                 workspaces,
-                 title,
-             }| Row {
-                progress,
-                parent,
-                workspaces,
-                title,
-                ..Row::default()
-            },
-        ),
-        last_end,
+        row: stored.row.map(|StoredRow(row)| row),
+        last_end: stored.last_end,
         ..Conversation::default()
     })
 }
@@ -324,30 +255,13 @@ fn load_turn(stored: StoredTurn, now: Moment) -> Turn {
         } else {
             Reason::Permission
         },
-        call: Call {
-            tool: dialog.call.tool,
-            detail: dialog.call.detail,
-        },
+        call: dialog.call,
         since: since(dialog.since),
         closed: None,
     });
-    if let Some(StoredMemory {
-        opener,
-        told,
-        told_below,
-        seen_until,
-        waited_until,
-        rested_at,
-        continued_run,
-    }) = stored.memory
-    {
-        (turn.opener, turn.dialogs.told, turn.dialogs.told_below) = (opener, told, told_below);
-        turn.witness = Witness {
-            end: seen_until,
-            waited_until,
-            rested_at,
-            continued_run,
-        };
+    if let Some(memory) = stored.memory {
+        (turn.opener, turn.witness) = (memory.opener, memory.witness);
+        (turn.dialogs.told, turn.dialogs.told_below) = (memory.told, memory.told_below);
     } else {
         let open = turn.dialogs.open.as_ref().map(|dialog| dialog.step);
         turn.witness.end = stored.high.steps.unwrap_or(0);

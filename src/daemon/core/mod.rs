@@ -1,8 +1,11 @@
 //! One turn of the loop: sleep, take in what has happened, save what is owed, start it, and tidy up.
 
+mod reload;
+mod requests;
+
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{env, mem};
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, at, never, select};
@@ -18,9 +21,8 @@ use super::notices::Notices;
 use super::pending_tests::PendingTests;
 use super::settings::Settings;
 use super::tenancy::Tenancy;
-use crate::control::{self, About, Call, Request, Response};
+use crate::control;
 use crate::desktop::lookout::Lookout;
-use crate::desktop::note::BUS_VARIABLE;
 use crate::desktop::session::Session;
 use crate::event::{Event, Focus, Kind, Origin};
 use crate::feed::{Feed, News};
@@ -28,7 +30,6 @@ use crate::hints::Sense;
 use crate::hooks::{Conditions, Runner, Ticket};
 use crate::memory::{Change, Memory};
 use crate::os::process::{self, OWN_PATH};
-use crate::os::stdio::QueuedStderr;
 use crate::screen;
 use crate::state::pause::Pause;
 use crate::table::Table;
@@ -234,48 +235,6 @@ impl Daemon {
         self.start_runs();
         self.tidy(Instant::now());
         mem::take(&mut self.told)
-    }
-
-    pub fn answer(&mut self, (request, reply): Call) {
-        match request {
-            Request::About => {
-                let _ = reply.try_send(Response::About(About {
-                    version: env!("CARGO_PKG_VERSION").to_owned(),
-                    config_file: self
-                        .settings
-                        .origin
-                        .as_ref()
-                        .map(|origin| origin.path.clone().into())
-                        .unwrap_or_default(),
-                    data_dirs: self.feed.data_dirs().map(Into::into).collect(),
-                    path: env::var_os("PATH").unwrap_or_default(),
-                    bus_address: self.session.variable(BUS_VARIABLE),
-                    links: self.links.states(),
-                    dropped_log_lines: QueuedStderr::dropped_lines(),
-                }));
-            }
-            Request::Snapshot { unless } => self.clients.add(unless, reply),
-            Request::Test(event) => {
-                // The user may have saved the config a moment ago.
-                self.reload(false);
-                let (ticket, event, conditions) = (
-                    Ticket::Test(self.next_id()),
-                    Arc::new(*event),
-                    self.conditions(),
-                );
-                let skips = self
-                    .runner
-                    .submit(&self.settings.config, ticket, &event, conditions);
-                self.tests.begin(
-                    ticket,
-                    reply,
-                    skips
-                        .into_iter()
-                        .map(|skip| skip.compared_with(&event))
-                        .collect(),
-                );
-            }
-        }
     }
 
     fn has_work(&self) -> bool {
@@ -503,60 +462,6 @@ impl Daemon {
         }
         if let Some(keeper) = &mut self.keeper {
             keeper.repair();
-        }
-    }
-
-    fn reload(&mut self, asked: bool) {
-        let watched = |settings: &Settings| {
-            (
-                settings.is_loaded,
-                settings.data_dirs().to_vec(),
-                settings.config.poll_interval,
-            )
-        };
-        let (before, refusal) = (watched(&self.settings), self.settings.refusal.clone());
-        let is_new = self.settings.reload(asked);
-        if self.settings.refusal != refusal {
-            self.notices.note_config(self.settings.refusal.as_deref());
-        }
-        if is_new {
-            self.follow_config(!before.0);
-            if watched(&self.settings) != before {
-                self.feed.watch_or_poll(self.settings.config.poll_interval);
-                self.has_new_watches = true;
-            }
-        }
-    }
-
-    fn follow_config(&mut self, is_first: bool) {
-        let (config, memory, now) = (&self.settings.config, memory(&self.keeper), Instant::now());
-        self.feed.reads_messages = config.wants_messages();
-        if matches!(self.input, Input::Daemon { .. } | Input::Files) {
-            self.feed.set_data_dirs(self.settings.data_dirs(), memory);
-            self.is_unsettled = true;
-        }
-        if is_first {
-            self.runner
-                .resume(memory, config, now, |end| self.feed.message(end));
-        }
-        self.runner.follow_config(config);
-        let mut forgotten = Vec::new();
-        if matches!(self.input, Input::Daemon { .. }) {
-            forgotten = self.links.follow_config(config, memory, now);
-            let is_gone = |origin: &Origin| {
-                origin
-                    .remote
-                    .as_ref()
-                    .is_some_and(|host| !config.remotes.iter().any(|remote| remote.name == *host))
-            };
-            self.runner.supersede(|event| is_gone(&event.origin));
-            for entry in self.table.remove(|(origin, _)| is_gone(origin)) {
-                self.notices.note_gone(&entry);
-            }
-        }
-        if let Some(keeper) = &mut self.keeper {
-            keeper.apply(forgotten);
-            keeper.set_days(config.history_days);
         }
     }
 

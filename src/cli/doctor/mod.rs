@@ -1,0 +1,109 @@
+//! `doctor`: all that can go wrong, each with its remedy. It prints nothing that agy or the user
+//! wrote in a conversation.
+
+mod files;
+mod finding;
+mod setup;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::options::Options;
+use crate::config::{BUILT_IN, Config, Origin};
+use crate::control::{self, About, Request};
+use crate::daemon::Settings;
+use crate::os::places;
+use crate::screen::{Palette, Tone};
+use crate::state::StateDir;
+use crate::text::printable;
+use files::{data_dir, history, sysctl, watching};
+use finding::Finding::{Fail, Ok as Fine, Warn};
+use setup::{daemon, desktop, hooks, remotes, service, windows};
+
+const TRACE_IT: &str = "For a wrong event, run `agy-hookd watch --trace FILE`, make it happen again, and report FILE with this output.";
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let state = StateDir::locate()?;
+    let about = control::ask::<About>(&state, &Request::About);
+    let mut findings = vec![("daemon", daemon(&state, &about)), ("service", service()?)];
+    findings.extend(
+        state
+            .pause()
+            .map(|pause| ("pause", Warn(pause.to_string()))),
+    );
+
+    // What the daemon uses is what matters, unless the user names something else.
+    let (about, mut origin, mut data_dirs) = (
+        about.ok().flatten(),
+        options.origin()?,
+        options.data_dirs()?,
+    );
+    if let Some(about) = &about {
+        origin = if origin.is_explicit {
+            origin
+        } else {
+            Origin {
+                path: about.config_file.clone().into(),
+                ..origin
+            }
+        };
+        data_dirs = if data_dirs.is_empty() {
+            about.data_dirs.iter().map(PathBuf::from).collect()
+        } else {
+            data_dirs
+        };
+    }
+    let config = origin.load();
+    match &config {
+        Ok(config) => findings.extend(hooks(config, about.as_ref())),
+        Err(refusal) => findings.push(("config", Fail(refusal.to_string()))),
+    }
+    let settings = Settings::new(
+        config.or_else(|_| Config::parse(BUILT_IN, None))?,
+        None,
+        data_dirs,
+    );
+    findings.extend(remotes(&settings.config, about.as_ref()));
+    findings.push(("desktop", desktop(&settings.config, about)));
+    findings.push(("windows", windows()));
+    findings.extend(settings.data_dirs().iter().flat_map(|dir| data_dir(dir)));
+    findings.extend(watching(&settings));
+    findings.extend(history(&state));
+
+    let (mut out, home) = (
+        io::stdout().lock(),
+        places::home().ok().filter(|home| home.parent().is_some()),
+    );
+    let palette = Palette::of(&out);
+    writeln!(
+        out,
+        "agy-hookd {} on Linux {}",
+        env!("CARGO_PKG_VERSION"),
+        sysctl("kernel/osrelease")
+    )?;
+    for (subject, finding) in &findings {
+        let (mark, words) = match finding {
+            Fine(words) => (palette.paint(Tone::Good, "ok  "), words),
+            Warn(words) => (palette.paint(Tone::Notice, "warn"), words),
+            Fail(words) => (palette.paint(Tone::Bad, "FAIL"), words),
+        };
+        let words = home.as_ref().map_or(words.clone(), |home| {
+            words.replace(&format!("{}/", home.display()), "~/")
+        });
+        writeln!(out, "{mark}  {subject:9}  {}", printable(&words))?;
+    }
+    writeln!(out, "{TRACE_IT}")?;
+    Ok(
+        if findings
+            .iter()
+            .any(|(_, finding)| matches!(finding, Fail(_)))
+        {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        },
+    )
+}
