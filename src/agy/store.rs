@@ -177,13 +177,11 @@ fn runs(sql: &Connection, after: Option<i64>, steps: Range<i64>) -> Result<Vec<R
             error: clean_some(&String::from_utf8_lossy(&error)),
         });
         // An Esc before the prompt is stored leaves a run that has no step of its own to name.
-        let is_early_esc =
-            reason == Reason::Interrupted && runs.len() == 1 && last_step < steps.start;
-        if !is_early_esc {
-            bound = last_step;
-        }
-        if bound < steps.start {
-            break;
+        match (reason, last_step < steps.start) {
+            (Reason::Interrupted, true) if runs.len() == 1 => {}
+            (_, true) => break,
+            (Reason::Interrupted, false) => bound = last_step.saturating_add(1),
+            (_, false) => bound = last_step,
         }
     }
     runs.reverse();

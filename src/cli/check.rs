@@ -76,6 +76,17 @@ pub fn run(options: &Options) -> Result<()> {
             remote.name,
             printable(&shell_words::join(words))
         )?;
+        let is_carrier = ["ssh", "docker", "podman"]
+            .iter()
+            .any(|name| remote.program == **name);
+        if is_carrier
+            && !remote
+                .arguments
+                .iter()
+                .any(|word| word.to_string_lossy().contains("agy"))
+        {
+            warnings.push(format!("remote {}: its `run` does not name agy-hookd. End it with the program, as in \"ssh box agy-hookd\"", remote.name));
+        }
     }
     if !config.hooks.is_empty() && !config.hooks.iter().any(|hook| hook.command.notifies()) {
         warnings.push("no hook shows a notification, and this config replaces the built-in one. For those, add a hook with run = \"agy-hookd notify\", as `agy-hookd init --config NEW_FILE` writes it".to_owned());

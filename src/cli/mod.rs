@@ -68,17 +68,18 @@ enum Command {
     Check,
     /// List the open conversations, those that wait first
     ///
-    /// Each is waiting, running or idle. An idle one is unseen if its last turn ended and you have
-    /// not since prompted, jumped to it, clicked its notification or been looking at it. Your own deny
-    /// or Esc counts as seen. Remotes and their links are listed while the daemon runs.
+    /// Each is waiting, running or idle. An idle one is unseen if you were not looking at it when its
+    /// last turn ended, and have not since prompted, jumped to it or clicked its notification. Your own
+    /// deny or Esc counts as seen. Remotes and their links are listed while the daemon runs.
     Status(status::Arguments),
     /// Go to agy's tmux pane and window: a command for a key binding
     ///
     /// With no id it picks the dialog that has waited longest, or else the oldest unseen end, and
-    /// with neither it exits 1. It raises the window on X11 and sway. GNOME and Plasma on Wayland
+    /// with neither it exits 1. A remote's come last, as it can only name them. An end that it has named
+    /// counts as seen, even if it could not go there. It raises the window on X11 and sway. GNOME and Plasma on Wayland
     /// give no way to do that, so there it only selects the pane.
     Jump(jump::Arguments),
-    /// Block until the running turn, or the next one, ends
+    /// Block until the running turn on this machine, or the next one, ends
     ///
     /// Exits 0 if it completed or its reason is unknown, 3 if denied, 4 if interrupted, 5 for any
     /// other reason, and 124 if the time ran out. A subagent's turn counts only if you give its id.

@@ -30,7 +30,8 @@ const TOTALS: [&str; 6] = ["waiting", "running", "idle", "unseen", "open", "paus
 pub struct Arguments {
     /// A JSON list of objects, each with an event's fields and four more
     ///
-    /// They are `state` (idle, running or waiting), `since` (when it came to that state, in RFC 3339),
+    /// They are `state` (idle, running or waiting), `since` (when its dialog or its turn began, or else its last
+    /// turn ended, in RFC 3339),
     /// `last_reason` (of its last turn's end) and `unseen`.
     #[arg(long, group = "form")]
     json: bool,

@@ -55,23 +55,13 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     let ((kind, only), mut out) = (arguments.event, io::stdout());
     let possible = only.as_ref().map_or(kind.reasons(), std::slice::from_ref);
     if let Some(reason) = arguments.reason.filter(|reason| !possible.contains(reason)) {
-        let (kind, possible) = (
-            only.map_or(kind.to_string(), |only| format!("{kind}:{only}")),
-            possible
-                .iter()
-                .map(|reason| reason.name())
-                .collect::<Vec<_>>(),
-        );
-        let remedy = if possible.is_empty() {
-            "Leave out --reason".to_owned()
-        } else {
-            format!("Use one of: {}", possible.join(", "))
+        let names = Vec::from_iter(possible.iter().map(|reason| reason.name())).join(", ");
+        let why = match (only, possible) {
+            (Some(only), _) => format!("{kind}:{only} has its reason already. Leave out --reason"),
+            (None, []) => format!("{kind} never has the reason `{reason}`. Leave out --reason"),
+            (None, _) => format!("{kind} never has the reason `{reason}`. Use one of: {names}"),
         };
-        clap::Error::raw(
-            ErrorKind::InvalidValue,
-            format!("{kind} never has the reason `{reason}`. {remedy}\n"),
-        )
-        .print()?;
+        clap::Error::raw(ErrorKind::InvalidValue, why + "\n").print()?;
         return Ok(ExitCode::from(2));
     }
 

@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use log::{info, warn};
 
 use super::options::{self, Options};
 use crate::config::parse_duration;
+use crate::control;
 use crate::event::{Event, Kind, Reason};
 use crate::feed::Feed;
 use crate::os::places::{self, real};
 use crate::screen::Palette;
 use crate::state::StateDir;
+use crate::table::Table;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,9 +52,24 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         event.kind == Kind::TurnEnd && !event.late && by_id && by_workspace
     };
 
+    let state = StateDir::locate()?;
+    if let Some((id, snapshot)) = arguments.id.as_ref().zip(control::snapshot(&state, None)) {
+        let table = Table::from_stored(snapshot.entries);
+        let mut called = table
+            .entries()
+            .filter(|(_, entry)| entry.latest.is_called(id))
+            .peekable();
+        let is_remote =
+            called.peek().is_some() && called.all(|((origin, _), _)| origin.remote.is_some());
+        ensure!(
+            !is_remote,
+            "{id} is on another machine, and `wait` sees only this one. Run it there"
+        );
+    }
+
     let settings = options.reader_settings()?;
     let mut feed = Feed::default();
-    options::inform(&mut feed, &settings, &StateDir::locate()?);
+    options::inform(&mut feed, &settings, &state);
     feed.watch(settings.config.poll_interval)?;
     let mut events = feed.first_look().events;
     info!("watching {}", feed.describe());

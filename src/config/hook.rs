@@ -110,6 +110,12 @@ impl Hook {
                 warnings.push(value.problem(format!("`reason` never lets {} through. Tie each reason to its event instead, as in on = [\"waiting\", \"turn_end:denied\"]", value.text()?)));
             }
         }
+        let has_calls = kinds
+            .iter()
+            .any(|kind| matches!(kind, Kind::Waiting | Kind::Answered | Kind::TurnEnd));
+        if let (Some(filter), false) = (get("tool").or(get("detail")), has_calls) {
+            warnings.push(filter.problem("this never lets an event through, as only waiting, answered and turn_end have a tool or a detail"));
+        }
         let cwd = get("cwd")
             .map(|cwd| Template::parse(cwd.text()?).map_err(|why| cwd.problem(why)))
             .transpose()?;

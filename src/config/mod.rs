@@ -111,7 +111,7 @@ impl Config {
             config.set(value, &folder, &mut warnings).map_err(locate)?;
         }
         if config.hooks.is_empty() {
-            warnings.push(Problem::new(0, "there is no [[hook]], so nothing will run. Add one, or delete the file for the built-in notifications"));
+            warnings.push(Problem::new(0, "there is no [[hook]], so nothing will run. Add one, or delete the file and restart the daemon for the built-in notifications"));
         }
         config.warnings = warnings
             .into_iter()

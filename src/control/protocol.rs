@@ -33,6 +33,9 @@ pub struct About {
     pub links: Vec<LinkState>,
     #[serde(default)]
     pub dropped_log_lines: u64,
+    /// Why it cannot load its config as that is now.
+    #[serde(default)]
+    pub refusal: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

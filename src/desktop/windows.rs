@@ -13,6 +13,7 @@ use crate::os::procfs;
 
 /// The source of a request that the user made, which a window manager does not second-guess.
 const FROM_A_PAGER: u32 = 2;
+const ALL_DESKTOPS: u32 = u32::MAX;
 
 pub enum WindowSystem {
     Sway(swayipc::Connection),
@@ -79,28 +80,24 @@ impl WindowSystem {
                 Ok(windows)
             }
             Self::X11 { connection, root } => {
-                let numbers = |window: u32, name: u32| -> Result<Vec<u32>> {
-                    let reply = connection
-                        .get_property(false, window, name, AtomEnum::ANY, 0, 4096)?
-                        .reply()?;
-                    Ok(reply.value32().into_iter().flatten().collect())
-                };
                 let (active, pid) = (
-                    numbers(*root, atom(connection, "_NET_ACTIVE_WINDOW")?)?,
+                    numbers(connection, *root, atom(connection, "_NET_ACTIVE_WINDOW")?)?,
                     atom(connection, "_NET_WM_PID")?,
                 );
                 let window = |id: u32| {
-                    let pid = numbers(id, pid).ok()?.first()?.cast_signed();
+                    let pid = numbers(connection, id, pid).ok()?.first()?.cast_signed();
                     Some(Window {
                         id: id.into(),
                         pid,
                         focused: active.first() == Some(&id),
                     })
                 };
-                Ok(numbers(*root, atom(connection, "_NET_CLIENT_LIST")?)?
-                    .into_iter()
-                    .filter_map(window)
-                    .collect())
+                Ok(
+                    numbers(connection, *root, atom(connection, "_NET_CLIENT_LIST")?)?
+                        .into_iter()
+                        .filter_map(window)
+                        .collect(),
+                )
             }
         }
     }
@@ -112,20 +109,27 @@ impl WindowSystem {
                 .into_iter()
                 .try_for_each(|outcome| outcome)?,
             Self::X11 { connection, root } => {
-                let request = ClientMessageEvent::new(
-                    32,
-                    window.id.try_into()?,
-                    atom(connection, "_NET_ACTIVE_WINDOW")?,
-                    [FROM_A_PAGER, 0, 0, 0, 0],
-                );
-                connection
-                    .send_event(
-                        false,
-                        *root,
-                        EventMask::SUBSTRUCTURE_REDIRECT | EventMask::SUBSTRUCTURE_NOTIFY,
-                        request,
-                    )?
-                    .check()?;
+                let id = window.id.try_into()?;
+                let ask = |about: u32, name: &str, value: u32| -> Result<()> {
+                    let request = ClientMessageEvent::new(
+                        32,
+                        about,
+                        atom(connection, name)?,
+                        [value, 0, 0, 0, 0],
+                    );
+                    let mask = EventMask::SUBSTRUCTURE_REDIRECT | EventMask::SUBSTRUCTURE_NOTIFY;
+                    Ok(connection
+                        .send_event(false, *root, mask, request)?
+                        .check()?)
+                };
+                // Some window managers do not leave their virtual desktop by themselves.
+                if let [desktop] =
+                    numbers(connection, id, atom(connection, "_NET_WM_DESKTOP")?)?[..]
+                    && desktop != ALL_DESKTOPS
+                {
+                    ask(*root, "_NET_CURRENT_DESKTOP", desktop)?;
+                }
+                ask(id, "_NET_ACTIVE_WINDOW", FROM_A_PAGER)?;
             }
         }
         Ok(())
@@ -137,4 +141,11 @@ fn atom(connection: &RustConnection, name: &str) -> Result<u32> {
         .intern_atom(false, name.as_bytes())?
         .reply()?
         .atom)
+}
+
+fn numbers(connection: &RustConnection, window: u32, property: u32) -> Result<Vec<u32>> {
+    let reply = connection
+        .get_property(false, window, property, AtomEnum::ANY, 0, 4096)?
+        .reply()?;
+    Ok(reply.value32().into_iter().flatten().collect())
 }

@@ -299,12 +299,30 @@ impl Feed {
 
     /// Reads the message of a turn's end again, as it is never stored.
     pub fn message(&mut self, end: &Event) -> Option<String> {
-        let folder = self
-            .folders
-            .iter_mut()
-            .find(|folder| folder.origin() == end.origin)?;
-        folder
+        self.folder_of(end)?
             .source
             .last_reply(&end.conversation_id, end.record.steps.clone())
+    }
+
+    /// Has the next poll read an event's conversation, whether or not a file event has come.
+    pub fn revisit(&mut self, event: &Event) {
+        if let Some(folder) = self.folder_of(event) {
+            folder
+                .source
+                .revisit(&event.conversation_id, Instant::now());
+        }
+    }
+
+    /// Whether a newer event of this one's conversation only waits a moment for its reason.
+    pub fn is_settling(&self, event: &Event) -> bool {
+        self.folders
+            .iter()
+            .any(|folder| folder.source.is_urgent_for(&event.conversation_id))
+    }
+
+    fn folder_of(&mut self, event: &Event) -> Option<&mut Folder> {
+        self.folders
+            .iter_mut()
+            .find(|folder| folder.origin() == event.origin)
     }
 }

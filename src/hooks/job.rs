@@ -38,6 +38,8 @@ pub enum Stage {
 pub struct Job {
     pub ticket: Ticket,
     pub hook: Arc<Hook>,
+    /// The hook's name in the history. A hook with none of its own gets another when it is moved.
+    pub name: String,
     pub event: Arc<Event>,
     pub stage: Stage,
     pub due: Instant,
@@ -92,7 +94,7 @@ impl Job {
         let stored = StoredJob {
             event_id,
             hook_key: self.hook.key.clone(),
-            hook_name: self.hook.name.clone(),
+            hook_name: self.name.clone(),
             event: Stored::from(&*self.event),
             stage: self.stage,
             due: due.unwrap_or(wall),

@@ -71,7 +71,9 @@ pub fn outcome(job: &Job, exit: Exit, is_stopping: bool) -> Record {
                 signal.unwrap_or(0)
             )),
         ),
-        None if is_stopping => (Outcome::TimedOut, Some("the daemon stopped".to_owned())),
+        None if is_stopping && exit.took < job.hook.timeout => {
+            (Outcome::TimedOut, Some("the daemon stopped".to_owned()))
+        }
         None => {
             let limit = text::duration(job.hook.timeout);
             (
@@ -89,7 +91,7 @@ pub fn outcome(job: &Job, exit: Exit, is_stopping: bool) -> Record {
         } else {
             exit.output
         },
-        ..Record::new(&job.hook.name, outcome, why.as_deref())
+        ..Record::new(&job.name, outcome, why.as_deref())
     }
 }
 

@@ -13,7 +13,7 @@ use super::job::{Job, RUN, Stage, StoredJob, Ticket};
 use super::scheduler::{MAX_QUEUED, Scheduler};
 use super::{launch, rules};
 use crate::config::{Config, Hook};
-use crate::event::{Event, Focus, Key, Kind, Origin};
+use crate::event::{Event, Focus, Key, Kind};
 use crate::memory::{self, Change, Memory};
 use crate::os::process::Process;
 use crate::outcome::{Outcome, Record};
@@ -22,6 +22,7 @@ use crate::outcome::{Outcome, Record};
 const MAX_OVERDUE: Duration = Duration::from_secs(600);
 const OVERDUE: &str = "it was over 10 minutes overdue";
 const REMOVED: &str = "its hook was removed from the config";
+const CHANGED: &str = "its hook was changed, and no longer wants this event";
 
 #[derive(Default)]
 pub struct Runner {
@@ -107,6 +108,7 @@ impl Runner {
             let job = Job {
                 ticket,
                 hook,
+                name: hook_name,
                 event: Arc::new(event),
                 stage,
                 due,
@@ -129,9 +131,13 @@ impl Runner {
 
     /// Gives each waiting run its hook as it is now.
     pub fn follow_config(&mut self, config: &Config) {
-        let current = |job: &Job| config.hooks.iter().find(|hook| hook.key == job.hook.key);
+        let edited = |job: &Job| config.hooks.iter().find(|hook| hook.key == job.hook.key);
+        let current = |job: &Job| {
+            edited(job).filter(|hook| !job.is_real() || rules::skip(hook, &job.event).is_none())
+        };
         for job in self.scheduler.take(|job| current(job).is_none()) {
-            self.discard(job, Outcome::Dropped, REMOVED);
+            let why = edited(&job).map_or(REMOVED, |_| CHANGED);
+            self.discard(job, Outcome::Dropped, why);
         }
         for job in self.jobs_mut() {
             match current(job) {
@@ -157,6 +163,7 @@ impl Runner {
             let mut job = Job {
                 ticket,
                 hook: Arc::clone(hook),
+                name: hook.name.clone(),
                 event: Arc::clone(event),
                 stage: Stage::Queued,
                 due: at.now,
@@ -230,12 +237,20 @@ impl Runner {
         }
     }
 
-    /// Queues what has become due. `is_current` says whether we know of all events from somewhere.
-    pub fn queue_due(&mut self, at: Conditions, is_current: impl Fn(&Origin) -> bool) {
+    /// The events whose delayed runs have become due.
+    pub fn due(&self, now: Instant) -> impl Iterator<Item = &Event> {
+        self.scheduler
+            .waiting()
+            .filter(move |job| job.stage == Stage::Delayed && job.due <= now)
+            .map(|job| &*job.event)
+    }
+
+    /// Queues what has become due. `is_current` says whether we would know of a newer event.
+    pub fn queue_due(&mut self, at: Conditions, is_current: impl Fn(&Event) -> bool) {
         for job in self
             .scheduler
             .waiting_mut()
-            .filter(|job| job.stage != Stage::Queued && is_current(&job.event.origin))
+            .filter(|job| job.stage != Stage::Queued && is_current(&job.event))
         {
             if job.stage == Stage::Paused && !at.is_paused {
                 job.stage = Stage::Delayed;
@@ -310,7 +325,7 @@ impl Runner {
                     self.running.push((job, process));
                 }
                 Err(why) => {
-                    let record = Record::new(&job.hook.name, Outcome::Failed, Some(&why));
+                    let record = Record::new(&job.name, Outcome::Failed, Some(&why));
                     self.conclude(job, record, true);
                 }
             }
@@ -318,7 +333,7 @@ impl Runner {
         has_any
     }
 
-    pub fn deadline(&self, is_current: impl Fn(&Origin) -> bool) -> Option<Instant> {
+    pub fn deadline(&self, is_current: impl Fn(&Event) -> bool) -> Option<Instant> {
         let limits = self
             .running
             .iter()
@@ -326,7 +341,7 @@ impl Runner {
         let delayed = self
             .scheduler
             .waiting()
-            .filter(|job| job.stage == Stage::Delayed && is_current(&job.event.origin));
+            .filter(|job| job.stage == Stage::Delayed && is_current(&job.event));
         limits.chain(delayed.map(|job| job.due)).min()
     }
 
@@ -396,7 +411,7 @@ impl Runner {
             self.report(
                 job.ticket,
                 &job.event,
-                Record::new(&job.hook.name, Outcome::Skipped, Some("pause")),
+                Record::new(&job.name, Outcome::Skipped, Some("pause")),
                 None,
             );
         }
@@ -419,7 +434,7 @@ impl Runner {
             self.report(
                 job.ticket,
                 &job.event,
-                Record::new(&job.hook.name, outcome, Some(why)),
+                Record::new(&job.name, outcome, Some(why)),
                 None,
             );
         }
@@ -427,7 +442,7 @@ impl Runner {
 
     /// Ends a run that was not started.
     fn end(&mut self, job: Job, outcome: Outcome, why: &str) {
-        let record = Record::new(&job.hook.name, outcome, Some(why));
+        let record = Record::new(&job.name, outcome, Some(why));
         self.conclude(job, record, false);
     }
 

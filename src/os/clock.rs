@@ -1,6 +1,6 @@
 //! The clocks, read for the parts that have none.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use jiff::{SignedDuration, Timestamp};
 use nix::time::{ClockId, clock_gettime};
@@ -16,6 +16,10 @@ pub fn moment() -> Moment {
         wall: Timestamp::now(),
         steady: Steady::default() + uptime,
     }
+}
+
+pub fn boot() -> Option<SystemTime> {
+    SystemTime::now().checked_sub(moment().steady.since(Steady::default()))
 }
 
 pub fn instant(of: Steady) -> Instant {

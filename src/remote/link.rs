@@ -308,7 +308,7 @@ impl Link {
     }
 
     fn fail(&mut self, why: String, now: Instant) {
-        let (was_up, why) = (self.state().is_up, shorten(&why, 300));
+        let (was_up, why) = (self.state().is_up, shorten(why.trim_end_matches('.'), 300));
         if let (Phase::Open(session), true) = (&self.phase, was_up) {
             let is_stable = now - session.started >= STABLE;
             self.pause = self.pause.min(if is_stable {
@@ -394,7 +394,7 @@ impl LinkState {
         let age = between(Some(self.since), Some(now)).filter(|age| age.as_secs() > 0);
         let (name, age) = (
             &self.name,
-            age.map(|age| format!(" for {}", text::duration(age)))
+            age.map(|age| format!(" (for {})", text::duration(age)))
                 .unwrap_or_default(),
         );
         match (self.is_up, &self.last_error) {

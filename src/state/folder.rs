@@ -34,7 +34,9 @@ pub enum Claim {
 impl StateDir {
     pub fn locate() -> anyhow::Result<Self> {
         let (path, mut hash) = (places::state_dir()?, fnv::FnvHasher::default());
-        hash.write(path.as_os_str().as_encoded_bytes());
+        // Its parent's real path, which another spelling and its own deletion do not change.
+        let parent = places::real(path.parent().unwrap_or(&path));
+        hash.write(parent.as_os_str().as_encoded_bytes());
         // Containers can share a network, and so the names of sockets, and mean other folders by one path.
         if let Ok(home) = places::home().and_then(|home| Ok(fs::metadata(home)?)) {
             hash.write_u64(home.dev());

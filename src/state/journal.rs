@@ -13,10 +13,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use log::{error, info, warn};
+use nix::unistd::{AccessFlags, access};
 use rusqlite::Connection;
 
 use super::folder::{StateDir, private_file};
 use crate::memory::{Change, Memory};
+use crate::os::clock;
 use crate::os::files::sibling;
 use crate::os::places::show;
 use crate::os::procfs::identity;
@@ -58,6 +60,13 @@ pub fn read(dir: &StateDir, name: &str) -> Option<Memory> {
     let path = spare
         .filter(|path| path.exists())
         .unwrap_or_else(|| dir.path().join(name));
+    if path.starts_with(dir.path()) && may_have_lost_its_spare(dir, &path) {
+        warn!(
+            "{} is read-only and may be out of date, so what happened while the daemon was down is not told",
+            show(&path)
+        );
+        return Some(Memory::new());
+    }
     let read = Database::new(path.clone()).read_patiently(|snapshot| {
         match snapshot
             .sql
@@ -184,6 +193,9 @@ impl Journal {
     /// Leaves no file if there is nothing to remember.
     pub fn close(mut self) {
         self.commit();
+        if !self.memory.is_empty() {
+            self.repair();
+        }
         self.tidy(true);
         if let Some(Open { sql, path, .. }) = self.file.take().filter(|_| self.memory.is_empty()) {
             drop(sql);
@@ -303,6 +315,17 @@ impl Journal {
             identity,
         })
     }
+}
+
+/// A spare goes with its runtime folder, at a logout or a reboot. What it had told is then unknown.
+fn may_have_lost_its_spare(dir: &StateDir, journal: &Path) -> bool {
+    let written = fs::metadata(journal).and_then(|file| file.modified());
+    let runtime_made = dir
+        .spare()
+        .parent()
+        .and_then(|runtime| fs::metadata(runtime).ok()?.created().ok());
+    let is_older = written.is_ok_and(|written| Some(written) < runtime_made.max(clock::boot()));
+    is_older && access(dir.path(), AccessFlags::W_OK).is_err()
 }
 
 /// The spare folder may lie where anyone can make one.

@@ -232,6 +232,30 @@ fn a_failure_at_once_is_told_by_what_follows() {
 }
 
 #[test]
+fn a_row_that_stops_as_a_tool_fails_ends_the_turn_even_if_no_dialog_shows() {
+    let runs: Read = (100, "running 3", "prompt reply Active", "turn_start");
+    let fails: Read = (600, "idle 3", "prompt reply Failed", "");
+    play(&[runs, fails, (1600, fails.1, fails.2, "turn_end:unknown")]);
+    // Long after another agy's IDLE, a failure is only a failure.
+    let copy: Read = (200, "idle 3", runs.2, "");
+    play(&[
+        runs,
+        copy,
+        (5000, fails.1, fails.2, ""),
+        (60_000, fails.1, fails.2, ""),
+    ]);
+}
+
+#[test]
+fn a_second_run_on_one_step_is_a_turn_of_its_own() {
+    let events = "turn_end:completed turn_start turn_end:interrupted";
+    play(&[
+        (50, "running 0", "prompt", "turn_start"),
+        (100, "idle 2", "prompt reply completed interrupted", events),
+    ]);
+}
+
+#[test]
 fn a_row_that_stops_without_advancing_is_another_agys() {
     let whys = play(&[
         ASKS,

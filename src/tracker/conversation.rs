@@ -440,6 +440,9 @@ impl Conversation {
             if let Some(view) = view {
                 self.cursor.pass(&steps, view);
             }
+            if let (Some(run), false) = (steps.stepless_runs.last(), steps.is_followed()) {
+                self.cursor.after_run = Some(run.number.saturating_sub(1));
+            }
             // Its steps may yet come, unless its process has let go.
             let is_final = steps.has_ended()
                 || steps.is_followed()

@@ -134,23 +134,21 @@ pub fn decide(turn: &Turn, evidence: &Evidence) -> (Decision, Why) {
     let is_idle = turn
         .stop()
         .is_some_and(|stop| stop.row.status == Status::Idle);
-    if is_idle && steps.refused.is_some() && (is_sudden || !released) {
+    let is_refused = steps.refused.is_some() && (is_sudden || !released);
+    if is_idle && (is_refused || (is_sudden && steps.has_just_failed())) {
         let timer = match (is_sudden, released) {
             (true, true) => {
-                return end(
-                    Reason::Unknown,
-                    "a dialog came to nothing, and agy has left",
-                );
+                return end(Reason::Unknown, "a tool came to nothing, and agy has left");
             }
             (true, false) => Timer::Lag,
             (false, _) => Timer::Silence,
         };
-        let waits = "a dialog came to nothing and the row has stopped, but a reply may yet come";
+        let waits = "a tool came to nothing and the row has stopped, but a reply may yet come";
         return end_after(
             timer.from(halted.max(stopped)),
             unknown,
             waits,
-            "no reply followed a dialog that came to nothing",
+            "no reply followed a tool that came to nothing",
         );
     }
     match turn.phase {

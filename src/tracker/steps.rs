@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::timer::Timer;
+use crate::event::Reason;
 use crate::moment::between;
 use crate::observation::{Opener, Process, Run, Step, StepKind, StepState};
 
@@ -16,6 +17,8 @@ pub struct TurnSteps<'a> {
     pub tail: &'a [Step],
     /// The runs that end on these steps. There are several if a Stop hook continued the turn.
     pub runs: &'a [Run],
+    /// Runs after the one that reaches the last step: an Esc came before their prompt was stored.
+    pub stepless_runs: &'a [Run],
     /// A step of the tail whose dialog closed and which then came to nothing, as after a deny.
     pub refused: Option<&'a Step>,
     /// One past the last step.
@@ -146,16 +149,20 @@ fn gather<'a>(
             && !ran_on(step)
     };
     let within = |run: &Run| span.contains(&run.last_step);
-    let first_run = runs.iter().position(within).unwrap_or(runs.len());
-    let run_count = runs[first_run..]
-        .iter()
-        .take_while(|run| within(run))
-        .count();
+    let runs = &runs[runs.iter().position(within).unwrap_or(runs.len())..];
+    let runs = &runs[..runs.iter().take_while(|run| within(run)).count()];
+    let reaches = |run: &Run| last.is_some_and(|last| run.last_step >= last.at);
+    let is_esc = runs
+        .last()
+        .is_some_and(|run| run.reason == Reason::Interrupted);
+    let own = runs.iter().position(reaches).filter(|_| is_esc);
+    let (runs, stepless_runs) = runs.split_at(own.map_or(runs.len(), |own| own + 1));
     TurnSteps {
         steps,
         last,
         tail: &steps[tail..],
-        runs: &runs[first_run..][..run_count],
+        runs,
+        stepless_runs,
         refused: steps[tail..].iter().find(is_refused),
         end: span.end,
         border: None,
@@ -230,6 +237,12 @@ impl<'a> TurnSteps<'a> {
     /// Whether agy has stopped here, or may have.
     pub fn is_halted(&self) -> bool {
         self.has_ended() || self.refused.is_some()
+    }
+
+    /// Its last step is a tool that failed, which may be a deny in words that we do not know.
+    pub fn has_just_failed(&self) -> bool {
+        self.last
+            .is_some_and(|last| last.kind == StepKind::Tool && last.state == StepState::Failed)
     }
 
     pub fn is_followed(&self) -> bool {

@@ -230,7 +230,7 @@ impl Turn {
             .or(steps.last)
             .map_or(steps.end, |step| step.at);
         self.halt = match self.halt {
-            _ if !steps.is_halted() => None,
+            _ if !(steps.is_halted() || steps.has_just_failed()) => None,
             Some((at, since)) if at == step => Some((at, since)),
             _ => Some((step, now)),
         };

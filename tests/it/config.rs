@@ -292,6 +292,12 @@ fn a_reload_can_add_a_data_directory_without_disturbing_an_open_turn() {
         "data_dir = ['~/.gemini/antigravity-cli', '~/second']\n{RECORDER}"
     ));
     stage.watch.await_log("~/second (not there yet)");
+    fs::remove_file(stage.world.path(".config/agy-hookd/config.toml")).unwrap();
+    stage.watch.await_log("no such file");
+    assert_has(
+        &stage.world.run(&["doctor"]).out,
+        &["still has its old hooks"],
+    );
     stage.end(Ending::Esc, "turn_end:interrupted");
     let mut second = stage.world.agy_in("second");
     second.does(Script::new("d").prompt());
@@ -353,6 +359,14 @@ fn check_says_where_each_hook_runs_and_warns_of_traps_without_refusing() {
         ),
         ("workspace = '~/code/apu'", "code/apu does not exist"),
         ("reason = 'denied'", "never"),
+        (
+            "[[remote]]\nname = 'box'\nrun = 'ssh box'",
+            "does not name agy-hookd",
+        ),
+        (
+            "[[hook]]\non = 'turn_start'\ntool = 'x'\nrun = 'true'",
+            "never lets an event through",
+        ),
         ("", "no hook shows a notification"),
     ] {
         world.config(format!(

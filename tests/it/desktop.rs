@@ -17,12 +17,13 @@ impl Desktop {
                 lines(&server.out).pop().ok_or_else(|| server.log())
             })
         };
-        let display =
-            world.spawn(
-                world
-                    .program("Xvfb")
-                    .args(["-displayfd", "1", "-nolisten", "tcp"]),
-            );
+        let display = world.spawn(world.program("Xvfb").args([
+            "-displayfd",
+            "1",
+            "-nolisten",
+            "tcp",
+            "-noreset",
+        ]));
         // This bus starts no service on demand.
         let policy = "<policy context='default'><allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy>";
         let config = world.write(
@@ -201,7 +202,8 @@ fn each_conversation_has_one_notification_which_an_answer_takes_down_and_a_close
     let _desktop = Desktop::start(&mut world);
     let daemon = world.start(world.command(&["run"]).stdin(Stdio::null()));
     let (mut agy, mut c) = (world.agy(), Script::new("c"));
-    agy.does([c.open().to_vec(), c.prompt(), c.ask_permission("ls")].concat());
+    agy.does(c.open());
+    agy.does([c.prompt(), c.ask_permission("ls")].concat());
     await_displayed(&world, 1);
     agy.does(c.end(DENY));
     await_displayed(&world, 0);
@@ -318,4 +320,37 @@ fn over_ssh_the_terminal_rings_although_there_is_a_desktop() {
         std::fs::write(tty.trim(), "end\n").unwrap();
         assert_eq!(world.await_lines("written", count)[count - 1], written);
     }
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb, D-Bus, openbox, xterm and xdotool"]
+fn jump_reaches_a_window_on_another_virtual_desktop() {
+    let mut world = World::new();
+    let mut desktop = Desktop::start(&mut world);
+    desktop
+        .servers
+        .insert(0, world.spawn(&mut world.program("openbox")));
+    let await_answer = |words: &str, answer: &str| {
+        until(words, || {
+            let output = world
+                .program("xdotool")
+                .args(words.split(' '))
+                .output()
+                .unwrap();
+            (output.stdout == answer.as_bytes())
+                .then_some(())
+                .ok_or_else(|| format!("{output:?}"))
+        })
+    };
+    await_answer("get_desktop", "0\n");
+    let (mut agy, mut c) = (world.agy_inside("xterm -title agys -e"), Script::new("c"));
+    agy.does(c.open());
+    agy.does([c.prompt(), c.ask_permission("ls")].concat());
+    await_answer(
+        "search --name agys windowactivate getactivewindow getwindowname",
+        "agys\n",
+    );
+    await_answer("set_desktop 1 get_desktop", "1\n");
+    world.output(&["jump"]);
+    await_answer("get_desktop getactivewindow getwindowname", "0\nagys\n");
 }

@@ -95,6 +95,7 @@ fn a_boxs_events_run_our_hooks_and_show_under_its_name() {
     for command in ["status", "history", "doctor"] {
         assert_has(&laptop.run(&[command]).out, &["the link to box is up"]);
     }
+    assert_has(&laptop.run(&["wait", "c"]).err, &["another machine"]);
     assert_has(
         &laptop.run(&["jump"]).err,
         &["app on box", "another machine"],

@@ -243,6 +243,53 @@ fn a_hook_that_is_removed_from_the_config_runs_no_more() {
     }
 }
 
+#[test]
+fn an_owed_run_follows_an_edit_of_its_hook() {
+    let (nag, unnamed) = (
+        NAG.replace("2s", "1h"),
+        "[[hook]]\non = 'waiting'\nafter = '1h'\nrun = 'true'\n",
+    );
+    for restarts in [false, true] {
+        let mut stage = Stage::daemon(&format!("{nag}\n{unnamed}"));
+        stage.start();
+        stage.ask();
+        // The unnamed hook moves to the first place, which changes the name that it is given.
+        let edited = format!("{unnamed}{nag}\ntool = 'another'\n{RECORDER}");
+        match restarts {
+            true => stage.restart(|stage| drop(stage.world.config(edited))),
+            false => drop(stage.world.config(edited)),
+        }
+        until_true("the drop", || {
+            stage
+                .world
+                .output(&["history"])
+                .contains("no longer wants this event")
+        });
+        stage.end(DENY, "answered:denied turn_end:denied");
+        let outcomes = stage.world.outcomes("waiting:permission");
+        assert_eq!(outcomes.len(), 3, "{outcomes:?}");
+        assert_has(&outcomes.join(","), &["nag dropped", "skipped after"]);
+    }
+}
+
+#[test]
+fn a_delayed_run_that_falls_due_in_a_stall_is_dropped_by_an_answer_in_that_stall() {
+    let mut stage = Stage::daemon(NAG);
+    stage.start();
+    stage.ask();
+    let due = std::time::Instant::now() + std::time::Duration::from_secs(2);
+    // The tool still runs, so the answer is certain only a moment after we have woken.
+    stage.watch.frozen(|| {
+        stage.agy.does(stage.c.resume());
+        until_true("the due time", || std::time::Instant::now() > due);
+    });
+    stage.watch.expect("answered:approved");
+    assert_eq!(
+        stage.world.outcomes("waiting:permission")[0],
+        "nag skipped after"
+    );
+}
+
 /// The first run waits for the file `go`, and two are queued behind it.
 fn with_a_queue() -> Stage {
     let mut stage = Stage::daemon(

@@ -194,7 +194,19 @@ fn on_a_read_only_folder_an_end_fires_once_however_often_we_start() {
     stage.watch.stop();
     stage.agy.does(stage.c.end(Ending::Esc));
     let read_only = "mount --bind -o ro .local .local && exec agy-hookd run";
-    for expected in [Some("turn_end:interrupted"), None, None] {
+    for (start, expected) in [Some("turn_end:interrupted"), None, None]
+        .into_iter()
+        .enumerate()
+    {
+        if start == 2 {
+            // As after a logout, which takes the spare folder with it.
+            let runtime = stage.world.path("new-runtime");
+            fs::create_dir(&runtime).unwrap();
+            stage
+                .world
+                .env
+                .push(("XDG_RUNTIME_DIR".into(), runtime.display().to_string()));
+        }
         stage.watch = stage.world.start(
             stage
                 .world
@@ -207,6 +219,23 @@ fn on_a_read_only_folder_an_end_fires_once_however_often_we_start() {
     }
     stage.watch = stage.world.daemon(RECORDER);
     stage.quietly(|_| []);
+}
+
+#[test]
+fn a_stop_just_after_the_folder_is_deleted_forgets_nothing() {
+    let mut stage = Stage::daemon("");
+    stage.start();
+    stage.ask();
+    stage.world.outcomes("waiting:permission");
+    fs::remove_dir_all(stage.world.state("")).unwrap();
+    symlink(stage.world.path(".local/state"), stage.world.path("alias")).unwrap();
+    let mut second = stage.world.command(&["run"]);
+    second.env("XDG_STATE_HOME", stage.world.path("alias"));
+    assert_eq!(stage.world.spawn(&mut second).wait().code(), Some(1));
+    stage.watch.stop();
+    stage.agy.does(stage.c.end(DENY));
+    stage.watch = stage.world.daemon(RECORDER);
+    stage.watch.expect("answered:denied turn_end:denied");
 }
 
 #[test]

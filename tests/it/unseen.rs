@@ -71,6 +71,22 @@ fn an_esc_before_the_prompt_is_stored_is_an_interruption() {
             .does([stage.c.running()].into_iter().chain(cancel(&mut stage.c)))
     });
     stage.watch.expect("turn_start turn_end:interrupted");
+    for (ending, reason) in [
+        (Ending::Reply, "completed"),
+        (Ending::Error, "error"),
+        (Ending::Esc, "interrupted"),
+    ] {
+        stage.start();
+        stage.watch.frozen(|| {
+            stage.agy.does(stage.c.end(ending));
+            stage
+                .agy
+                .does([stage.c.running()].into_iter().chain(cancel(&mut stage.c)));
+        });
+        stage.watch.expect(&format!(
+            "turn_end:{reason} turn_start turn_end:interrupted"
+        ));
+    }
     stage.act(|c| c.turn(Ending::Reply), "turn_start turn_end:completed");
 }
 

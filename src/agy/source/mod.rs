@@ -208,6 +208,12 @@ impl Source {
             .any(|followed| followed.wanted.urgent)
     }
 
+    pub fn is_urgent_for(&self, id: &str) -> bool {
+        self.followed
+            .get(id)
+            .is_some_and(|followed| followed.wanted.urgent)
+    }
+
     /// Whether the stores are being written to no purpose of ours, so that their hints can wait.
     pub fn take_streaming(&mut self) -> bool {
         let streaming = self.dull_commits >= STREAMING;

@@ -61,6 +61,17 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         Ok(config) => findings.extend(hooks(config, about.as_ref())),
         Err(refusal) => findings.push(("config", Fail(refusal.to_string()))),
     }
+    if let (Ok(_), Some(why)) = (
+        &config,
+        about.as_ref().and_then(|about| about.refusal.as_ref()),
+    ) {
+        findings.push((
+            "config",
+            Warn(format!(
+                "the daemon still has its old hooks, as it found: {why}. Or restart it"
+            )),
+        ));
+    }
     let settings = Settings::new(
         config.or_else(|_| Config::parse(BUILT_IN, None))?,
         None,

@@ -92,7 +92,7 @@ pub fn remotes(config: &Config, daemon: Option<&About>) -> Findings {
         }
         Some(link) => Fail(format!(
             "{}. Its `run` with `--version` added must work with no password",
-            link.describe(Timestamp::now()).trim_end_matches('.')
+            link.describe(Timestamp::now())
         )),
     };
     config

@@ -24,7 +24,7 @@ use super::tenancy::Tenancy;
 use crate::control;
 use crate::desktop::lookout::Lookout;
 use crate::desktop::session::Session;
-use crate::event::{Event, Focus, Kind, Origin};
+use crate::event::{Event, Focus, Kind};
 use crate::feed::{Feed, News};
 use crate::hints::Sense;
 use crate::hooks::{Conditions, Runner, Ticket};
@@ -218,6 +218,12 @@ impl Daemon {
     pub fn step(&mut self, limit: Option<Instant>) -> Vec<Arc<Event>> {
         self.sleep(limit);
         if self.is_running() {
+            // After a stall the timer wakes us before the file events do.
+            for event in self.runner.due(Instant::now()) {
+                if self.is_current(event) {
+                    self.feed.revisit(event);
+                }
+            }
             let News {
                 events,
                 open,
@@ -262,7 +268,7 @@ impl Daemon {
             limit,
             links,
             self.lookout.deadline(),
-            self.runner.deadline(|origin| self.is_current(origin)),
+            self.runner.deadline(|event| self.is_current(event)),
         ];
         let deadline = deadlines
             .into_iter()
@@ -328,9 +334,8 @@ impl Daemon {
         let at = self.conditions();
         self.session.take_answer(at.now);
         self.runner.reap(at.now);
-        let (phase, is_catching_up, links) = (self.phase, self.feed.is_catching_up(), &self.links);
-        self.runner.queue_due(at, |origin| {
-            is_current(phase, is_catching_up, links, origin)
+        self.runner.queue_due(at, |event| {
+            is_current(self.phase, &self.feed, &self.links, event)
         });
         let needed = self
             .settings
@@ -497,8 +502,8 @@ impl Daemon {
         }
     }
 
-    fn is_current(&self, origin: &Origin) -> bool {
-        is_current(self.phase, self.feed.is_catching_up(), &self.links, origin)
+    fn is_current(&self, event: &Event) -> bool {
+        is_current(self.phase, &self.feed, &self.links, event)
     }
 
     fn keep(&mut self, changes: Vec<Change>) {
@@ -517,11 +522,12 @@ fn memory(keeper: &Option<Keeper>) -> &Memory {
     keeper.as_ref().map_or(&NO_MEMORY, Keeper::memory)
 }
 
-/// Whether we know of all events from there so far, so that a delayed run has had no newer one.
-fn is_current(phase: Phase, feed_is_catching_up: bool, links: &Links, origin: &Origin) -> bool {
-    match (phase, &origin.remote) {
+/// Whether we would know of a newer event in this one's conversation, which drops its delayed runs.
+fn is_current(phase: Phase, feed: &Feed, links: &Links, event: &Event) -> bool {
+    match (phase, &event.origin.remote) {
         (Phase::Stopping { .. }, _) => false,
         (_, Some(host)) => !links.is_catching_up(host),
-        (_, None) => !feed_is_catching_up,
+        (Phase::Running, None) => !(feed.is_catching_up() || feed.is_settling(event)),
+        (Phase::Finishing, None) => true,
     }
 }

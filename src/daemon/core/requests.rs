@@ -24,6 +24,7 @@ impl Daemon {
                     data_dirs: self.feed.data_dirs().map(Into::into).collect(),
                     path: env::var_os("PATH").unwrap_or_default(),
                     bus_address: self.session.variable(BUS_VARIABLE),
+                    refusal: self.settings.refusal.clone(),
                     links: self.links.states(),
                     dropped_log_lines: QueuedStderr::dropped_lines(),
                 }));
