@@ -65,11 +65,7 @@ impl Cursor {
         let Some(anchor) = self.anchor.take_if(is_gone) else {
             return false;
         };
-        let last_seen = anchor.last_created.max(anchor.opener.created);
-        // A new file in the store's place numbers its runs afresh.
-        self.after_run
-            .take_if(|_| last_seen.is_some() && view.born > last_seen);
-        self.place = Place::Rewound(last_seen);
+        self.place = Place::Rewound(anchor.last_created.max(anchor.opener.created));
         self.lingering.clear();
         true
     }

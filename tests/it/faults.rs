@@ -279,7 +279,10 @@ fn symlinks_are_followed_while_they_dangle_and_after_they_change() {
     fs::create_dir(stage.world.path("second")).unwrap();
     symlink("../second", stage.world.path(".gemini/new")).unwrap();
     fs::rename(stage.world.path(".gemini/new"), &stage.world.data).unwrap();
-    Stage::with(stage.watch, stage.world);
+    stage.c = Script::new("another");
+    stage.act(|c| c.open(), "conversation_open");
+    stage.start();
+    stage.end(Ending::Reply, "turn_end:completed");
 }
 
 #[test]
