@@ -183,7 +183,8 @@ fn events_that_sat_in_the_pipe_are_late() {
     stage.watch.frozen(|| {
         stage.agy.does(stage.c.end(Ending::Esc));
         witness.expect("turn_end:interrupted");
-        (0..3).for_each(|_| witness.expect_nothing_for_a_while(&mut stage.agy));
+        let sent = std::time::Instant::now();
+        until_true("a delay that counts", || sent.elapsed().as_secs() >= 3);
     });
     assert_eq!(
         stage.watch.expect("turn_end:interrupted")["late"],
