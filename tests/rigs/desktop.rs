@@ -10,16 +10,30 @@ const BUILT_IN: &str = include_str!("../../config.example.toml");
 
 /// The shell takes a while to draw after it has come onto the bus, and GNOME starts in its overview.
 fn log_in() {
-    let id = session("notify-send --print-id --urgency critical 'Welcome aboard'");
-    await_shown(&["Welcome aboard"]);
-    session(&format!(
-        "gdbus call --session -d org.freedesktop.Notifications -o /org/freedesktop/Notifications -m org.freedesktop.Notifications.CloseNotification {id}"
-    ));
-    await_gone("Welcome");
+    greet();
     if desktop() == "gnome" {
         session("xdotool key Escape");
         await_gone("to search");
+        greet();
     }
+}
+
+/// Just after its start GNOME may hold a banner back until another comes, so this sends until one shows.
+fn greet() {
+    let mut ids = Vec::new();
+    until("a first notification", || {
+        ids.push(session(
+            "notify-send --print-id --urgency critical 'Welcome aboard'",
+        ));
+        let text = screen::text();
+        text.contains("Welcome aboard").then_some(()).ok_or(text)
+    });
+    for id in ids {
+        session(&format!(
+            "gdbus call --session -d org.freedesktop.Notifications -o /org/freedesktop/Notifications -m org.freedesktop.Notifications.CloseNotification {id}"
+        ));
+    }
+    await_gone("Welcome");
 }
 
 fn world() -> World {
