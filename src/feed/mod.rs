@@ -313,11 +313,11 @@ impl Feed {
         }
     }
 
-    /// Whether a newer event of this one's conversation only waits a moment for its reason.
+    /// Whether a newer event of this one's conversation may be a moment away.
     pub fn is_settling(&self, event: &Event) -> bool {
         self.folders
             .iter()
-            .any(|folder| folder.source.is_urgent_for(&event.conversation_id))
+            .any(|folder| folder.source.is_settling(&event.conversation_id))
     }
 
     fn folder_of(&mut self, event: &Event) -> Option<&mut Folder> {

@@ -245,8 +245,14 @@ impl Runner {
             .map(|job| &*job.event)
     }
 
-    /// Queues what has become due. `is_current` says whether we would know of a newer event.
-    pub fn queue_due(&mut self, at: Conditions, is_current: impl Fn(&Event) -> bool) {
+    /// Queues what was due before the last read began, at `read`.
+    /// `is_current` says whether we would know of a newer event.
+    pub fn queue_due(
+        &mut self,
+        at: Conditions,
+        read: Instant,
+        is_current: impl Fn(&Event) -> bool,
+    ) {
         for job in self
             .scheduler
             .waiting_mut()
@@ -255,7 +261,7 @@ impl Runner {
             if job.stage == Stage::Paused && !at.is_paused {
                 job.stage = Stage::Delayed;
             }
-            if job.stage == Stage::Delayed && job.due <= at.now {
+            if job.stage == Stage::Delayed && job.due <= read {
                 job.stage = Stage::Queued;
                 if job.is_recorded {
                     // A reminder is as true now as when it was due.

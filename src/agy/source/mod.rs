@@ -208,10 +208,14 @@ impl Source {
             .any(|followed| followed.wanted.urgent)
     }
 
-    pub fn is_urgent_for(&self, id: &str) -> bool {
-        self.followed
-            .get(id)
-            .is_some_and(|followed| followed.wanted.urgent)
+    /// Whether a conversation's read, or an event that waits for its reason, is just to come.
+    pub fn is_settling(&self, id: &str) -> bool {
+        self.due.contains_key(id)
+            || self.held.contains_key(id)
+            || self
+                .followed
+                .get(id)
+                .is_some_and(|followed| followed.wanted.urgent)
     }
 
     /// Whether the stores are being written to no purpose of ours, so that their hints can wait.

@@ -217,9 +217,10 @@ impl Daemon {
     /// Sleeps until something happens or until `limit`, and deals with it. Returns the new events.
     pub fn step(&mut self, limit: Option<Instant>) -> Vec<Arc<Event>> {
         self.sleep(limit);
+        let woke = Instant::now();
         if self.is_running() {
             // After a stall the timer wakes us before the file events do.
-            for event in self.runner.due(Instant::now()) {
+            for event in self.runner.due(woke) {
                 if self.is_current(event) {
                     self.feed.revisit(event);
                 }
@@ -238,7 +239,7 @@ impl Daemon {
             }
             self.keep(changes);
         }
-        self.start_runs();
+        self.start_runs(woke);
         self.tidy(Instant::now());
         mem::take(&mut self.told)
     }
@@ -330,11 +331,11 @@ impl Daemon {
         self.told.push(event);
     }
 
-    fn start_runs(&mut self) {
+    fn start_runs(&mut self, woke: Instant) {
         let at = self.conditions();
         self.session.take_answer(at.now);
         self.runner.reap(at.now);
-        self.runner.queue_due(at, |event| {
+        self.runner.queue_due(at, woke, |event| {
             is_current(self.phase, &self.feed, &self.links, event)
         });
         let needed = self
