@@ -198,7 +198,7 @@ fn output_is_labelled_made_safe_and_capped() {
 #[test]
 fn a_full_queue_drops_its_oldest_run_and_says_so() {
     let mut stage = Stage::daemon(&format!(
-        "history_days = 0\n[[hook]]\non = 'turn_end:interrupted'\nshell = 'echo $AGY_STEP_COUNT >> ~/ran; {}'",
+        "history_days = 0\n[[hook]]\non = 'turn_end:interrupted'\ntimeout = '10m'\nshell = 'echo $AGY_STEP_COUNT >> ~/ran; {}'",
         gate("go")
     ));
     for _ in 0..4 {

@@ -114,14 +114,19 @@ fn a_crash_meanwhile_is_an_exit_whatever_the_next_agy_has_done_since() {
 #[test]
 fn a_hook_that_kills_the_daemon_does_not_run_again() {
     let mut stage = Stage::daemon(
-        "[[hook]]\nname = 'killer'\non = 'turn_end:interrupted'\nshell = 'kill -9 $PPID; echo ran >> ~/ran'",
+        "[[hook]]\nname = 'killer'\non = 'turn_end:interrupted'\nshell = 'until [ -e ~/go ] || ! [ -e ~ ]; do sleep 0.01; done; kill -9 $PPID; echo ran >> ~/ran'",
     );
     stage.start();
-    stage.agy.does(stage.c.end(Ending::Esc));
+    stage.end(Ending::Esc, "turn_end:interrupted");
+    stage.world.write("go", "");
     stage.world.await_lines("ran", 1);
-    stage.watch.wait();
-    stage.watch = stage.world.daemon(RECORDER);
+    stage.restart(|_| {});
     stage.quietly(|_| []);
+    assert_has(
+        &stage.world.outcomes("turn_end:interrupted")[0],
+        &["killer dropped"],
+    );
+    assert_eq!(lines(stage.world.path("ran")), ["ran"]);
 }
 
 #[test]
