@@ -53,7 +53,9 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     };
 
     let state = StateDir::locate()?;
-    if let Some((id, snapshot)) = arguments.id.as_ref().zip(control::snapshot(&state, None)) {
+    if let Some(id) = &arguments.id
+        && let Some(snapshot) = control::snapshot(&state, None)
+    {
         let table = Table::from_stored(snapshot.entries);
         let mut called = table
             .entries()

@@ -202,8 +202,7 @@ fn each_conversation_has_one_notification_which_an_answer_takes_down_and_a_close
     let _desktop = Desktop::start(&mut world);
     let daemon = world.start(world.command(&["run"]).stdin(Stdio::null()));
     let (mut agy, mut c) = (world.agy(), Script::new("c"));
-    agy.does(c.open());
-    agy.does([c.prompt(), c.ask_permission("ls")].concat());
+    agy.does([c.open().to_vec(), c.prompt(), c.ask_permission("ls")].concat());
     await_displayed(&world, 1);
     agy.does(c.end(DENY));
     await_displayed(&world, 0);
