@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Tracker;
-use super::steps::{Border, Cut, first_turn};
+use super::steps::{Border, Cut};
 use crate::event::Reason;
 use crate::moment::{Moment, ReadTime, Steady};
 use crate::observation::*;
@@ -85,7 +85,7 @@ fn where_the_first_turn_ends() {
         ("prompt reply Failed prompt", 4, None),
     ] {
         let view = store(words);
-        let turn = first_turn(&view.steps, &view.runs, 0..view.end, Cut::default());
+        let turn = Cut::default().turn(&view.steps, &view.runs, 0..view.end);
         assert_eq!((turn.end, turn.border), (end, border), "{words}");
     }
 }
@@ -262,10 +262,7 @@ fn a_row_that_stops_without_advancing_is_another_agys() {
         (200, "idle 0", ASKS.2, ""),
         (60_000, "idle 0", ASKS.2, ""),
     ]);
-    assert_eq!(
-        whys,
-        ["the row's stop is another agy's: the turn is unfinished"]
-    );
+    assert_eq!(whys, ["the turn is unfinished, whatever the row has said"]);
 }
 
 #[test]

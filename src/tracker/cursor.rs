@@ -1,187 +1,119 @@
-//! Which of a store's steps and runs are history. It has the one check for a rewind.
+//! Which of a store's steps and runs are used up. It has the one check for a rewind.
 //!
 //! The store lags the row and can lead it, so a turn's steps are never "the last ones". They are
 //! those after the steps that earlier turns have used up.
 
-use jiff::Timestamp;
+use super::look::Look;
+use super::steps::{Cut, TurnSteps};
+use crate::observation::{LoggedDeny, Opener, Start, Step, StepKind, Store};
 
-use super::steps::{self, Cut, TurnSteps};
-use crate::event::Reason;
-use crate::observation::{Opener, Run, Selection, Start, Step, StepKind, StoreView};
-
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Default)]
 pub struct Cursor {
-    pub place: Place,
-    /// Steps before the place that were still open when it passed them. Each may yet ask something.
+    /// The first step that is not used up. Until we know that, the time after which steps are news.
+    pub start: Start,
+    /// Earlier steps that were still open when it passed them. Each may yet ask something.
     pub lingering: Vec<i64>,
     /// Runs up to this one are used up.
     pub after_run: Option<i64>,
-    pub anchor: Option<Anchor>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
-    /// We have not read the store yet. What ended after this time is news.
-    Unknown(Timestamp),
-    /// The steps have been written anew. Those made after this time are news.
-    Rewound(Option<Timestamp>),
-    /// The first step that is not used up.
-    Step(i64),
-}
-
-impl Default for Place {
-    fn default() -> Self {
-        Self::Unknown(Timestamp::MAX)
-    }
-}
-
-/// Steps that we have seen, and that a rewind would change or remove.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Anchor {
-    pub opener: Opener,
-    pub last: i64,
-    pub last_created: Option<Timestamp>,
+    /// The last opener and the last step that we have seen. A rewind changes or removes them.
+    pub anchor: Option<(Opener, i64)>,
+    /// An Esc adds no line to the transcript, so an earlier turn's deny can stay at its end.
+    pub used_deny: Option<LoggedDeny>,
 }
 
 impl Cursor {
-    pub fn selection(&self) -> Selection {
-        Selection {
-            start: match self.place {
-                Place::Step(step) => Start::Step(step),
-                Place::Unknown(time) | Place::Rewound(Some(time)) => Start::Time(time),
-                Place::Rewound(None) => Start::LastTurn,
-            },
-            also: self.lingering.clone(),
-            after_run: self.after_run,
-            anchor: self.anchor.map(|anchor| anchor.opener.step),
+    pub fn step(&self) -> Option<i64> {
+        match self.start {
+            Start::Step(step) => Some(step),
+            Start::Time(_) | Start::LastTurn => None,
         }
     }
 
     /// Returns whether steps that we have seen are gone. The store must then be read again.
-    pub fn check_rewind(&mut self, view: &StoreView) -> bool {
-        self.after_run = self.after_run.min(view.last_run);
-        let is_gone =
-            |anchor: &mut Anchor| view.anchor != Some(anchor.opener) || view.end <= anchor.last;
-        let Some(anchor) = self.anchor.take_if(is_gone) else {
+    pub fn check_rewind(&mut self, look: &Look) -> bool {
+        let Some(view) = look.seen.store.view() else {
             return false;
         };
-        self.place = Place::Rewound(anchor.last_created.max(anchor.opener.created));
-        self.lingering.clear();
-        true
-    }
-
-    /// Finds the place after a rewind. `turn_at` is the count of a running row.
-    pub fn recover(&mut self, view: &StoreView, turn_at: Option<i64>) {
-        if let Place::Rewound(time) = self.place {
-            let is_new =
-                |step: &&Step| step.opener().is_some() && time.is_some() && step.created > time;
-            let first = view.steps.iter().find(is_new).map(|step| step.at);
-            let place = first.or(turn_at).unwrap_or(view.end).min(view.end);
-            self.hold(&view.steps[..view.steps.partition_point(|step| step.at < place)]);
-            self.place = Place::Step(place);
+        self.after_run = self.after_run.min(view.last_run);
+        let is_gone = |&mut (opener, last): &mut _| view.anchor != Some(opener) || view.end <= last;
+        let gone = self.anchor.take_if(is_gone);
+        if let Some((opener, _)) = gone {
+            self.start = Start::Time(look.read_until.max(opener.created.unwrap_or_default()));
+            self.lingering.clear();
         }
+        gone.is_some()
     }
 
-    /// The oldest turn in the store that is not history.
-    pub fn turn<'a>(&self, view: Option<&'a StoreView>, cut: Cut) -> TurnSteps<'a> {
-        let (Place::Step(from), Some(view)) = (self.place, view) else {
-            return TurnSteps::default();
-        };
-        let first = self.lingering.first().copied().unwrap_or(from);
-        let steps = &view.steps[view.steps.partition_point(|step| step.at < first)..];
-        let runs = &view.runs[view
-            .runs
-            .partition_point(|run| Some(run.number) <= self.after_run)..];
-        steps::first_turn(steps, runs, from..view.end.max(from), cut)
-    }
-
-    /// Whether [`Self::turn`] can tell anything.
-    pub fn has_read(&self, view: Option<&StoreView>) -> bool {
-        matches!(self.place, Place::Step(_)) && view.is_some()
-    }
-
-    /// Esc can come before the prompt is stored. Then the turn has a cancelled run and no step.
-    pub fn early_esc<'a>(&self, view: &'a StoreView, turn: &TurnSteps) -> Option<&'a Run> {
-        let is_new = |run: &&Run| Some(run.number) > self.after_run && run.last_step <= turn.end;
-        view.runs
-            .iter()
-            .rfind(is_new)
-            .filter(|run| run.reason == Reason::Interrupted && turn.last.is_none())
+    /// The oldest turn in the store that is not used up.
+    pub fn turn<'a>(&self, store: &'a Store, cut: Cut) -> TurnSteps<'a> {
+        let mut turn = TurnSteps::default();
+        if let (Some(from), Some(view)) = (self.step(), store.view()) {
+            let first = self.lingering.first().copied().unwrap_or(from);
+            let steps = &view.steps[view.steps.partition_point(|step| step.at < first)..];
+            let used = view
+                .runs
+                .partition_point(|run| Some(run.number) <= self.after_run);
+            turn = cut.turn(steps, &view.runs[used..], from..view.end.max(from));
+            (turn.is_read, turn.last_run) = (true, view.last_run);
+        }
+        if turn.is_followed() {
+            turn.last_run = turn.runs.last().map(|run| run.number);
+        }
+        turn.logged_deny = store
+            .logged_deny()
+            .filter(|&it| Some(it) != self.used_deny.as_ref());
+        turn
     }
 
     /// Moves up within a turn, so that a read costs no more in a long turn than in a short one.
     /// It stays at a reply that a tool follows, before `keep` and before any run.
     pub fn advance(&mut self, turn: &TurnSteps, keep: Option<i64>) {
-        let last_tool = turn
-            .steps
-            .iter()
-            .rposition(|step| step.kind == StepKind::Tool);
-        let is_place =
-            |step: &Step| step.kind == StepKind::Reply && keep.is_none_or(|keep| step.at <= keep);
-        let place = turn.steps[..last_tool.unwrap_or(0)]
-            .iter()
-            .rposition(is_place);
-        if let (Some(place), []) = (place, turn.runs) {
-            let open = turn.steps[..place]
-                .iter()
-                .filter(|step| step.kind == StepKind::Tool && step.is_open());
-            self.lingering = open.map(|step| step.at).collect();
-            self.place = Place::Step(turn.steps[place].at);
+        let (is_tool, mut open) = (|step: &Step| step.kind == StepKind::Tool, Vec::new());
+        let steps = &turn.steps[..turn.steps.iter().rposition(is_tool).unwrap_or(0)];
+        for step in steps.iter().take_while(|step| Some(step.at) != keep) {
+            if step.kind == StepKind::Reply && turn.runs.is_empty() {
+                (self.start, self.lingering) = (Start::Step(step.at), open.clone());
+            } else if is_tool(step) && step.is_open() {
+                open.push(step.at);
+            }
         }
         self.hold(turn.steps);
     }
 
     /// Moves past a turn.
-    pub fn pass(&mut self, turn: &TurnSteps, view: &StoreView) {
+    pub fn pass(&mut self, turn: &TurnSteps) {
+        self.used_deny = turn.logged_deny.cloned().or(self.used_deny.take());
+        self.after_run = self.after_run.max(turn.last_run);
         self.hold(turn.steps);
-        let last_run = if turn.is_followed() {
-            turn.runs.last().map(|run| run.number)
-        } else {
-            view.last_run
-        };
-        self.after_run = self.after_run.max(last_run);
-        self.lingering.clear();
-        self.place = Place::Step(turn.end);
+        if turn.is_read {
+            self.pass_count(turn.end);
+        }
     }
 
     /// Moves past the steps that the row has counted, even if they reach the store only later.
     pub fn pass_count(&mut self, count: i64) {
+        self.start = Start::Step(count.max(self.step().unwrap_or(0)));
         self.lingering.clear();
-        self.place = Place::Step(match self.place {
-            Place::Step(step) => step.max(count),
-            Place::Unknown(_) | Place::Rewound(_) => count,
-        });
     }
 
     /// A turn starts with the row at this count. Steps that an earlier count promised from there
     /// on never came, and a run that points past the store has lost its steps.
-    pub fn begin(&mut self, count: i64, view: Option<&StoreView>) {
-        if let Place::Step(step) = &mut self.place {
-            let seen = self
-                .anchor
-                .map_or(0, |anchor| anchor.last.saturating_add(1));
+    pub fn begin(&mut self, count: i64, store: &Store) {
+        if let Start::Step(step) = &mut self.start {
+            let seen = self.anchor.map_or(0, |(_, last)| last.saturating_add(1));
             *step = count.max(seen).min(*step);
         }
-        if let Some(view) = view
-            && view
-                .runs
-                .last()
-                .is_some_and(|run| run.last_step >= view.end.max(count))
+        if let Some(view) = store.view()
+            && view.runs.last().map(|run| run.last_step) >= Some(view.end.max(count))
         {
             self.after_run = view.last_run;
         }
     }
 
     fn hold(&mut self, steps: &[Step]) {
-        let opener = steps.iter().rev().find_map(Step::opener);
-        let opener = opener.or(self.anchor.map(|anchor| anchor.opener));
-        let last = steps.iter().rfind(|step| step.kind != StepKind::Aside);
-        if let (Some(opener), Some(last)) = (opener, last) {
-            self.anchor = Some(Anchor {
-                opener,
-                last: last.at,
-                last_created: last.created,
-            });
+        for step in steps.iter().filter(|step| step.kind != StepKind::Aside) {
+            let opener = step.opener().or(self.anchor.map(|(opener, _)| opener));
+            self.anchor = opener.map(|opener| (opener, step.at));
         }
     }
 }

@@ -1,256 +1,120 @@
-//! Whether a turn has begun, and whether it is over. Nothing here changes anything.
+//! Whether a turn has begun, and whether it is over, each with its why. Nothing here changes anything.
 
+use super::look::{Look, Mode};
+use super::owner::{Hold, Owner};
 use super::steps::{Border, TurnSteps};
-use super::timer::{Timer, Wait};
-use super::turn::{Phase, RowStop, Turn};
-use crate::event::{End, Reason};
-use crate::moment::ReadTime;
-use crate::observation::{Call, LoggedDeny, Run, Status, StepState, Store};
+use super::timer::{LAG, REFILL, SETTLING, SILENCE, wait};
+use super::turn::{Activity, Phase, Turn};
+use super::verdict::Decision::{self, Doubt, End, Runs, Wait};
+use super::verdict::Verdict::{self, Denied, Exited, Run, Unknown};
+use crate::event::Reason;
+use crate::observation::{LoggedDeny, Status, Store};
 
-/// All that bears on a turn's end besides the turn itself.
-pub struct Evidence<'a> {
-    pub store: &'a Store,
-    pub steps: TurnSteps<'a>,
-    /// The cancelled run of a turn that has no step.
-    pub early_esc: Option<&'a Run>,
-    pub logged_deny: Option<&'a LoggedDeny>,
-    pub held: bool,
-    pub released: bool,
-    /// The row has shown a later turn.
-    pub has_successor: bool,
-    pub read: ReadTime,
-}
+type Why = &'static str;
+type Ruling<'a> = (Decision<'a>, Why);
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Decision {
-    Continue,
-    Wait(Wait),
-    End(Verdict),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
-    pub reason: Reason,
-    pub call: Call,
-    /// agy's code for the run that gave the reason.
-    pub code: Option<i32>,
-}
-
-pub type Why = &'static str;
-
-pub fn decide(turn: &Turn, evidence: &Evidence) -> (Decision, Why) {
-    let Evidence {
-        steps,
-        released,
-        read,
-        ..
-    } = *evidence;
-    let is_over = released || steps.is_followed() || evidence.has_successor;
-    let now = read.ended.steady;
-    let halted = turn.halt.map_or(now, |(_, since)| since);
-    let stopped = turn.stop().map_or(now, |stop| stop.at.steady);
-    // A row stops right after a deny. After a tool that merely failed, agy goes on.
-    let is_sudden = halted.since(stopped).max(stopped.since(halted)) <= Timer::Lag.length();
-    let end_after = |wait: Wait, verdict: Verdict, waits: Why, ends: Why| {
-        if read.covers(wait.until) {
-            (Decision::End(verdict), ends)
-        } else {
-            (Decision::Wait(wait), waits)
-        }
-    };
-    let end = |reason, why| (Decision::End(Verdict::bare(reason)), why);
-
-    if let Some(verdict) = Verdict::of_steps(&steps, is_sudden) {
-        const SHOWN: Why = "the store shows the end";
-        if turn.phase == Phase::Running && !is_over {
-            return (
-                Decision::Continue,
-                "the row still runs, so a Stop hook may continue the turn",
-            );
-        }
-        let count = turn.stop_count();
-        let store_is_behind = count > Some(steps.end) && !steps.is_followed();
-        let row_is_behind = matches!(turn.phase, Phase::StopDoubted(_))
-            && verdict.reason == Reason::Completed
-            && count.is_some_and(|count| steps.last.is_some_and(|last| count <= last.at));
-        if !released && (store_is_behind || (row_is_behind && !is_over)) {
-            let waits = "the row and the store disagree on the last step";
-            return end_after(
-                Timer::Settling.from(halted.max(stopped)),
-                verdict,
-                waits,
-                SHOWN,
-            );
-        }
-        return (Decision::End(verdict), SHOWN);
-    }
-    match steps.border {
-        Some(Border::End | Border::Row) => {
-            return end(
-                Reason::Unknown,
-                "the next turn has begun, and the store shows no end of this one",
-            );
-        }
-        Some(Border::Crash) if !evidence.has_successor => {
-            return end(Reason::Exited, "another process has the conversation now");
-        }
-        _ => {}
-    }
-
-    let logged = evidence.logged_deny.filter(|deny| is_own(deny, turn));
-    // A step that the row counts and the store lacks may yet come, with a run of its own.
-    let is_all = |stop: &RowStop| {
-        stop.row.status == Status::Idle && stop.row.progress.steps <= Some(steps.end)
-    };
-    let fallback = match (logged, evidence.early_esc) {
-        (Some(deny), _) => Some(Verdict::denied(&deny.call)),
-        (None, Some(run)) if turn.stop().is_some_and(is_all) => Some(Verdict::of_run(run)),
-        (None, _) => None,
-    };
-    if let Some(verdict) = fallback.filter(|_| released || turn.stop().is_some()) {
-        return (
-            Decision::End(verdict),
-            "the row has stopped, and the transcript or a cancelled run says why",
-        );
-    }
-    let unknown = Verdict::bare(Reason::Unknown);
-    let has_owner = evidence.held || released;
-    if evidence.has_successor || !turn.outlives_stop(&steps, has_owner) {
-        if matches!(evidence.store, Store::Missing(_)) {
-            return end(
-                Reason::Unknown,
-                "the row has stopped, and there is no store",
-            );
-        }
-        let waits = "the row has stopped, and the store may be lagging";
-        return end_after(
-            Timer::Lag.from(stopped),
-            evidence.early_esc.map_or(unknown, Verdict::of_run),
-            waits,
-            "the store never showed the end",
-        );
-    }
-
-    let is_idle = turn
-        .stop()
-        .is_some_and(|stop| stop.row.status == Status::Idle);
-    let is_refused = steps.refused.is_some() && (is_sudden || !released);
-    if is_idle && (is_refused || (is_sudden && steps.has_just_failed())) {
-        let timer = match (is_sudden, released) {
-            (true, true) => {
-                return end(Reason::Unknown, "a tool came to nothing, and agy has left");
-            }
-            (true, false) => Timer::Lag,
-            (false, _) => Timer::Silence,
-        };
-        let waits = "a tool came to nothing and the row has stopped, but a reply may yet come";
-        return end_after(
-            timer.from(halted.max(stopped)),
-            unknown,
-            waits,
-            "no reply followed a tool that came to nothing",
-        );
-    }
-    match turn.phase {
-        _ if released => end(Reason::Exited, "the lock was released in mid-turn"),
-        Phase::RowGone(since) if !evidence.held => end_after(
-            Timer::Refill.from(since),
-            unknown,
-            "the row is gone, and may come back",
-            "the row is gone for good",
-        ),
-        Phase::StopDoubted(_) => (
-            Decision::Continue,
-            "the row's stop is another agy's: the turn is unfinished",
-        ),
-        _ => (Decision::Continue, "the turn runs"),
-    }
-}
-
-/// Why a turn has begun that the row does not show, if the store's next steps are one (rule 9).
-/// `count` is that of a row at rest, and `was_away` says that we are not watching it live.
-pub fn unseen_turn(
+/// Why a turn has begun, if one has.
+pub fn begin(
+    activity: &Activity,
+    last_end: Option<crate::event::End>,
     steps: &TurnSteps,
-    count: Option<i64>,
-    released: bool,
-    was_away: bool,
+    owner: &Owner,
+    look: &Look,
 ) -> Option<Why> {
-    let is_counted = count > steps.steps.first().map(|first| first.at);
-    if steps.waits() {
-        Some("a dialog waits, under another agy's IDLE")
-    } else if !steps.has_begun() {
-        (steps.run().is_some() && is_counted).then_some("the store has a new run with no prompt")
-    } else if steps.is_halted() || steps.is_followed() {
-        Some("the store has a whole turn that we did not see")
-    } else if released && !steps.is_lone_message() {
-        Some("the last process left a turn unfinished")
+    let (status, progress) = look.row.map(|row| (row.status, row.progress))?;
+    // The run of a deny may come after its end, and is no turn.
+    let is_owed = last_end.is_some_and(|it| matches!(it.reason, Reason::Denied | Reason::Unknown));
+    let is_counted = progress.steps > steps.steps.first().map(|first| first.at);
+    let is_ahead = look.mode != Mode::Live && steps.is_ahead_of(progress.steps);
+    Some(match *activity {
+        Activity::Unseen | Activity::Busy(_) => return None,
+        Activity::Idle(_) if status == Status::Running => "the row has begun to run",
+        _ if steps.early_esc.is_some() && !is_owed => "a run was cancelled before its prompt",
+        _ if steps.waits => "a dialog waits, and the row does not show it",
+        Activity::Stale(_) if steps.opener.is_some() => "a stale row has a new prompt",
+        Activity::Stale(rest) => progress
+            .passes(rest)
+            .then_some("a stale row has advanced")?,
+        Activity::Idle(rest) if look.seen.store.view().is_none() => {
+            let has_grown = status == Status::Idle && progress.steps > rest.steps;
+            (has_grown && owner.session.is_some()).then_some("the row's count has risen")?
+        }
+        // The rest are turns that the row does not show (rule 9).
+        _ if steps.run.is_some() && is_counted => "the store has a new run",
+        _ if steps.has_begun && (steps.is_halted() || steps.is_followed()) => {
+            "a turn has ended unseen"
+        }
+        _ if steps.has_work() && owner.is_released() => "the last agy left a turn unfinished",
+        _ if steps.has_work() && is_ahead => "a turn runs, under another agy's IDLE",
+        _ => return None,
+    })
+}
+
+pub fn end<'a>(turn: &Turn, steps: &TurnSteps<'a>, owner: &Owner, look: &Look) -> Ruling<'a> {
+    let (stop, released, now) = (turn.stop(), owner.is_released(), look.now.steady);
+    let (count, stopped) = stop.map_or((None, now), |it| (it.progress.steps, it.at.steady));
+    let is_idle = stop.is_some_and(|stop| stop.status == Status::Idle);
+    let halted = turn.halt.map_or(now, |(_, since)| since);
+    // A row stops right after a deny. After a tool that merely failed, agy goes on.
+    let is_sudden = halted.max(stopped).since(halted.min(stopped)) <= LAG;
+    let end_after = |timer, since, verdict| match wait(timer, since) {
+        wait if look.read.covers(wait.until) => End(verdict),
+        wait => Wait(wait),
+    };
+
+    if let Some(verdict) = Verdict::of(steps, is_sudden) {
+        let may_go_on = !released && !steps.is_followed();
+        let is_doubted = matches!(turn.phase, Phase::StopDoubted(_)) && turn.next.is_none();
+        let row_is_behind = verdict.reason() == Reason::Completed && steps.is_ahead_of(count);
+        if may_go_on && matches!(turn.phase, Phase::Running) {
+            return (Runs, "the row still runs, so a Stop hook may go on");
+        } else if may_go_on && ((is_doubted && row_is_behind) || count > Some(steps.end)) {
+            let decision = end_after(SETTLING, halted.max(stopped), verdict);
+            return (decision, "the row and the store disagree on the last step");
+        }
+        return (End(verdict), "the store shows the end");
+    }
+    let logged = steps.logged_deny.filter(|deny| is_own(deny, turn));
+    let (is_over, has_failed) = (
+        turn.next.is_some() || !turn.outlives_stop(steps, owner),
+        is_idle && is_sudden && turn.halt.is_some(),
+    );
+    if steps.border == Some(Border::Crash) && turn.next.is_none() {
+        (End(Exited), "another process has the conversation now")
+    } else if matches!(steps.border, Some(Border::End | Border::Row)) {
+        (End(Unknown), "the store shows the next turn, and no end")
+    } else if let Some(deny) = logged.filter(|_| released || stop.is_some()) {
+        (End(Denied(&deny.call)), "the transcript has a deny")
+    } else if let (Some(run), true) = (steps.early_esc, is_idle && count <= Some(steps.end)) {
+        // Otherwise a step that the row counts may yet come, with a run of its own.
+        (End(Run(run)), "a run was cancelled before its prompt")
+    } else if is_over && matches!(look.seen.store, Store::Missing(_)) {
+        (End(Unknown), "the row has stopped, and there is no store")
+    } else if is_over {
+        let decision = end_after(LAG, stopped, steps.early_esc.map_or(Unknown, Run));
+        (decision, "the row has stopped, and the store shows no end")
+    } else if released && has_failed {
+        (End(Unknown), "a tool came to nothing, and agy has left")
+    } else if released {
+        (End(Exited), "the lock was released in mid-turn")
+    } else if has_failed || (is_idle && steps.refused.is_some()) {
+        let timer = if is_sudden { LAG } else { SILENCE };
+        let decision = end_after(timer, halted.max(stopped), Unknown);
+        (decision, "a tool came to nothing, and no reply follows")
+    } else if let (Phase::RowGone(since), Hold::None) = (turn.phase, owner.hold) {
+        (end_after(REFILL, since, Unknown), "the row is gone")
+    } else if matches!(turn.phase, Phase::Running) && turn.witness.rested_at != Some(steps.end) {
+        (Runs, "the turn runs")
     } else {
-        let is_ahead = steps
-            .last
-            .is_some_and(|last| count.is_some_and(|count| count <= last.at));
-        (was_away && is_ahead && !steps.is_lone_message())
-            .then_some("a turn runs, under another agy's IDLE")
+        (Doubt, "the turn is unfinished, whatever the row has said")
     }
 }
 
 /// Whether a deny in the transcript is no older than this turn. Its time is in whole seconds.
 fn is_own(deny: &LoggedDeny, turn: &Turn) -> bool {
-    let by_step = deny
-        .step
-        .zip(turn.steps_at_start)
-        .map(|(step, start)| step >= start);
+    let steps = deny.step.zip(turn.steps_at_start);
     let start = turn.since.map(|since| since.wall).or(turn.high.modified);
-    let by_time = start.map(|start| deny.created.as_second() >= start.as_second());
-    (by_step.is_some() || by_time.is_some()) && by_step != Some(false) && by_time != Some(false)
-}
-
-impl Verdict {
-    pub fn bare(reason: Reason) -> Self {
-        Self {
-            reason,
-            call: Call::default(),
-            code: None,
-        }
-    }
-
-    fn denied(call: &Call) -> Self {
-        Self {
-            call: call.clone(),
-            ..Self::bare(Reason::Denied)
-        }
-    }
-
-    fn of_run(run: &Run) -> Self {
-        let detail = run.error.clone().filter(|_| run.reason == Reason::Error);
-        Self {
-            reason: run.reason,
-            call: Call { tool: None, detail },
-            code: Some(run.code),
-        }
-    }
-
-    /// How a turn of the past ended, if the store shows it.
-    pub fn end_of(steps: &TurnSteps) -> Option<End> {
-        Self::of_steps(steps, true).map(|verdict| End {
-            reason: verdict.reason,
-            time: steps.time(),
-        })
-    }
-
-    /// A deny outranks the run's reason, so a failure that may be a deny makes that unknown.
-    fn of_steps(steps: &TurnSteps, is_sudden: bool) -> Option<Self> {
-        if let Some(denied) = steps.in_tail(StepState::Denied) {
-            return Some(Self::denied(&denied.call));
-        }
-        let run = steps.run()?;
-        let is_reworded = is_sudden
-            && steps
-                .refused
-                .is_some_and(|step| step.state == StepState::Failed)
-            && matches!(run.reason, Reason::Completed | Reason::Interrupted);
-        if is_reworded || steps.in_tail(StepState::Unreadable).is_some() {
-            return Some(Self::bare(Reason::Unknown));
-        }
-        Some(Self::of_run(run))
-    }
+    (steps.is_some() || start.is_some())
+        && steps.is_none_or(|(step, first)| step >= first)
+        && start.is_none_or(|start| deny.created.as_second() >= start.as_second())
 }

@@ -1,23 +1,171 @@
 //! Observations in, events out. No I/O and no clock: time is an argument.
 //!
-//! To follow a deny, read `conversation.rs` from `observe`: `turn.rs` notes that the row has
-//! stopped, `steps.rs` finds the turn's steps, `decide.rs` ends it, and `dialogs.rs` gives the answer.
+//! To follow a deny, read `conversation.rs` from `observe`: `steps.rs` finds the turn's steps,
+//! `turn.rs` notes that the row has stopped, `decide.rs` ends it, and `dialogs.rs` gives the answer.
 //! The rule numbers in these files are those of `docs/architecture.md`.
 
 #[cfg(test)]
 mod cases;
 mod conversation;
-mod conversations;
 mod cursor;
 mod decide;
 mod dialogs;
-mod emitter;
+mod history;
+mod look;
 mod owner;
-mod placement;
 mod saved;
 mod steps;
 mod timer;
 mod turn;
+mod verdict;
 
-pub use conversations::{Open, Tracker};
-pub use emitter::Outcome;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::event::{End, Event, Kind};
+use crate::moment::{Moment, ReadTime, Steady};
+use crate::observation::{Novelty, Observation, Selection, Start, Wanted};
+use conversation::Conversation;
+pub use look::Outcome;
+use look::{Look, Mode};
+
+/// The conversations of one data directory that are open, in a turn, or stale.
+#[derive(Default)]
+pub struct Tracker {
+    conversations: BTreeMap<String, Conversation>,
+    /// All that happened until then has been told, by us or by an earlier daemon.
+    read_until: Option<Timestamp>,
+}
+
+/// What is open in a conversation.
+pub struct Open {
+    /// The opening event of each pair, outermost first.
+    pub pairs: Vec<Event>,
+    pub last_end: Option<End>,
+}
+
+impl Tracker {
+    /// One that catches up on what has happened since an earlier daemon last read the files.
+    pub fn after(read_until: Option<Timestamp>) -> Self {
+        Self {
+            read_until,
+            ..Self::default()
+        }
+    }
+
+    /// Takes up a conversation from [`Self::saved`], or from an earlier release. If that cannot be
+    /// read, we do not know what has been told of it, and its first look fires nothing.
+    pub fn resume(&mut self, id: &str, saved: &str, now: Moment) -> serde_json::Result<()> {
+        let it = self.conversations.entry(id.to_owned()).or_default();
+        it.cursor.start = Start::Time(self.read_until.unwrap_or(now.wall));
+        saved::load(it, saved, now)
+    }
+
+    /// `None` if it has no open pair.
+    pub fn saved(&self, id: &str) -> Option<String> {
+        saved::store(self.conversations.get(id).filter(|it| it.has_pairs())?)
+    }
+
+    pub fn observe(&mut self, id: &str, seen: &Observation, read: ReadTime) -> Outcome {
+        let read_until = self.read_until.unwrap_or(read.ended.wall);
+        let it = self.conversations.entry(id.to_owned()).or_insert_with(|| {
+            let mut new = Conversation::default();
+            new.cursor.start = Start::Time(read_until);
+            new.mode = match (seen.novelty, self.read_until) {
+                (Novelty::FirstLook, None) => Mode::FirstLook,
+                (Novelty::FirstLook, Some(_)) => Mode::CatchUp,
+                _ => Mode::Live,
+            };
+            new
+        });
+        let mut look = Look {
+            seen,
+            row: seen.row.found(),
+            holder: seen.lock.holder(),
+            mode: it.mode,
+            read,
+            now: read.ended,
+            read_until,
+            about: Event::new(Kind::TurnStart, id, read.ended.wall),
+            outcome: Outcome::default(),
+        };
+        it.observe(&mut look);
+        if look.mode == Mode::FirstLook {
+            look.outcome.events.clear();
+        }
+        if !(it.mode == Mode::CatchUp && it.wait.is_some_and(|wait| wait.is_short)) {
+            it.mode = Mode::Live;
+        }
+        look.outcome
+    }
+
+    /// Every change until `time` has been observed. Returns the conversations that are forgotten:
+    /// those at rest since before then, whose turns will not be taken for news.
+    pub fn note_read_until(&mut self, time: Moment) -> Vec<String> {
+        self.read_until = Some(time.wall);
+        let forgotten = self.conversations.extract_if(.., |_, it| {
+            !it.has_pairs() && !it.is_stale() && it.wait.is_none() && it.observed < time.steady
+        });
+        forgotten.map(|(id, _)| id).collect()
+    }
+
+    pub fn read_until(&self) -> Option<Timestamp> {
+        self.read_until
+    }
+
+    pub fn is_catching_up(&self) -> bool {
+        let mut modes = self.conversations.values().map(|it| it.mode);
+        modes.any(|mode| mode == Mode::CatchUp)
+    }
+
+    /// What the next read of a conversation must hold. `None` for one that we do not follow.
+    pub fn wanted(&self, id: &str) -> Option<Wanted> {
+        self.conversations.get(id).map(|it| Wanted {
+            steps: Selection {
+                start: it.cursor.start,
+                also: it.cursor.lingering.clone(),
+                after_run: it.cursor.after_run,
+                anchor: it.cursor.anchor.map(|(opener, _)| opener.step),
+            },
+            holder: it.owner.process.clone(),
+            leaving: it.owner.is_released() && it.turn().is_none(),
+            in_turn: it.turn().is_some(),
+            urgent: it.turn().is_some() && it.wait.is_some_and(|wait| wait.is_short),
+        })
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &String> {
+        self.conversations.keys()
+    }
+
+    /// When a conversation must next be observed, even if no file changes.
+    pub fn deadline(&self) -> Option<Steady> {
+        let waits = self.conversations.values().filter_map(|it| it.wait);
+        waits.map(|wait| wait.until).min()
+    }
+
+    /// The conversations whose deadline has come. The caller now owes each an observation.
+    pub fn take_due(&mut self, now: Steady) -> Vec<String> {
+        let all = self.conversations.iter_mut();
+        let due = all.filter_map(|(id, it)| it.wait.take_if(|it| it.until <= now).and(Some(id)));
+        due.cloned().collect()
+    }
+
+    pub fn open(&self, id: &str, now: Timestamp) -> Option<Open> {
+        let it = self.conversations.get(id)?;
+        let opening = |kind, since: Option<Moment>| {
+            let mut event = Event::new(kind, id, since.map_or(now, |since| since.wall));
+            event.began = since.map(|since| since.wall);
+            it.describe(&mut event);
+            event
+        };
+        let (session, turn, last_end) = (it.owner.session, it.turn(), it.last_end);
+        let mut pairs = Vec::from_iter(session.map(|it| opening(Kind::ConversationOpen, it.since)));
+        pairs.extend(turn.map(|turn| opening(Kind::TurnStart, turn.since)));
+        if let Some(dialog) = turn.and_then(|turn| turn.dialogs.open.as_ref()) {
+            dialog.describe(pairs.push_mut(opening(Kind::Waiting, dialog.since)));
+        }
+        Some(Open { pairs, last_end })
+    }
+}

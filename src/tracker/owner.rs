@@ -1,127 +1,94 @@
 //! The process that has a conversation open, and the pair of events that tells of it.
 
-use std::mem;
 use std::time::Duration;
 
-use super::emitter::{Emitter, Mode};
-use super::timer::{Timer, Wait};
+use super::look::{Look, Mode};
+use super::timer::{EXIT, Wait, wait};
 use crate::event::{Kind, Reason};
-use crate::moment::Moment;
-use crate::observation::{Call, Fate, Lock, Observation, Process};
+use crate::moment::{Moment, Steady};
+use crate::observation::{Fate, Lock, Process};
 
 /// An exit raises no file event, so we look: often at first, when it is likeliest.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Owner {
-    #[default]
-    None,
-    Held(Holder),
-    /// It has let go at this moment, and its last turns are being ended.
-    Released(Holder, Moment),
-    /// The same, for a process that came and went unseen.
-    Vanished,
-    /// Only its `conversation_close` remains, and waits for a reason.
-    Leaving(Holder, Moment),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Holder {
-    pub process: Process,
+#[derive(Default)]
+pub struct Owner {
+    pub hold: Hold,
+    /// `None` also for one that came and went unseen.
+    pub process: Option<Process>,
     /// `None` for a subagent, and during a turn that began with no lock, as the pairs would cross.
     pub session: Option<Session>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Hold {
+    #[default]
+    None,
+    Held,
+    /// It has let go at this time, and its last turns are being ended.
+    Released(Steady),
+    /// Only its `conversation_close` remains, and waits for a reason.
+    Leaving(Steady),
+}
+
+#[derive(Clone, Copy)]
 pub struct Session {
     /// `None` if it was open before we came.
     pub since: Option<Moment>,
 }
 
 impl Owner {
-    pub fn holder(&self) -> Option<&Holder> {
-        match self {
-            Self::Held(holder) | Self::Released(holder, _) | Self::Leaving(holder, _) => {
-                Some(holder)
-            }
-            Self::None | Self::Vanished => None,
-        }
-    }
-
-    pub fn session(&self) -> Option<Session> {
-        self.holder()?.session
-    }
-
-    /// Held by a process whose arrival has not been told.
-    pub fn is_new(&self) -> bool {
-        matches!(self, Self::Held(Holder { session: None, .. }))
-    }
-
     pub fn is_released(&self) -> bool {
-        !matches!(self, Self::None | Self::Held(_))
+        matches!(self.hold, Hold::Released(_) | Hold::Leaving(_))
+    }
+
+    fn is_holder(&self, look: &Look) -> bool {
+        matches!((&self.process, look.holder), (Some(was), Some(is)) if was.is(is))
     }
 
     /// Notes a new holder, or that the known one has let go.
-    pub fn note(&mut self, lock: &Lock, now: Moment) {
-        *self = match (mem::take(self), lock.holder()) {
-            (Self::None, Some(process)) => Self::Held(Holder {
-                process: process.clone(),
-                session: None,
-            }),
-            (Self::Held(holder), is) if !is.is_some_and(|is| is.is(&holder.process)) => {
-                Self::Released(holder, now)
-            }
-            (unchanged, _) => unchanged,
-        };
-    }
-
-    pub fn open(&mut self, lock: &Lock, out: &mut Emitter) {
-        if let (Self::Held(holder), Lock::Held(_)) = (self, lock)
-            && holder.session.is_none()
-        {
-            let since = out.began(None);
-            out.add(Kind::ConversationOpen, None, &Call::default())
-                .began = since.map(|since| since.wall);
-            holder.session = Some(Session { since });
+    pub fn note(&mut self, look: &Look) {
+        if self.hold == Hold::None && look.holder.is_some() {
+            (self.hold, self.process) = (Hold::Held, look.holder.cloned());
+        } else if self.hold == Hold::Held && !self.is_holder(look) {
+            self.hold = Hold::Released(look.now.steady);
         }
     }
 
-    /// Closes a released session, or returns when to look again.
-    pub fn close(&mut self, seen: &Observation, out: &mut Emitter) -> Option<Wait> {
-        let (Self::Released(holder, released) | Self::Leaving(holder, released)) = mem::take(self)
-        else {
-            return None;
-        };
-        let (session, successor, now) =
-            (holder.session?, seen.lock.holder(), out.read.ended.steady);
-        let can_wait = successor.is_none()
-            && out.mode == Mode::Live
-            && !out.read.covers(Timer::Exit.from(released.steady).until);
-        let reason = match seen.leaver {
-            _ if successor.is_some_and(|successor| successor.is(&holder.process)) => {
-                Reason::Switched
-            }
-            Some(Fate::Gone) => Reason::Exited,
-            Some(Fate::HoldsAnother) => Reason::Switched,
-            Some(Fate::Alive) if !can_wait => Reason::Switched,
-            Some(Fate::Alive) | None => {
-                *self = Self::Leaving(holder, released);
-                let pause = (now.since(released.steady) / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-                return Some(Wait {
-                    timer: Timer::Exit,
-                    until: now + pause,
-                });
-            }
-        };
-        let own_row = seen.row.found().filter(|_| successor.is_none());
-        let closed = out
-            .last_alive(own_row.and_then(|row| row.progress.modified))
-            .steady
-            .min(released.steady);
-        let duration = session.since.map(|since| closed.since(since.steady));
-        out.add(Kind::ConversationClose, Some(reason), &Call::default())
-            .duration = duration;
+    pub fn open(&mut self, look: &mut Look) {
+        if let (Hold::Held, None, Lock::Held(_)) = (self.hold, self.session, &look.seen.lock) {
+            let since = look.began(None);
+            look.tell(Kind::ConversationOpen, None).began = since.map(|since| since.wall);
+            self.session = Some(Session { since });
+        }
+    }
+
+    /// Makes way for the next holder after a release at this time, or returns when to look again.
+    pub fn close(&mut self, at: Steady, look: &mut Look) -> Option<Wait> {
+        if let Some(Session { since }) = self.session {
+            let can_wait = look.holder.is_none() && look.mode == Mode::Live;
+            let reason = match look.seen.leaver {
+                _ if self.is_holder(look) => Reason::Switched,
+                Some(Fate::Gone) => Reason::Exited,
+                Some(Fate::HoldsAnother) => Reason::Switched,
+                Some(Fate::Alive) if !can_wait || look.read.covers(at + EXIT) => Reason::Switched,
+                Some(Fate::Alive) | None => {
+                    self.hold = Hold::Leaving(at);
+                    let pause = look.now.steady.since(at) / 2;
+                    return Some(wait(
+                        pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+                        look.now.steady,
+                    ));
+                }
+            };
+            let own_row = look.row.filter(|_| look.holder.is_none());
+            let alive = look.last_alive(own_row.and_then(|row| row.progress.modified));
+            let duration = since.map(|since| alive.steady.min(at).since(since.steady));
+            look.tell(Kind::ConversationClose, Some(reason)).duration = duration;
+        }
+        *self = Self::default();
+        self.note(look);
         None
     }
 }

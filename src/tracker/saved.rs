@@ -9,16 +9,15 @@ use std::ffi::OsString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::conversation::{Activity, Conversation};
-use super::cursor::{Anchor, Cursor, Place};
-use super::dialogs::OpenDialog;
-use super::emitter::Mode;
-use super::owner::{Holder, Owner, Session};
+use super::conversation::Conversation;
+use super::dialogs::Dialog;
+use super::look::Mode;
+use super::owner::{Hold, Session};
 use super::steps::Witness;
-use super::turn::Turn;
-use crate::event::{End, Reason};
-use crate::moment::Moment;
-use crate::observation::{Call, Opener, Process, Progress, Row, Status};
+use super::turn::{Activity, Turn};
+use crate::event::End;
+use crate::moment::{Moment, Steady};
+use crate::observation::{Call, Opener, Process, Progress, Row, Start, Status};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -78,16 +77,10 @@ struct StoredCursor {
     lingering: Vec<i64>,
     after_run: Option<i64>,
     anchor: Option<(Opener, i64)>,
-    anchor_last_created: Option<Timestamp>,
-    /// In format 1, the steps below each of these three were used up.
-    #[serde(skip_serializing)]
+    /// In format 1, the steps below these three were used up, but not below `counted` if `unsure`.
     floor: Option<i64>,
-    #[serde(skip_serializing)]
     counted: Option<i64>,
-    #[serde(skip_serializing)]
-    spent: Option<i64>,
-    /// But not those below `counted`, if this was set.
-    #[serde(skip_serializing)]
+    spent: i64,
     unsure: bool,
 }
 
@@ -105,7 +98,6 @@ struct StoredTurn {
 struct StoredMemory {
     opener: Option<Opener>,
     told: BTreeMap<i64, usize>,
-    told_below: i64,
     #[serde(flatten, with = "WitnessFields")]
     witness: Witness,
 }
@@ -120,14 +112,18 @@ struct WitnessFields {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredDialog {
+struct StoredDialog(#[serde(with = "DialogFields")] Dialog);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Dialog")]
+struct DialogFields {
     step: i64,
-    #[serde(default)]
-    nth: usize,
     is_question: bool,
     since: Option<Moment>,
     #[serde(with = "CallFields")]
     call: Call,
+    #[serde(skip)]
+    closed: Option<Steady>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -138,135 +134,84 @@ struct CallFields {
     detail: Option<String>,
 }
 
+/// The turns behind the first are left out, and found again in the store.
 pub fn store(it: &Conversation) -> Option<String> {
-    let process = it
-        .owner
-        .holder()
-        .map(|holder| StoredProcess(holder.process.clone()));
-    let stored = Stored {
-        session: it.owner.session().map(|session| StoredSession {
-            since: session.since,
+    let turn = it.turn().map(|turn| StoredTurn {
+        since: turn.since,
+        steps_at_start: turn.steps_at_start,
+        high: turn.high,
+        dialog: turn.dialogs.open.clone().map(StoredDialog),
+        memory: Some(StoredMemory {
+            opener: turn.opener,
+            told: turn.dialogs.told.clone(),
+            witness: turn.witness,
         }),
-        held: process.is_some(),
-        process,
+    });
+    let stored = Stored {
+        session: it.owner.session.map(|it| StoredSession { since: it.since }),
+        process: it.owner.process.clone().map(StoredProcess),
+        held: it.owner.process.is_some(),
         row: it.row.clone().map(StoredRow),
         rest: match it.activity {
             Activity::Idle(rest) | Activity::Stale(rest) => Some(rest),
-            Activity::Unseen | Activity::Busy { .. } => None,
+            Activity::Unseen | Activity::Busy(_) => None,
         },
-        stale: matches!(it.activity, Activity::Stale(_)),
+        stale: it.is_stale(),
         cursor: StoredCursor {
-            next_step: match it.cursor.place {
-                Place::Step(step) => Some(step),
-                Place::Unknown(_) | Place::Rewound(_) => None,
-            },
+            next_step: it.cursor.step(),
             lingering: it.cursor.lingering.clone(),
             after_run: it.cursor.after_run,
-            anchor: it.cursor.anchor.map(|anchor| (anchor.opener, anchor.last)),
-            anchor_last_created: it.cursor.anchor.and_then(|anchor| anchor.last_created),
+            anchor: it.cursor.anchor,
             ..StoredCursor::default()
         },
-        // The turns behind the first are found again in the store.
-        turns: it.turn().map(store_turn).into_iter().collect(),
+        turns: Vec::from_iter(turn),
         last_end: it.last_end,
     };
     serde_json::to_string(&stored).ok()
 }
 
-fn store_turn(turn: &Turn) -> StoredTurn {
-    StoredTurn {
-        since: turn.since,
-        steps_at_start: turn.steps_at_start,
-        high: turn.high,
-        dialog: turn.dialogs.open.clone().map(|dialog| StoredDialog {
-            step: dialog.step,
-            nth: dialog.nth,
-            is_question: dialog.reason == Reason::Question,
-            since: dialog.since,
-            call: dialog.call,
-        }),
-        memory: Some(StoredMemory {
-            opener: turn.opener,
-            told: turn.dialogs.told.clone(),
-            told_below: turn.dialogs.told_below,
-            witness: turn.witness,
-        }),
-    }
-}
-
 /// A release that was noted and not yet told is noticed again.
-pub fn load(text: &str, read_until: Timestamp, now: Moment) -> serde_json::Result<Conversation> {
+pub fn load(it: &mut Conversation, text: &str, now: Moment) -> serde_json::Result<()> {
     let stored: Stored = serde_json::from_str(text)?;
-    let (cursor, rest) = (stored.cursor, stored.rest);
-    let session = stored.session.map(|session| Session {
-        since: session.since.map(|since| now.back_to(since.wall)),
-    });
-    let owner = match stored.process {
-        Some(StoredProcess(process)) if stored.held || session.is_some() => {
-            Owner::Held(Holder { process, session })
-        }
-        _ => Owner::None,
-    };
-    let used_up = cursor.floor.max(cursor.counted.filter(|_| !cursor.unsure));
-    let next_step = cursor
-        .next_step
-        .or(used_up.map(|step| step.max(cursor.spent.unwrap_or(0))));
-    Ok(Conversation {
-        mode: Mode::CatchUp,
-        owner,
-        activity: match (stored.turns.into_iter().next(), rest) {
-            (Some(turn), _) => Activity::Busy {
-                turn: Box::new(load_turn(turn, now)),
-                queued: Default::default(),
-            },
-            (None, Some(rest)) if stored.stale => Activity::Stale(rest),
-            (None, Some(rest)) => Activity::Idle(rest),
-            (None, None) => Activity::Unseen,
-        },
-        cursor: Cursor {
-            place: next_step.map_or(Place::Unknown(read_until), Place::Step),
-            lingering: cursor.lingering,
-            after_run: cursor.after_run,
-            anchor: cursor.anchor.map(|(opener, last)| Anchor {
-                opener,
-                last,
-                last_created: cursor.anchor_last_created,
-            }),
-        },
-        row: stored.row.map(|StoredRow(row)| row),
-        last_end: stored.last_end,
-        ..Conversation::default()
-    })
-}
-
-fn load_turn(stored: StoredTurn, now: Moment) -> Turn {
-    let since = |since: Option<Moment>| since.map(|since| now.back_to(since.wall));
-    let mut turn = Turn {
-        since: since(stored.since),
-        steps_at_start: stored.steps_at_start,
-        high: stored.high,
-        ..Turn::default()
-    };
-    turn.dialogs.open = stored.dialog.map(|dialog| OpenDialog {
-        step: dialog.step,
-        nth: dialog.nth,
-        reason: if dialog.is_question {
-            Reason::Question
-        } else {
-            Reason::Permission
-        },
-        call: dialog.call,
-        since: since(dialog.since),
-        closed: None,
-    });
-    if let Some(memory) = stored.memory {
-        (turn.opener, turn.witness) = (memory.opener, memory.witness);
-        (turn.dialogs.told, turn.dialogs.told_below) = (memory.told, memory.told_below);
-    } else {
-        let open = turn.dialogs.open.as_ref().map(|dialog| dialog.step);
-        turn.witness.end = stored.high.steps.unwrap_or(0);
-        turn.dialogs.told_below = open.unwrap_or(turn.witness.end);
-        turn.dialogs.told.extend(open.map(|step| (step, 1)));
+    let on_our_clock = |since: Option<Moment>| since.map(|since| now.back_to(since.wall));
+    (it.mode, it.last_end) = (Mode::CatchUp, stored.last_end);
+    it.row = stored.row.map(|StoredRow(row)| row);
+    let since = stored.session.map(|session| on_our_clock(session.since));
+    if let (Some(process), true) = (stored.process, stored.held || since.is_some()) {
+        (it.owner.hold, it.owner.process) = (Hold::Held, Some(process.0));
+        it.owner.session = since.map(|since| Session { since });
     }
-    turn
+    let cursor = stored.cursor;
+    let used_up = cursor.floor.max(cursor.counted.filter(|_| !cursor.unsure));
+    if let Some(step) = cursor.next_step.or(used_up) {
+        it.cursor.start = Start::Step(step.max(cursor.spent));
+    }
+    (it.cursor.after_run, it.cursor.anchor) = (cursor.after_run, cursor.anchor);
+    it.cursor.lingering = cursor.lingering;
+    it.activity = match (stored.turns.into_iter().next(), stored.rest) {
+        (Some(stored), _) => {
+            let mut turn = Box::<Turn>::default();
+            (turn.since, turn.high) = (on_our_clock(stored.since), stored.high);
+            turn.steps_at_start = stored.steps_at_start;
+            let open = stored.dialog.as_ref().map(|dialog| dialog.0.step);
+            turn.dialogs.open = stored.dialog.map(|StoredDialog(it)| Dialog {
+                since: on_our_clock(it.since),
+                ..it
+            });
+            if let Some(memory) = stored.memory {
+                (turn.opener, turn.witness) = (memory.opener, memory.witness);
+                turn.dialogs.told = memory.told;
+            } else {
+                turn.witness.end = stored.high.steps.unwrap_or(0);
+                let told = (0..open.unwrap_or(turn.witness.end)).rev().take(2048);
+                turn.dialogs.told = told.map(|step| (step, usize::MAX)).collect();
+                turn.dialogs.told.extend(open.map(|step| (step, 1)));
+            }
+            Activity::Busy(turn)
+        }
+        (None, Some(rest)) if stored.stale => Activity::Stale(rest),
+        (None, Some(rest)) => Activity::Idle(rest),
+        (None, None) => Activity::Unseen,
+    };
+    Ok(())
 }

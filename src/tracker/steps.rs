@@ -2,43 +2,59 @@
 
 use std::ops::Range;
 
-use super::timer::Timer;
+use jiff::Timestamp;
+
+use super::timer::{APPROVAL, LAG};
 use crate::event::Reason;
-use crate::moment::between;
-use crate::observation::{Opener, Process, Run, Step, StepKind, StepState};
+use crate::moment::{Moment, between};
+use crate::observation::{Call, LoggedDeny, Opener, Process, Run, Step, StepKind, StepState};
 
 /// One turn as the store tells it.
 #[derive(Clone, Copy, Default)]
 pub struct TurnSteps<'a> {
+    /// Without this all else is empty, and only a deny in the transcript may stand in.
+    pub is_read: bool,
+    pub logged_deny: Option<&'a LoggedDeny>,
     pub steps: &'a [Step],
-    /// The last step that counts.
-    pub last: Option<&'a Step>,
-    /// The steps that the model has not replied to.
-    pub tail: &'a [Step],
-    /// The runs that end on these steps. There are several if a Stop hook continued the turn.
-    pub runs: &'a [Run],
-    /// Runs after the one that reaches the last step: an Esc came before their prompt was stored.
-    pub stepless_runs: &'a [Run],
-    /// A step of the tail whose dialog closed and which then came to nothing, as after a deny.
-    pub refused: Option<&'a Step>,
     /// One past the last step.
     pub end: i64,
-    /// Why the steps from `end` on are another turn's, if any are.
+    /// Why what follows is another turn's, if anything is.
     pub border: Option<Border>,
+    pub opener: Option<Opener>,
+    /// It has an opener or a reply. Tools alone are what the last turn left behind.
+    pub has_begun: bool,
+    /// The last step that counts, and when agy last changed it.
+    pub last: Option<&'a Step>,
+    pub time: Option<Timestamp>,
+    /// The steps that the model has not replied to. The next three are about these.
+    pub tail: &'a [Step],
+    pub waits: bool,
+    pub denied: Option<&'a Call>,
+    /// A step whose dialog closed and which then came to nothing, as after a deny in any words.
+    pub refused: Option<&'a Step>,
+    /// The runs that end on these steps. There are several if a Stop hook continued the turn.
+    pub runs: &'a [Run],
+    /// The one that reaches the last step. It can be written before the last word on a dialog,
+    /// and that word tells a deny from an Esc, so none counts while a dialog waits.
+    pub run: Option<&'a Run>,
+    /// The last run that it uses up.
+    pub last_run: Option<i64>,
+    /// Esc can come before the prompt is stored. Then the turn has a cancelled run and no step.
+    pub early_esc: Option<&'a Run>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Border {
     /// The row stopped at this count, and has run again since.
     Row,
-    /// A prompt or a system message follows an end.
+    /// A prompt, a system message or an early Esc follows an end.
     End,
     /// A later process wrote this prompt, and the steps before it never ended.
     Crash,
 }
 
 /// What we saw of a turn while it went on, and the store does not record.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub struct Witness {
     /// One past the last step that we have seen in it.
     pub end: i64,
@@ -54,203 +70,147 @@ pub struct Witness {
 #[derive(Clone, Copy, Default)]
 pub struct Cut<'a> {
     pub witness: Witness,
+    pub began: Option<Moment>,
     /// Where the row says that the next turn begins.
     pub next_turn_at: Option<i64>,
     pub holder: Option<&'a Process>,
     /// The turn's process has let go, so a prompt that we have not seen is another's.
     pub released: bool,
-    /// And `holder` began after the turn, so not even a first prompt of its own is this turn's.
-    pub succeeded: bool,
 }
 
-/// The first turn in a span of steps. Earlier steps that are still open may lead them.
-pub fn first_turn<'a>(
-    steps: &'a [Step],
-    runs: &'a [Run],
-    span: Range<i64>,
-    cut: Cut,
-) -> TurnSteps<'a> {
-    let gather = |steps, end| gather(steps, runs, span.start..end, cut.witness);
-    for (count, step) in steps.iter().enumerate() {
-        let border = if cut.next_turn_at.is_some_and(|at| step.at >= at) {
-            Some(Border::Row)
-        } else if step.opener().is_some() {
-            border(&gather(&steps[..count], step.at), step, cut)
-        } else {
-            None
+impl Cut<'_> {
+    /// The first turn in a span of steps. Earlier steps that are still open may lead them.
+    pub fn turn<'a>(&self, steps: &'a [Step], runs: &'a [Run], span: Range<i64>) -> TurnSteps<'a> {
+        for (count, step) in steps.iter().enumerate() {
+            let is_next = self.next_turn_at.is_some_and(|at| step.at >= at);
+            if is_next || step.opener().is_some() {
+                let mut before = self.gather(&steps[..count], runs, span.start..step.at);
+                let by_row = is_next.then_some(Border::Row);
+                before.border = by_row.or(self.border(&before, step));
+                if before.is_followed() {
+                    return before;
+                }
+            }
+        }
+        self.gather(steps, runs, span)
+    }
+
+    /// Whether a prompt or a system message begins another turn than the steps before it.
+    fn border(&self, before: &TurnSteps, opener: &Step) -> Option<Border> {
+        let (seen, is_prompt) = (self.witness, opener.kind == StepKind::Prompt);
+        let is_holders = is_prompt && !opener.predates(self.holder);
+        let Some(last) = before.last.filter(|_| before.has_begun) else {
+            // Not even a first prompt is this turn's, if its process began after the turn.
+            let started = self.holder.and_then(|holder| holder.started);
+            let is_later = self.began.is_some_and(|began| started > Some(began.wall));
+            return (self.released && is_later && is_holders && opener.created.is_some())
+                .then_some(Border::Crash);
         };
-        if border.is_some() {
-            return TurnSteps {
-                border,
-                ..gather(&steps[..count], step.at)
-            };
+        if before.is_halted() && !self.interjects(before.tail, opener) {
+            // A system message either wakes agy, or comes from a Stop hook that keeps the turn going.
+            let rested = seen.rested_at > Some(last.at) && seen.rested_at <= Some(before.end);
+            let continued = before.run.map(|run| run.number) <= seen.continued_run;
+            let paused = between(before.time, opener.created) > Some(LAG)
+                && !(continued && before.run.is_some());
+            let wakes = before.denied.is_some() || rested || paused;
+            return (is_prompt || wakes).then_some(Border::End);
         }
+        let is_unseen = is_prompt && self.released && opener.at >= seen.end && !before.is_halted();
+        (is_unseen || (is_holders && last.predates(self.holder))).then_some(Border::Crash)
     }
-    gather(steps, span.end)
+
+    /// Whether a prompt or a system message was stored while a dialog of the tail waited.
+    fn interjects(&self, tail: &[Step], opener: &Step) -> bool {
+        tail.iter().any(|step| {
+            let outlasts = opener.created.is_some() && opener.created < dialog_closed(step);
+            outlasts || step.state == StepState::Waiting || opener.at < self.witness.waited_until
+        })
+    }
+
+    fn gather<'a>(&self, steps: &'a [Step], runs: &'a [Run], span: Range<i64>) -> TurnSteps<'a> {
+        let (mut turn, mut tail) = (TurnSteps::default(), 0);
+        for (at, step) in steps.iter().enumerate() {
+            turn.opener = turn.opener.or(step.opener());
+            turn.has_begun |= step.opener().is_some() || step.kind == StepKind::Reply;
+            let interjects = step.opener().is_some() && self.interjects(&steps[tail..at], step);
+            if step.kind != StepKind::Aside && !interjects {
+                (turn.last, turn.time) = (Some(step), step.time());
+                if matches!(step.kind, StepKind::Reply | StepKind::Prompt) {
+                    tail = at + 1;
+                }
+            }
+        }
+        (turn.steps, turn.tail, turn.end) = (steps, &steps[tail..], span.end);
+        for tool in turn.tail.iter().filter(|step| step.kind == StepKind::Tool) {
+            let asked = !tool.asks.is_empty() || tool.at < self.witness.waited_until;
+            match tool.state {
+                StepState::Waiting => turn.waits = true,
+                StepState::Denied => turn.denied = turn.denied.or(Some(&tool.call)),
+                StepState::Active | StepState::Done => {}
+                _ if asked && !ran_on(tool) => turn.refused = turn.refused.or(Some(tool)),
+                _ => {}
+            }
+        }
+
+        let is_esc = |run: &&Run| run.reason == Reason::Interrupted;
+        let reaches = |run: &Run| turn.last.is_none_or(|last| run.last_step >= last.at);
+        let newest = runs.iter().rfind(|run| run.last_step <= span.end);
+        turn.early_esc = newest.filter(|run| is_esc(run) && turn.last.is_none());
+        let runs = &runs[..runs.partition_point(|run| run.last_step < span.end)];
+        turn.runs = &runs[runs.partition_point(|run| run.last_step < span.start)..];
+        // A cancelled run behind the one that reaches the last step is the next turn's early Esc.
+        if let Some(own) = turn.runs.iter().position(reaches)
+            && turn.runs[own + 1..].last().filter(is_esc).is_some()
+        {
+            (turn.runs, turn.border) = (&turn.runs[..=own], Some(Border::End));
+        }
+        turn.run = turn.runs.last().filter(|run| reaches(run) && !turn.waits);
+        turn
+    }
 }
 
-/// Whether a prompt or a system message begins another turn than the steps before it.
-fn border(before: &TurnSteps, opener: &Step, cut: Cut) -> Option<Border> {
-    let (witness, is_prompt) = (cut.witness, opener.kind == StepKind::Prompt);
-    let is_holders = !opener.predates(cut.holder);
-    let Some(last) = before.last.filter(|_| before.has_begun()) else {
-        let is_successors = is_prompt && cut.succeeded && is_holders && opener.created.is_some();
-        return is_successors.then_some(Border::Crash);
-    };
-    if before.is_halted() && !interrupts(before.tail, opener, witness) {
-        // A system message either wakes agy, or comes from a Stop hook that keeps the turn going.
-        let rested = witness
-            .rested_at
-            .is_some_and(|count| last.at < count && count <= before.end);
-        let continued = before
-            .run()
-            .is_some_and(|run| Some(run.number) <= witness.continued_run);
-        let paused = between(last.time(), opener.created) > Some(Timer::Lag.length());
-        let denied = before.in_tail(StepState::Denied).is_some();
-        return (is_prompt || denied || rested || (paused && !continued)).then_some(Border::End);
-    }
-    let is_unseen = cut.released && opener.at >= witness.end && !before.is_halted();
-    (is_prompt && (is_unseen || (is_holders && last.predates(cut.holder)))).then_some(Border::Crash)
-}
-
-/// Whether a prompt or a system message was stored while a dialog of the tail waited.
-fn interrupts(tail: &[Step], opener: &Step, witness: Witness) -> bool {
-    let outlasts = |step: &Step| {
-        let closed = step.asks.last().and_then(|ask| ask.closed);
-        step.state == StepState::Waiting || (opener.created.is_some() && opener.created < closed)
-    };
-    !tail.is_empty() && (opener.at < witness.waited_until || tail.iter().any(outlasts))
-}
-
-fn gather<'a>(
-    steps: &'a [Step],
-    runs: &'a [Run],
-    span: Range<i64>,
-    witness: Witness,
-) -> TurnSteps<'a> {
-    let (mut last, mut tail) = (None, 0);
-    for (at, step) in steps.iter().enumerate() {
-        let is_interjection =
-            step.opener().is_some() && interrupts(&steps[tail..at], step, witness);
-        if step.kind == StepKind::Aside || is_interjection {
-            continue;
-        }
-        last = Some(step);
-        if matches!(step.kind, StepKind::Reply | StepKind::Prompt) {
-            tail = at + 1;
-        }
-    }
-    let is_refused = |step: &&Step| {
-        let asked = !step.asks.is_empty() || step.at < witness.waited_until;
-        asked
-            && step.kind == StepKind::Tool
-            && !step.is_open()
-            && step.state != StepState::Done
-            && !ran_on(step)
-    };
-    let within = |run: &Run| span.contains(&run.last_step);
-    let runs = &runs[runs.iter().position(within).unwrap_or(runs.len())..];
-    let runs = &runs[..runs.iter().take_while(|run| within(run)).count()];
-    let reaches = |run: &Run| last.is_some_and(|last| run.last_step >= last.at);
-    let is_esc = runs
-        .last()
-        .is_some_and(|run| run.reason == Reason::Interrupted);
-    let own = runs.iter().position(reaches).filter(|_| is_esc);
-    let (runs, stepless_runs) = runs.split_at(own.map_or(runs.len(), |own| own + 1));
-    TurnSteps {
-        steps,
-        last,
-        tail: &steps[tail..],
-        runs,
-        stepless_runs,
-        refused: steps[tail..].iter().find(is_refused),
-        end: span.end,
-        border: None,
-    }
+fn dialog_closed(step: &Step) -> Option<Timestamp> {
+    step.asks.last()?.closed
 }
 
 /// Whether agy's own times show that a step ran after its dialog, as only an approved one does.
 pub fn ran_on(step: &Step) -> bool {
-    let closed = step.asks.last().and_then(|ask| ask.closed);
-    between(closed, step.changed) >= Some(Timer::Approval.length())
+    between(dialog_closed(step), step.changed) >= Some(APPROVAL)
 }
 
-impl<'a> TurnSteps<'a> {
+impl TurnSteps<'_> {
     /// Its opener, or else its first step that counts.
     pub fn first(&self) -> Option<i64> {
-        let counts = |step: &&Step| step.kind != StepKind::Aside;
-        self.opener().map(|opener| opener.step).or(self
-            .steps
-            .iter()
-            .find(counts)
-            .map(|step| step.at))
+        let first = self.steps.iter().find(|step| step.kind != StepKind::Aside);
+        self.opener.map(|it| it.step).or(first.map(|it| it.at))
     }
 
-    /// agy keeps a system message that comes at rest for the next turn.
-    pub fn is_lone_message(&self) -> bool {
-        !self.has(StepKind::Prompt) && !self.has(StepKind::Reply) && self.runs.is_empty()
+    /// Whether it has a prompt, a reply or a run. agy keeps a lone system message for the next turn.
+    pub fn has_work(&self) -> bool {
+        let is_work = |step: &Step| matches!(step.kind, StepKind::Prompt | StepKind::Reply);
+        self.steps.iter().any(is_work) || (self.has_begun && !self.runs.is_empty())
     }
 
-    /// The step that wrote a plan for review, if it is the last that called a tool.
-    pub fn plan(&self) -> Option<&'a Step> {
-        self.steps
-            .iter()
-            .rfind(|step| step.call.tool.is_some())
-            .filter(|step| step.needs_review)
+    pub fn predate(&self, process: Option<&Process>) -> bool {
+        self.last.is_some_and(|last| last.predates(process))
     }
 
-    fn has(&self, kind: StepKind) -> bool {
-        self.steps.iter().any(|step| step.kind == kind)
-    }
-
-    /// Tools alone are what the last turn left behind.
-    pub fn has_begun(&self) -> bool {
-        self.opener().is_some() || self.has(StepKind::Reply)
-    }
-
-    pub fn opener(&self) -> Option<Opener> {
-        self.steps.iter().find_map(Step::opener)
-    }
-
-    pub fn in_tail(&self, state: StepState) -> Option<&'a Step> {
-        self.tail
-            .iter()
-            .find(|step| step.state == state && step.kind == StepKind::Tool)
-    }
-
-    pub fn waits(&self) -> bool {
-        self.in_tail(StepState::Waiting).is_some()
-    }
-
-    /// The run that reaches the last step. One can be written before the last word on a dialog,
-    /// and that word tells a deny from an Esc, so none counts while a dialog waits.
-    pub fn run(&self) -> Option<&'a Run> {
-        let reaches = |run: &&Run| self.last.is_none_or(|last| run.last_step >= last.at);
-        self.runs.last().filter(reaches).filter(|_| !self.waits())
-    }
-
-    /// Whether the store shows that agy has stopped here, and why.
-    pub fn has_ended(&self) -> bool {
-        self.run().is_some() || self.in_tail(StepState::Denied).is_some()
+    /// Whether a row with this count has yet to count the last step.
+    pub fn is_ahead_of(&self, count: Option<i64>) -> bool {
+        count.is_some() && count <= self.last.map(|last| last.at)
     }
 
     /// Whether agy has stopped here, or may have.
     pub fn is_halted(&self) -> bool {
-        self.has_ended() || self.refused.is_some()
+        self.run.is_some() || self.denied.is_some() || self.refused.is_some()
     }
 
-    /// Its last step is a tool that failed, which may be a deny in words that we do not know.
-    pub fn has_just_failed(&self) -> bool {
-        self.last
-            .is_some_and(|last| last.kind == StepKind::Tool && last.state == StepState::Failed)
+    /// Whether the store shows for certain that the turn is over.
+    pub fn is_over(&self) -> bool {
+        self.run.is_some() || self.denied.is_some() || self.is_followed()
     }
 
     pub fn is_followed(&self) -> bool {
         self.border.is_some()
-    }
-
-    /// When agy last did something in it.
-    pub fn time(&self) -> Option<jiff::Timestamp> {
-        self.last?.time()
     }
 }

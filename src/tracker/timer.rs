@@ -4,54 +4,30 @@ use std::time::Duration;
 
 use crate::moment::Steady;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Timer {
-    /// The next read, at once: this one lacks something.
-    Reread,
-    /// A step must run on this long after its dialog to count as approved. One that is denied or
-    /// dismissed runs too, for a few milliseconds.
-    Approval,
-    /// The row and the store disagree on the last step. A Stop hook that continues the turn looks
-    /// like an end until the slower of the two catches up.
-    Settling,
-    /// The most that the store and the row are taken to lag each other.
-    Lag,
-    /// A process that still lives this long after it let go has switched conversations.
-    Exit,
-    /// A row that is gone may come back in a refill.
-    Refill,
-    /// The model has not replied to a dialog that came to nothing, and the row has stopped.
-    Silence,
-}
+/// A step must run on this long after its dialog to count as approved. One that is denied or
+/// dismissed runs too, for a few milliseconds.
+pub const APPROVAL: Duration = Duration::from_millis(250);
+/// The row and the store disagree on the last step. A Stop hook that continues the turn looks
+/// like an end until the slower of the two catches up.
+pub const SETTLING: Duration = Duration::from_millis(400);
+/// The most that the store and the row are taken to lag each other.
+pub const LAG: Duration = Duration::from_secs(1);
+/// A process that still lives this long after it let go has switched conversations.
+pub const EXIT: Duration = Duration::from_secs(1);
+/// A row that is gone may come back in a refill.
+pub const REFILL: Duration = Duration::from_secs(5);
+/// The model has not replied to a dialog that came to nothing, and the row has stopped.
+pub const SILENCE: Duration = Duration::from_secs(10);
 
 /// When to look again, even if no file changes.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wait {
-    pub timer: Timer,
     pub until: Steady,
+    /// It is for agy's files to settle. A long one is for agy to do something new.
+    pub is_short: bool,
 }
 
-impl Timer {
-    pub const fn length(self) -> Duration {
-        Duration::from_millis(match self {
-            Self::Reread => 0,
-            Self::Approval => 250,
-            Self::Settling => 400,
-            Self::Lag | Self::Exit => 1000,
-            Self::Refill => 5000,
-            Self::Silence => 10_000,
-        })
-    }
-
-    pub fn from(self, start: Steady) -> Wait {
-        Wait {
-            timer: self,
-            until: start + self.length(),
-        }
-    }
-
-    /// The long ones wait for agy to do something new, and not for its files to settle.
-    pub fn is_short(self) -> bool {
-        !matches!(self, Self::Refill | Self::Silence)
-    }
+pub fn wait(timer: Duration, since: Steady) -> Wait {
+    let (until, is_short) = (since + timer, timer <= LAG);
+    Wait { until, is_short }
 }

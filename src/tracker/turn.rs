@@ -1,15 +1,29 @@
-//! One turn in progress, and what its row has done.
+//! One turn in progress: what its row has done, and the events at its two ends.
 
 use std::time::Duration;
 
 use super::dialogs::Dialogs;
-use super::emitter::{Emitter, Mode};
+use super::look::{Look, Mode};
+use super::owner::{Hold, Owner};
 use super::steps::{Border, TurnSteps, Witness};
-use crate::event::Reason;
+use super::verdict::Verdict;
+use crate::event::{Kind, Reason};
 use crate::moment::{Moment, Steady, between};
-use crate::observation::{Opener, Progress, Row, Status, StepKind, StepState};
+use crate::observation::{Novelty, Opener, Progress, Row, RowRead, Status, StepKind, StepState};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Default)]
+pub enum Activity {
+    /// We have seen no row yet.
+    #[default]
+    Unseen,
+    /// With where the last turn left the row.
+    Idle(Progress),
+    /// The row says running, and no turn is (rule 6).
+    Stale(Progress),
+    Busy(Box<Turn>),
+}
+
+#[derive(Default)]
 pub struct Turn {
     pub phase: Phase,
     /// `None` if it began unseen.
@@ -22,12 +36,14 @@ pub struct Turn {
     /// The highest count and time that its running row has shown.
     pub high: Progress,
     pub witness: Witness,
-    /// The step on which the store shows it halted, and when we first saw that.
+    /// The step on which the store shows it halted or failed, and when we first saw that.
     pub halt: Option<(i64, Steady)>,
     pub dialogs: Dialogs,
+    /// The row has run again while this one waits for its reason. That turn is not yet announced.
+    pub next: Option<Box<Turn>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub enum Phase {
     #[default]
     Running,
@@ -38,201 +54,204 @@ pub enum Phase {
     RowGone(Steady),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy)]
 pub struct RowStop {
     pub at: Moment,
-    pub row: Row,
+    pub status: Status,
+    pub progress: Progress,
+    pub background: bool,
     /// It is older than a row that we have seen, or came in a refill.
     pub is_old_copy: bool,
 }
 
 impl Turn {
-    pub fn new(since: Option<Moment>, progress: Progress, now: Steady) -> Self {
-        Self {
-            since,
-            announced: now,
-            steps_at_start: progress.steps,
-            high: progress,
-            ..Self::default()
-        }
-    }
-
     /// The turn that follows `rest`. The store may have its steps already, and the row may be late or early.
-    pub fn begin(row: &Row, rest: Progress, steps: &TurnSteps, out: &Emitter) -> Self {
-        let (now, first) = (out.read.ended, steps.first());
-        let created = steps.opener().and_then(|opener| opener.created);
-        let mut turn = Self::new(out.began(created), row.progress, now.steady);
-        if row.status != Status::Running {
-            (turn.since, turn.steps_at_start) = (None, first.or(rest.steps));
-            turn.high.steps = turn.steps_at_start;
-            turn.allow_for_gap(row, steps, out.mode != Mode::Live);
-            turn.note_stopped(row, false, now);
-        } else if row.progress.steps.is_some() && first.is_some() {
-            turn.steps_at_start = first.min(row.progress.steps.max(rest.steps));
-            if row.progress.steps < first {
+    pub fn begin(row: &Row, rest: Progress, steps: &TurnSteps, look: &Look) -> Box<Self> {
+        let (mut turn, first) = (Box::<Self>::default(), steps.first());
+        let (count, created) = (row.progress.steps, steps.opener.and_then(|it| it.created));
+        (turn.announced, turn.high) = (look.now.steady, row.progress);
+        if row.status == Status::Running {
+            turn.since = look.began(created);
+            turn.steps_at_start = count.and(first.min(count.max(rest.steps))).or(count);
+            if count.is_some() && count < first {
                 // The row is still the last turn's, whose IDLE is yet to come.
-                turn.high = turn.high.highest(Progress {
-                    steps: first,
-                    modified: created,
-                });
+                (turn.high.steps, turn.high.modified) = (first, created.max(turn.high.modified));
             }
+        } else {
+            (turn.steps_at_start, turn.high.steps) = (first.or(rest.steps), first.or(rest.steps));
+            turn.note_stop(row, steps, look);
         }
         turn
     }
 
-    pub fn stop(&self) -> Option<&RowStop> {
-        match &self.phase {
+    pub fn stop(&self) -> Option<RowStop> {
+        match self.phase {
             Phase::StopDoubted(stop) | Phase::Stopped(stop) => Some(stop),
             Phase::Running | Phase::RowGone(_) => None,
         }
     }
 
-    pub fn stop_count(&self) -> Option<i64> {
-        self.stop()?.row.progress.steps
-    }
-
     /// Whether there is evidence that the row's stop, if any, is not this turn's end (rules 5 and 7).
-    pub fn outlives_stop(&self, steps: &TurnSteps, has_owner: bool) -> bool {
-        match &self.phase {
+    pub fn outlives_stop(&self, steps: &TurnSteps, owner: &Owner) -> bool {
+        match self.phase {
             Phase::Running | Phase::RowGone(_) => true,
-            Phase::StopDoubted(stop) if stop.row.status == Status::Other => true,
-            Phase::StopDoubted(stop) => has_owner && (steps.last.is_some() || stop.is_old_copy),
+            Phase::StopDoubted(stop) if stop.status == Status::Other => true,
+            Phase::StopDoubted(_) if owner.hold == Hold::None => false,
+            Phase::StopDoubted(stop) => steps.last.is_some() || stop.is_old_copy,
             Phase::Stopped(_) => false,
         }
     }
 
-    /// The row's stop, unless the store shows that to be a later turn's.
-    pub fn own_stop(&self, steps: &TurnSteps) -> Option<&RowStop> {
-        self.stop().filter(|stop| {
-            !steps.is_followed()
-                || steps.border == Some(Border::Row)
-                || stop.row.progress.steps == Some(steps.end)
-        })
+    /// Where the row says that the next turn begins.
+    pub fn next_turn_at(&self) -> Option<i64> {
+        let (count, next) = (self.stop()?.progress.steps, self.next.as_ref()?);
+        // A turn first seen at its very end has added no step. The next one starts at its count.
+        count.filter(|&at| count > self.steps_at_start || (at > 0 && count == next.steps_at_start))
     }
 
-    /// Where this turn left the row, or would have if we had seen it.
-    pub fn last_progress(&self, steps: &TurnSteps) -> Progress {
-        match self.own_stop(steps) {
-            Some(stop) => self.high.highest(stop.row.progress),
-            None if steps.is_followed() => Progress {
-                steps: self.high.steps.and(Some(steps.end)),
-                ..self.high
-            },
-            None => self.high,
+    /// Applies the row to the newest turn that it has shown.
+    pub fn note_row(&mut self, steps: &TurnSteps, owner: &Owner, look: &Look) {
+        if let Some(next) = &mut self.next {
+            return next.note_row(&TurnSteps::default(), owner, look);
         }
-    }
-
-    /// By our own clock if we saw both its ends, and otherwise by agy's times.
-    pub fn duration(&self, steps: &TurnSteps, reason: Reason, out: &Emitter) -> Option<Duration> {
-        let stop = self
-            .own_stop(steps)
-            .filter(|_| matches!(self.phase, Phase::Stopped(_)));
-        let seen_end = match (out.mode, stop) {
-            (Mode::Live, Some(stop)) => stop.at,
-            _ => out.last_alive(steps.time()),
-        };
-        let by_clock = self.since.map(|since| seen_end.steady.since(since.steady));
-        if by_clock.is_some() && out.mode == Mode::Live && (stop.is_some() || !steps.is_followed())
-        {
-            return by_clock;
-        }
-        let start = self
-            .opener
-            .and_then(|opener| opener.created)
-            .or(self.since.map(|since| since.wall));
-        let end = match steps.last {
-            _ if reason == Reason::Exited => Some(seen_end.wall),
-            Some(last)
-                if last.opener().is_none()
-                    && (last.changed.is_some() || last.kind == StepKind::Reply) =>
-            {
-                last.time()
+        let Some(row) = look.row else {
+            if let (RowRead::Missing, Phase::Running) = (&look.seen.row, self.phase) {
+                self.phase = Phase::RowGone(look.now.steady);
             }
-            _ => None,
-        };
-        between(
-            start,
-            end.or(stop.and_then(|stop| stop.row.progress.modified))
-                .or(steps.time()),
-        )
-        .or(by_clock)
-    }
-
-    pub fn note_running(&mut self, row: &Row) {
-        self.high = self.high.highest(row.progress);
-        self.phase = Phase::Running;
-    }
-
-    /// We may have missed the running row's last writes, and then another agy's copy of one looks
-    /// like progress. The store tells: agy writes a running row when a tool waits or starts.
-    pub fn allow_for_gap(&mut self, row: &Row, steps: &TurnSteps, was_down: bool) {
-        let (Some(last), Some(count)) = (steps.last, row.progress.steps) else {
             return;
         };
-        let is_at_work = last.kind == StepKind::Tool
-            && (last.is_open() || (was_down && last.state == StepState::Done));
-        let could_be_copy = count <= steps.end && (count <= last.at || is_at_work);
-        let is_gap = was_down || last.at >= self.witness.end;
-        if is_gap && could_be_copy && !steps.is_followed() {
-            self.high = self.high.highest(row.progress);
+        if row.status != Status::Running {
+            self.note_stop(row, steps, look);
+        } else if self.outlives_stop(steps, owner) {
+            (self.phase, self.high) = (Phase::Running, self.high.highest(row.progress));
+        } else if !owner.is_released() {
+            let next = Self::begin(row, self.high, &TurnSteps::default(), look);
+            self.next.insert(next).since = Some(look.now);
         }
     }
 
-    pub fn note_stopped(&mut self, row: &Row, in_refill: bool, now: Moment) {
-        let is_news = match &self.phase {
-            Phase::Running | Phase::RowGone(_) => true,
+    fn note_stop(&mut self, row: &Row, steps: &TurnSteps, look: &Look) {
+        let (status, progress, was_down) = (row.status, row.progress, look.mode != Mode::Live);
+        // We may have missed the running row's last writes, and then another agy's copy of one looks
+        // like progress. The store tells: agy writes a running row when a tool waits or starts.
+        if let (Some(last), Some(count), None) = (steps.last, progress.steps, steps.border) {
+            let is_at_work = last.is_open() || (was_down && last.state == StepState::Done);
+            let is_counted = last.kind == StepKind::Tool && is_at_work && count <= steps.end;
+            let could_be_copy = is_counted || count <= last.at;
+            if could_be_copy && (was_down || last.at >= self.witness.end) {
+                self.high = self.high.highest(progress);
+            }
+        }
+        let is_known = match self.phase {
             // An older copy does not take back an IDLE that awaits its reason.
-            Phase::StopDoubted(stop)
-                if stop.row.status == Status::Idle && !row.progress.passes(stop.row.progress) =>
-            {
-                false
-            }
-            Phase::StopDoubted(stop) => stop.row != *row,
-            Phase::Stopped(_) => false,
+            Phase::StopDoubted(it) if it.status == Status::Idle => !progress.passes(it.progress),
+            Phase::StopDoubted(it) => (it.status, it.progress) == (status, progress),
+            Phase::Stopped(_) => true,
+            Phase::Running | Phase::RowGone(_) => false,
         };
-        if !is_news {
+        if is_known {
             return;
         }
+        let in_refill = look.seen.novelty == Novelty::Refill && progress.steps.is_some();
         let stop = RowStop {
-            at: now,
-            row: row.clone(),
-            is_old_copy: self.high.passes(row.progress)
-                || (in_refill && row.progress.steps.is_some()),
+            at: look.now,
+            status,
+            progress,
+            background: row.background == Some(true),
+            is_old_copy: in_refill || self.high.passes(progress),
         };
-        if row.status == Status::Idle {
-            self.witness.rested_at = self.witness.rested_at.max(row.progress.steps);
-        }
-        self.phase = if row.status == Status::Idle && row.progress.passes(self.high) {
-            Phase::Stopped(stop)
-        } else {
-            Phase::StopDoubted(stop)
-        };
-    }
-
-    pub fn note_missing(&mut self, now: Steady) {
-        if matches!(self.phase, Phase::Running) {
-            self.phase = Phase::RowGone(now);
+        self.phase = Phase::StopDoubted(stop);
+        if status == Status::Idle {
+            self.witness.rested_at = self.witness.rested_at.max(progress.steps);
+            if progress.passes(self.high) {
+                self.phase = Phase::Stopped(stop);
+            }
         }
     }
 
     /// Notes what a later read could no longer tell.
     pub fn note_steps(&mut self, steps: &TurnSteps, now: Steady) {
-        self.opener = self.opener.or(steps.opener());
-        if self.phase == Phase::Running && self.witness.end > 0 && !steps.is_followed() {
+        self.opener = self.opener.or(steps.opener);
+        if matches!(self.phase, Phase::Running) && self.witness.end > 0 && !steps.is_followed() {
             self.witness.continued_run = steps.runs.last().map(|run| run.number);
         }
         self.witness.end = steps.end.max(self.witness.end);
-        if steps.waits() {
+        if steps.waits {
             self.witness.waited_until = steps.end;
         }
-        let step = steps
-            .refused
-            .or(steps.last)
-            .map_or(steps.end, |step| step.at);
-        self.halt = match self.halt {
-            _ if !(steps.is_halted() || steps.has_just_failed()) => None,
-            Some((at, since)) if at == step => Some((at, since)),
-            _ => Some((step, now)),
+        // A tool that failed may be a deny in words that we do not know, even if no dialog shows.
+        let last = steps.refused.or(steps.last);
+        let tool = last.filter(|step| step.kind == StepKind::Tool);
+        let failed = tool.is_some_and(|tool| tool.state == StepState::Failed);
+        let at = last.map_or(steps.end, |step| step.at);
+        let known = self.halt.filter(|&(step, _)| step == at);
+        self.halt = (steps.is_halted() || failed).then_some(known.unwrap_or((at, now)));
+    }
+
+    pub fn tell_start(self: Box<Self>, look: &mut Look) -> Activity {
+        let event = look.tell(Kind::TurnStart, None);
+        (event.step_count, event.began) = (self.steps_at_start, self.since.map(|it| it.wall));
+        Activity::Busy(self)
+    }
+
+    /// Returns where this turn left the row, or would have if we had seen it.
+    pub fn tell_end(&self, steps: &TurnSteps, verdict: Verdict, look: &mut Look) -> Progress {
+        // The store may show that the row's stop is a later turn's.
+        let is_last = matches!(steps.border, None | Some(Border::Row));
+        let is_own = |stop: &RowStop| is_last || stop.progress.steps == Some(steps.end);
+        let stop = self.stop().filter(is_own);
+        let mut left = stop.map_or(self.high, |stop| self.high.highest(stop.progress));
+        if stop.is_none() && steps.is_followed() {
+            left.steps = left.steps.and(Some(steps.end));
+        }
+        let (reason, duration) = (verdict.reason(), self.duration(stop, steps, verdict, look));
+        let last_tool = steps.steps.iter().rfind(|step| step.call.tool.is_some());
+        let plan = last_tool.filter(|step| step.needs_review && reason == Reason::Completed);
+
+        let event = look.tell(Kind::TurnEnd, Some(reason));
+        (event.step_count, event.duration) = (left.steps, duration);
+        event.background = Some(stop.is_some_and(|it| it.background) && reason != Reason::Exited);
+        event.needs_review = Some(plan.is_some());
+        event.detail = plan.and_then(|plan| plan.call.detail.clone());
+        if let Verdict::Denied(call) = verdict {
+            (event.tool, event.detail) = (call.tool.clone(), call.detail.clone());
+        } else if let Verdict::Run(run) = verdict {
+            event.record.code = Some(run.code);
+            if reason == Reason::Error {
+                event.detail = run.error.clone();
+            }
+        }
+        let first = self.opener.map(|opener| opener.step).or(steps.first());
+        event.record.steps = first.unwrap_or(steps.end)..steps.end;
+        event.record.continuations = steps.runs.len() - usize::from(steps.run.is_some());
+        left
+    }
+
+    /// By our own clock if we saw both its ends, and otherwise by agy's times.
+    fn duration(
+        &self,
+        stop: Option<RowStop>,
+        steps: &TurnSteps,
+        verdict: Verdict,
+        look: &Look,
+    ) -> Option<Duration> {
+        let stop = stop.filter(|_| matches!(self.phase, Phase::Stopped(_)));
+        let is_seen = look.mode == Mode::Live && (stop.is_some() || !steps.is_followed());
+        let seen_end = stop
+            .filter(|_| is_seen)
+            .map_or(look.last_alive(steps.time), |it| it.at);
+        let by_clock = self.since.map(|since| seen_end.steady.since(since.steady));
+        let start = self.opener.and_then(|opener| opener.created);
+        let end = match steps.last {
+            _ if is_seen && by_clock.is_some() => return by_clock,
+            _ if matches!(verdict, Verdict::Exited) => Some(seen_end.wall),
+            Some(last) if last.kind == StepKind::Reply => last.time(),
+            Some(last) if last.kind == StepKind::Tool && last.changed.is_some() => last.changed,
+            _ => None,
         };
+        let end = end
+            .or(stop.and_then(|it| it.progress.modified))
+            .or(steps.time);
+        between(start.or(self.since.map(|it| it.wall)), end).or(by_clock)
     }
 }
