@@ -1,16 +1,15 @@
 //! One conversation: what is open in it, and the events that each look adds.
 
-use std::time::Duration;
-
 use super::cursor::Cursor;
+use super::decide::{self, Decision};
+use super::dialogs::Dialogs;
+use super::history;
 use super::look::{Look, Mode};
 use super::owner::{Hold, Owner};
 use super::steps::{Cut, TurnSteps};
-use super::timer::{LAG, Wait, wait};
+use super::timer::LAG;
 use super::turn::{Activity, Turn};
-use super::verdict::{Decision, Verdict, end_of};
-use super::{decide, history};
-use crate::event::{End, Event, Terminal};
+use crate::event::{End, Event, Reason, Terminal};
 use crate::moment::Steady;
 use crate::observation::{Lock, Novelty, Row, Status};
 use crate::text::clean;
@@ -20,12 +19,14 @@ pub struct Conversation {
     pub mode: Mode,
     pub owner: Owner,
     pub activity: Activity,
+    pub dialogs: Dialogs,
     pub cursor: Cursor,
     /// As it was last seen.
-    pub row: Option<Row>,
+    pub row: Row,
     pub last_end: Option<End>,
     pub observed: Steady,
-    pub wait: Option<Wait>,
+    /// When to look again, even if no file changes.
+    pub deadline: Option<Steady>,
 }
 
 impl Conversation {
@@ -40,20 +41,21 @@ impl Conversation {
         self.turn().is_some() || self.owner.session.is_some()
     }
 
-    pub fn is_stale(&self) -> bool {
-        matches!(self.activity, Activity::Stale(_))
+    /// Whether it waits for agy's files to agree. A longer wait is for agy to do something new.
+    pub fn is_settling(&self) -> bool {
+        self.deadline.is_some_and(|it| it <= self.observed + LAG)
     }
 
     pub fn observe(&mut self, look: &mut Look) {
-        (self.observed, self.wait) = (look.now.steady, None);
-        self.row = look.row.cloned().or(self.row.take());
+        (self.observed, self.deadline) = (look.now.steady, None);
+        self.row = look.row.unwrap_or(&self.row).clone();
         self.note_lock(look);
         if self.cursor.check_rewind(look) {
             look.why("steps that we had seen are gone, as after a rewind");
-            if self.turn().is_some_and(|turn| turn.opener.is_some()) {
-                self.end_turn(&TurnSteps::default(), Verdict::Unknown, look);
+            if self.turn().is_some_and(|it| it.witness.opener.is_some()) {
+                self.end_turn(&TurnSteps::default(), Reason::Unknown, look);
             }
-            self.wait = Some(wait(Duration::ZERO, self.observed));
+            self.deadline = Some(self.observed);
             return;
         }
         let history = history::pass(&mut self.cursor, &mut self.activity, look);
@@ -64,15 +66,12 @@ impl Conversation {
             (self.owner.hold, self.owner.process) = (Hold::Released(self.observed), None);
         }
         self.note_row(look);
-        while (self.turn().is_some() || self.begin_turn(look)) && self.follow_turn(look) {}
+        while self.step(self.steps(look), look) {}
     }
 
     /// Gives an event the fields that come from the row and the process.
     pub fn describe(&self, event: &mut Event) {
-        let (process, mut row) = (
-            self.owner.process.as_ref(),
-            self.row.clone().unwrap_or_default(),
-        );
+        let (process, mut row) = (self.owner.process.as_ref(), self.row.clone());
         if row.workspaces.is_empty() {
             row.workspaces.extend(process.and_then(|it| it.cwd.clone()));
         }
@@ -99,11 +98,11 @@ impl Conversation {
         self.owner.note(look);
         self.describe(&mut look.about);
         // The close of a lock file and the row's write reach us apart, in either order.
-        let is_new = |turn: &Turn| self.observed < turn.announced + LAG;
+        let is_new = self
+            .turn()
+            .is_none_or(|it| self.observed < it.announced + LAG);
         match (self.owner.hold, &self.activity, look.seen.novelty) {
-            (Hold::None, ..)
-                if look.seen.lock == Lock::Abandoned && self.turn().is_none_or(is_new) =>
-            {
+            (Hold::None, ..) if look.seen.lock == Lock::Abandoned && is_new => {
                 look.why("a process has held the lock and let go unseen");
                 self.owner.hold = Hold::Released(self.observed);
             }
@@ -132,77 +131,69 @@ impl Conversation {
         }
     }
 
-    /// Closes and opens sessions, and announces the next turn. Returns whether one has begun.
-    fn begin_turn(&mut self, look: &mut Look) -> bool {
-        let (mut steps, modified) = (
-            self.steps(look),
-            look.row.and_then(|it| it.progress.modified),
-        );
-        while steps.is_over() && look.is_too_old(steps.time.or(modified)) {
-            look.why("a turn ended too long ago to be news");
-            self.last_end = end_of(&steps);
-            self.cursor.pass(&steps);
-            steps = self.steps(look);
+    /// Makes one change of state, and tells of it. Returns whether another may follow.
+    fn step(&mut self, mut steps: TurnSteps, look: &mut Look) -> bool {
+        if let Activity::Busy(turn) = &mut self.activity {
+            turn.note_steps(&steps, look.now.steady);
+            let (decision, why) = decide::end(turn, &steps, &self.owner, look);
+            look.why(why);
+            return self.follow_turn(&steps, decision, look);
         }
-        let begin = |it: &Self, look: &Look| {
-            decide::begin(&it.activity, it.last_end, &it.steps(look), &it.owner, look)
-        };
-        let is_leavers = look.holder.is_none() || steps.predate(look.holder);
-        match self.owner.hold {
-            Hold::Released(_) if is_leavers && begin(self, look).is_some() => {}
-            Hold::Released(at) | Hold::Leaving(at) => self.wait = self.owner.close(at, look),
-            Hold::None | Hold::Held => {}
+        if steps.is_over() && look.is_too_old(steps.time.or(self.row.progress.modified)) {
+            look.why("a turn ended too long ago to be news");
+            self.last_end = steps.shown_end(true);
+            self.cursor.pass(&steps);
+            return true;
         }
         self.describe(&mut look.about);
         self.owner.open(look);
-
-        let (why, steps) = (begin(self, look), self.steps(look));
-        match (
-            &mut self.activity,
-            look.row.filter(|_| self.wait.is_none()),
-            why,
-        ) {
-            (&mut (Activity::Idle(rest) | Activity::Stale(rest)), Some(row), Some(why)) => {
+        // The run of a deny may come after its end, and is no turn.
+        if let Some(Reason::Denied | Reason::Unknown) = self.last_end.map(|end| end.reason) {
+            steps.early_esc = None;
+        }
+        let begun = decide::begin(&self.activity, &steps, &self.owner, look);
+        match (&mut self.activity, self.owner.hold, begun) {
+            (&mut (Activity::Idle(rest) | Activity::Stale(rest)), _, Some(why)) => {
                 look.why(why);
-                if let (Status::Running, Some(count)) = (row.status, row.progress.steps) {
+                if let (Status::Running, Some(count)) = (self.row.status, self.row.progress.steps) {
                     self.cursor.begin(count, &look.seen.store);
                 }
-                self.activity = Turn::begin(row, rest, &self.steps(look), look).tell_start(look);
+                let turn = Turn::begin(&self.row, rest, &self.steps(look), look);
+                self.activity = turn.tell_start(look);
+                true
             }
-            (Activity::Idle(rest), Some(row), None) => {
+            (_, Hold::Released(at) | Hold::Leaving(at), _) => {
+                self.deadline = self.owner.close(at, look);
+                self.deadline.is_none()
+            }
+            (Activity::Idle(rest), ..) if look.row.is_some() => {
                 // Fewer steps at a newer time are a rewind. Another agy's copy would be older.
-                if row.progress.modified > rest.modified {
-                    *rest = row.progress;
+                if self.row.progress.modified > rest.modified {
+                    *rest = self.row.progress;
                 }
-                *rest = rest.highest(row.progress);
+                *rest = rest.highest(self.row.progress);
                 // What the row counts at rest, and is no turn, is not the next turn's either.
-                if row.progress.steps == Some(steps.end) && !steps.has_work() {
+                if self.row.progress.steps == Some(steps.end) && !steps.has_work() {
                     self.cursor.pass(&steps);
                 }
+                false
             }
-            _ => {}
+            _ => false,
         }
-        self.turn().is_some()
     }
 
     /// Tells of the announced turn's dialogs and of its end. Returns whether it has ended.
-    fn follow_turn(&mut self, look: &mut Look) -> bool {
-        let (steps, Activity::Busy(turn)) = (self.steps(look), &mut self.activity) else {
-            return false;
-        };
-        turn.note_steps(&steps, look.now.steady);
-        let (decision, why) = decide::end(turn, &steps, &self.owner, look);
-        look.why(why);
-        let Decision::End(verdict) = decision else {
-            self.wait = turn.dialogs.follow(&steps, decision, look);
-            if let Decision::Wait(wait) = decision {
-                self.wait = Some(self.wait.map_or(wait, |answer| answer.min(wait)));
+    fn follow_turn(&mut self, steps: &TurnSteps, decision: Decision, look: &mut Look) -> bool {
+        let Decision::End(reason) = decision else {
+            self.deadline = self.dialogs.follow(steps, decision, look);
+            if let Decision::Wait(until) = decision {
+                self.deadline = Some(self.deadline.unwrap_or(until).min(until));
             }
-            self.cursor.advance(&steps, turn.dialogs.unfinished(&steps));
+            self.cursor.advance(steps, self.dialogs.unfinished(steps));
             return false;
         };
-        let count = self.end_turn(&steps, verdict, look);
-        self.cursor.pass(&steps);
+        let count = self.end_turn(steps, reason, look);
+        self.cursor.pass(steps);
         // Its steps may yet come, unless its process has let go.
         let is_final = steps.is_over() || (steps.is_read && self.owner.is_released());
         if let (Some(count), false) = (count, is_final) {
@@ -212,19 +203,19 @@ impl Conversation {
     }
 
     /// Returns the count at which the turn left the row.
-    fn end_turn(&mut self, steps: &TurnSteps, verdict: Verdict, look: &mut Look) -> Option<i64> {
+    fn end_turn(&mut self, steps: &TurnSteps, reason: Reason, look: &mut Look) -> Option<i64> {
         let Activity::Busy(turn) = &mut self.activity else {
             return None;
         };
-        turn.dialogs.follow(steps, Decision::End(verdict), look);
-        let left = turn.tell_end(steps, verdict, look);
-        let (reason, time) = (verdict.reason(), Some(look.noticed(steps.time).wall));
+        std::mem::take(&mut self.dialogs).follow(steps, Decision::End(reason), look);
+        let left = turn.tell_end(steps, reason, look);
+        let time = Some(look.noticed(steps.time).wall);
         self.last_end = Some(End { reason, time });
-        let runs = |row: &Row| row.status == Status::Running && !steps.is_followed();
-        self.activity = match (turn.next.take(), &self.row) {
-            (Some(next), _) => next.tell_start(look),
-            (None, Some(row)) if runs(row) => Activity::Stale(row.progress),
-            (None, _) => Activity::Idle(left),
+        let runs = self.row.status == Status::Running && !steps.is_followed();
+        self.activity = match turn.next.take() {
+            Some(next) => next.tell_start(look),
+            None if runs => Activity::Stale(self.row.progress),
+            None => Activity::Idle(left),
         };
         left.steps
     }

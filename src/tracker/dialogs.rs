@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::decide::Decision::{self, End};
 use super::look::{Look, Mode};
 use super::steps::{TurnSteps, ran_on};
-use super::timer::{APPROVAL, LAG, Wait, wait};
-use super::verdict::Decision;
+use super::timer::{APPROVAL, LAG};
 use crate::event::Reason::{self, *};
 use crate::event::{Event, Kind};
 use crate::moment::{Moment, Steady, between};
@@ -32,7 +32,7 @@ pub struct Dialog {
 
 impl Dialogs {
     /// Tells of each dialog that has opened or closed. Returns when an answer will be certain.
-    pub fn follow(&mut self, steps: &TurnSteps, turn: Decision, look: &mut Look) -> Option<Wait> {
+    pub fn follow(&mut self, steps: &TurnSteps, turn: Decision, look: &mut Look) -> Option<Steady> {
         loop {
             let Some(open) = &mut self.open else {
                 self.announce_next(steps, turn, look)?;
@@ -43,14 +43,15 @@ impl Dialogs {
             let nth = self.told.get(&open.step).unwrap_or(&0).saturating_sub(1);
             let ask = |nth| step.and_then(|step| step.asks.get(nth).copied());
             let has_closed = open.closed.is_some();
-            let answer = match (step, turn.reason()) {
+            let answer = match (step, turn) {
                 _ if ask(nth + 1).is_some() => Some(Approved),
                 (Some(step), _) if step.state == StepState::Waiting && has_closed => Some(Approved),
-                (Some(step), end) => answer(step, steps, end),
+                (Some(step), _) => answer(step, steps, turn),
                 (None, _) if steps.is_read => Some(Dismissed),
-                (None, Some(Interrupted | Exited)) => Some(Dismissed),
-                (None, Some(Denied)) => Some(Denied),
-                (None, end) => end.and(Some(Unknown)),
+                (None, End(Interrupted | Exited)) => Some(Dismissed),
+                (None, End(Denied)) => Some(Denied),
+                (None, End(_)) => Some(Unknown),
+                (None, _) => return None,
             };
             if answer.is_none() {
                 // It counts as approved if nothing shows otherwise for a while.
@@ -59,9 +60,9 @@ impl Dialogs {
                     (StepState::Failed, Decision::Runs) => LAG,
                     _ => return None,
                 };
-                let wait = wait(timer, *open.closed.get_or_insert(look.now.steady));
-                if !look.read.covers(wait.until) {
-                    return Some(wait);
+                let until = *open.closed.get_or_insert(look.now.steady) + timer;
+                if !look.read.covers(until) {
+                    return Some(until);
                 }
             }
             let closed = open.closed.unwrap_or(look.last_alive(steps.time).steady);
@@ -92,11 +93,12 @@ impl Dialogs {
             let (told, last) = (self.count(step), step.asks.len().checked_sub(1)?);
             let waits = step.state == StepState::Waiting && told >= last;
             let nth = match turn {
-                Decision::End(verdict) if waits && verdict.reason() != Exited => return None,
-                Decision::Wait(wait) if waits && wait.is_short => return None,
+                _ if !waits => told,
+                End(Exited) => told,
+                End(_) => return None,
+                Decision::Wait(until) if until <= look.now.steady + LAG => return None,
                 // A step that waits has a dialog, whatever its list says.
-                _ if waits && turn.reason().is_none() => last,
-                _ => told,
+                _ => last,
             };
             let ask = step.asks.get(nth)?;
             let is_news = waits || !(look.mode == Mode::FirstLook || look.is_too_old(ask.closed));
@@ -126,21 +128,20 @@ impl Dialog {
     }
 }
 
-/// What became of a step's last dialog, if that is certain. `end` is the turn's reason, if it has one.
-fn answer(step: &Step, steps: &TurnSteps, end: Option<Reason>) -> Option<Reason> {
+/// What became of a step's last dialog, if that is certain.
+fn answer(step: &Step, steps: &TurnSteps, turn: Decision) -> Option<Reason> {
     let has_reply = !steps.tail.iter().any(|unanswered| unanswered.at == step.at);
-    match (step.state, end) {
-        (StepState::Denied, _) | (StepState::Waiting, Some(Denied)) => Some(Denied),
-        (StepState::GivenUp, _) | (StepState::Waiting, Some(_)) => Some(Dismissed),
-        (StepState::Done, _) | (StepState::Active, Some(_)) => Some(Approved),
+    match (step.state, turn) {
+        (StepState::Denied, _) | (StepState::Waiting, End(Denied)) => Some(Denied),
+        (StepState::GivenUp, _) | (StepState::Waiting, End(_)) => Some(Dismissed),
+        (StepState::Done, _) | (StepState::Active, End(_)) => Some(Approved),
         _ if ran_on(step) => Some(Approved),
         (StepState::Active | StepState::Failed, _) if has_reply => Some(Approved),
         (StepState::Canceled, _) => Some(Dismissed),
         // A failure at once may be a deny in words that we do not know. What follows tells.
-        (StepState::Failed, Some(Error | Limit | Interrupted)) => Some(Approved),
-        (StepState::Failed, Some(_)) | (StepState::Unreadable | StepState::Other, _) => {
-            Some(Unknown)
-        }
-        (StepState::Waiting | StepState::Active | StepState::Failed, None) => None,
+        (StepState::Failed, End(Error | Limit | Interrupted)) => Some(Approved),
+        (StepState::Failed, End(_)) => Some(Unknown),
+        (StepState::Unreadable | StepState::Other, _) => Some(Unknown),
+        (StepState::Waiting | StepState::Active | StepState::Failed, _) => None,
     }
 }

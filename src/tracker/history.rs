@@ -7,7 +7,6 @@ use super::look::{Look, Mode};
 use super::steps::{Cut, TurnSteps};
 use super::timer::LAG;
 use super::turn::Activity;
-use super::verdict::end_of;
 use crate::event::End;
 use crate::moment::between;
 use crate::observation::{Lock, Novelty, Start, Status, Step, StepKind};
@@ -67,7 +66,8 @@ pub fn pass(cursor: &mut Cursor, activity: &mut Activity, look: &mut Look) -> Op
         (cut.holder, cut.next_turn_at) = (look.holder, start.map(|step| step.at));
         let mut steps = cursor.turn(store, cut);
         while is_stale || !is_news(&steps) {
-            last_end = end_of(&steps).or(last_end.filter(|_| steps.last.is_none()));
+            last_end = last_end.filter(|_| steps.last.is_none());
+            last_end = steps.shown_end(true).or(last_end);
             cursor.pass(&steps);
             if !steps.is_followed() {
                 is_stale |= was_running && steps.predate(look.holder);

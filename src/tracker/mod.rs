@@ -17,7 +17,6 @@ mod saved;
 mod steps;
 mod timer;
 mod turn;
-mod verdict;
 
 use std::collections::BTreeMap;
 
@@ -29,6 +28,7 @@ use crate::observation::{Novelty, Observation, Selection, Start, Wanted};
 use conversation::Conversation;
 pub use look::Outcome;
 use look::{Look, Mode};
+use turn::Activity;
 
 /// The conversations of one data directory that are open, in a turn, or stale.
 #[derive(Default)]
@@ -94,7 +94,7 @@ impl Tracker {
         if look.mode == Mode::FirstLook {
             look.outcome.events.clear();
         }
-        if !(it.mode == Mode::CatchUp && it.wait.is_some_and(|wait| wait.is_short)) {
+        if !(it.mode == Mode::CatchUp && it.is_settling()) {
             it.mode = Mode::Live;
         }
         look.outcome
@@ -105,7 +105,8 @@ impl Tracker {
     pub fn note_read_until(&mut self, time: Moment) -> Vec<String> {
         self.read_until = Some(time.wall);
         let forgotten = self.conversations.extract_if(.., |_, it| {
-            !it.has_pairs() && !it.is_stale() && it.wait.is_none() && it.observed < time.steady
+            let is_stale = matches!(it.activity, Activity::Stale(_));
+            !it.has_pairs() && !is_stale && it.deadline.is_none() && it.observed < time.steady
         });
         forgotten.map(|(id, _)| id).collect()
     }
@@ -131,7 +132,7 @@ impl Tracker {
             holder: it.owner.process.clone(),
             leaving: it.owner.is_released() && it.turn().is_none(),
             in_turn: it.turn().is_some(),
-            urgent: it.turn().is_some() && it.wait.is_some_and(|wait| wait.is_short),
+            urgent: it.turn().is_some() && it.is_settling(),
         })
     }
 
@@ -141,14 +142,14 @@ impl Tracker {
 
     /// When a conversation must next be observed, even if no file changes.
     pub fn deadline(&self) -> Option<Steady> {
-        let waits = self.conversations.values().filter_map(|it| it.wait);
-        waits.map(|wait| wait.until).min()
+        let waits = self.conversations.values().filter_map(|it| it.deadline);
+        waits.min()
     }
 
     /// The conversations whose deadline has come. The caller now owes each an observation.
     pub fn take_due(&mut self, now: Steady) -> Vec<String> {
         let all = self.conversations.iter_mut();
-        let due = all.filter_map(|(id, it)| it.wait.take_if(|it| it.until <= now).and(Some(id)));
+        let due = all.filter_map(|(id, it)| it.deadline.take_if(|at| *at <= now).and(Some(id)));
         due.cloned().collect()
     }
 
@@ -163,7 +164,7 @@ impl Tracker {
         let (session, turn, last_end) = (it.owner.session, it.turn(), it.last_end);
         let mut pairs = Vec::from_iter(session.map(|it| opening(Kind::ConversationOpen, it.since)));
         pairs.extend(turn.map(|turn| opening(Kind::TurnStart, turn.since)));
-        if let Some(dialog) = turn.and_then(|turn| turn.dialogs.open.as_ref()) {
+        if let Some(dialog) = &it.dialogs.open {
             dialog.describe(pairs.push_mut(opening(Kind::Waiting, dialog.since)));
         }
         Some(Open { pairs, last_end })

@@ -1,16 +1,10 @@
 //! The process that has a conversation open, and the pair of events that tells of it.
 
-use std::time::Duration;
-
 use super::look::{Look, Mode};
-use super::timer::{EXIT, Wait, wait};
+use super::timer::{EXIT, LONGEST_POLL, SHORTEST_POLL};
 use crate::event::{Kind, Reason};
 use crate::moment::{Moment, Steady};
 use crate::observation::{Fate, Lock, Process};
-
-/// An exit raises no file event, so we look: often at first, when it is likeliest.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 
 #[derive(Default)]
 pub struct Owner {
@@ -65,7 +59,7 @@ impl Owner {
     }
 
     /// Makes way for the next holder after a release at this time, or returns when to look again.
-    pub fn close(&mut self, at: Steady, look: &mut Look) -> Option<Wait> {
+    pub fn close(&mut self, at: Steady, look: &mut Look) -> Option<Steady> {
         if let Some(Session { since }) = self.session {
             let can_wait = look.holder.is_none() && look.mode == Mode::Live;
             let reason = match look.seen.leaver {
@@ -76,10 +70,7 @@ impl Owner {
                 Some(Fate::Alive) | None => {
                     self.hold = Hold::Leaving(at);
                     let pause = look.now.steady.since(at) / 2;
-                    return Some(wait(
-                        pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
-                        look.now.steady,
-                    ));
+                    return Some(look.now.steady + pause.clamp(SHORTEST_POLL, LONGEST_POLL));
                 }
             };
             let own_row = look.row.filter(|_| look.holder.is_none());

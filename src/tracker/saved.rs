@@ -96,7 +96,6 @@ struct StoredTurn {
 
 #[derive(Serialize, Deserialize)]
 struct StoredMemory {
-    opener: Option<Opener>,
     told: BTreeMap<i64, usize>,
     #[serde(flatten, with = "WitnessFields")]
     witness: Witness,
@@ -105,6 +104,7 @@ struct StoredMemory {
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Witness")]
 struct WitnessFields {
+    opener: Option<Opener>,
     end: i64,
     waited_until: i64,
     rested_at: Option<i64>,
@@ -140,10 +140,9 @@ pub fn store(it: &Conversation) -> Option<String> {
         since: turn.since,
         steps_at_start: turn.steps_at_start,
         high: turn.high,
-        dialog: turn.dialogs.open.clone().map(StoredDialog),
+        dialog: it.dialogs.open.clone().map(StoredDialog),
         memory: Some(StoredMemory {
-            opener: turn.opener,
-            told: turn.dialogs.told.clone(),
+            told: it.dialogs.told.clone(),
             witness: turn.witness,
         }),
     });
@@ -151,12 +150,12 @@ pub fn store(it: &Conversation) -> Option<String> {
         session: it.owner.session.map(|it| StoredSession { since: it.since }),
         process: it.owner.process.clone().map(StoredProcess),
         held: it.owner.process.is_some(),
-        row: it.row.clone().map(StoredRow),
+        row: Some(StoredRow(it.row.clone())),
         rest: match it.activity {
             Activity::Idle(rest) | Activity::Stale(rest) => Some(rest),
             Activity::Unseen | Activity::Busy(_) => None,
         },
-        stale: it.is_stale(),
+        stale: matches!(it.activity, Activity::Stale(_)),
         cursor: StoredCursor {
             next_step: it.cursor.step(),
             lingering: it.cursor.lingering.clone(),
@@ -175,7 +174,7 @@ pub fn load(it: &mut Conversation, text: &str, now: Moment) -> serde_json::Resul
     let stored: Stored = serde_json::from_str(text)?;
     let on_our_clock = |since: Option<Moment>| since.map(|since| now.back_to(since.wall));
     (it.mode, it.last_end) = (Mode::CatchUp, stored.last_end);
-    it.row = stored.row.map(|StoredRow(row)| row);
+    it.row = stored.row.map(|StoredRow(row)| row).unwrap_or_default();
     let since = stored.session.map(|session| on_our_clock(session.since));
     if let (Some(process), true) = (stored.process, stored.held || since.is_some()) {
         (it.owner.hold, it.owner.process) = (Hold::Held, Some(process.0));
@@ -194,18 +193,17 @@ pub fn load(it: &mut Conversation, text: &str, now: Moment) -> serde_json::Resul
             (turn.since, turn.high) = (on_our_clock(stored.since), stored.high);
             turn.steps_at_start = stored.steps_at_start;
             let open = stored.dialog.as_ref().map(|dialog| dialog.0.step);
-            turn.dialogs.open = stored.dialog.map(|StoredDialog(it)| Dialog {
+            it.dialogs.open = stored.dialog.map(|StoredDialog(it)| Dialog {
                 since: on_our_clock(it.since),
                 ..it
             });
             if let Some(memory) = stored.memory {
-                (turn.opener, turn.witness) = (memory.opener, memory.witness);
-                turn.dialogs.told = memory.told;
+                (turn.witness, it.dialogs.told) = (memory.witness, memory.told);
             } else {
                 turn.witness.end = stored.high.steps.unwrap_or(0);
                 let told = (0..open.unwrap_or(turn.witness.end)).rev().take(2048);
-                turn.dialogs.told = told.map(|step| (step, usize::MAX)).collect();
-                turn.dialogs.told.extend(open.map(|step| (step, 1)));
+                it.dialogs.told = told.map(|step| (step, usize::MAX)).collect();
+                it.dialogs.told.extend(open.map(|step| (step, 1)));
             }
             Activity::Busy(turn)
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::timer::{APPROVAL, LAG};
-use crate::event::Reason;
+use crate::event::{End, Reason};
 use crate::moment::{Moment, between};
 use crate::observation::{Call, LoggedDeny, Opener, Process, Run, Step, StepKind, StepState};
 
@@ -56,6 +56,7 @@ pub enum Border {
 /// What we saw of a turn while it went on, and the store does not record.
 #[derive(Clone, Copy, Default)]
 pub struct Witness {
+    pub opener: Option<Opener>,
     /// One past the last step that we have seen in it.
     pub end: i64,
     /// The steps below this were stored by the time that a dialog last waited.
@@ -198,6 +199,22 @@ impl TurnSteps<'_> {
     /// Whether a row with this count has yet to count the last step.
     pub fn is_ahead_of(&self, count: Option<i64>) -> bool {
         count.is_some() && count <= self.last.map(|last| last.at)
+    }
+
+    /// The end that it shows. A deny outranks the run's reason, so a failure that may be a deny
+    /// makes that unknown. `is_sudden` says that the row stopped when the steps did.
+    pub fn shown_end(&self, is_sudden: bool) -> Option<End> {
+        let has_failed = is_sudden && self.refused.is_some_and(|it| it.state == StepState::Failed);
+        let reason = match self.run.map(|run| run.reason) {
+            _ if self.denied.is_some() => Reason::Denied,
+            Some(Reason::Completed | Reason::Interrupted) if has_failed => Reason::Unknown,
+            Some(_) if self.tail.iter().any(|it| it.state == StepState::Unreadable) => {
+                Reason::Unknown
+            }
+            reason => reason?,
+        };
+        let time = self.time;
+        Some(End { reason, time })
     }
 
     /// Whether agy has stopped here, or may have.

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use crate::moment::Steady;
-
 /// A step must run on this long after its dialog to count as approved. One that is denied or
 /// dismissed runs too, for a few milliseconds.
 pub const APPROVAL: Duration = Duration::from_millis(250);
@@ -18,16 +16,6 @@ pub const EXIT: Duration = Duration::from_secs(1);
 pub const REFILL: Duration = Duration::from_secs(5);
 /// The model has not replied to a dialog that came to nothing, and the row has stopped.
 pub const SILENCE: Duration = Duration::from_secs(10);
-
-/// When to look again, even if no file changes.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Wait {
-    pub until: Steady,
-    /// It is for agy's files to settle. A long one is for agy to do something new.
-    pub is_short: bool,
-}
-
-pub fn wait(timer: Duration, since: Steady) -> Wait {
-    let (until, is_short) = (since + timer, timer <= LAG);
-    Wait { until, is_short }
-}
+/// An exit raises no file event, so we look for it: often at first, when it is likeliest.
+pub const SHORTEST_POLL: Duration = Duration::from_millis(1);
+pub const LONGEST_POLL: Duration = Duration::from_millis(16);

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use super::dialogs::Dialogs;
 use super::look::{Look, Mode};
 use super::owner::{Hold, Owner};
 use super::steps::{Border, TurnSteps, Witness};
-use super::verdict::Verdict;
 use crate::event::{Kind, Reason};
 use crate::moment::{Moment, Steady, between};
-use crate::observation::{Novelty, Opener, Progress, Row, RowRead, Status, StepKind, StepState};
+use crate::observation::{Novelty, Progress, Row, RowRead, Status, StepKind, StepState};
 
 #[derive(Default)]
 pub enum Activity {
@@ -32,13 +30,11 @@ pub struct Turn {
     pub announced: Steady,
     /// The row's count when it began.
     pub steps_at_start: Option<i64>,
-    pub opener: Option<Opener>,
     /// The highest count and time that its running row has shown.
     pub high: Progress,
     pub witness: Witness,
     /// The step on which the store shows it halted or failed, and when we first saw that.
     pub halt: Option<(i64, Steady)>,
-    pub dialogs: Dialogs,
     /// The row has run again while this one waits for its reason. That turn is not yet announced.
     pub next: Option<Box<Turn>>,
 }
@@ -171,7 +167,7 @@ impl Turn {
 
     /// Notes what a later read could no longer tell.
     pub fn note_steps(&mut self, steps: &TurnSteps, now: Steady) {
-        self.opener = self.opener.or(steps.opener);
+        self.witness.opener = self.witness.opener.or(steps.opener);
         if matches!(self.phase, Phase::Running) && self.witness.end > 0 && !steps.is_followed() {
             self.witness.continued_run = steps.runs.last().map(|run| run.number);
         }
@@ -195,16 +191,18 @@ impl Turn {
     }
 
     /// Returns where this turn left the row, or would have if we had seen it.
-    pub fn tell_end(&self, steps: &TurnSteps, verdict: Verdict, look: &mut Look) -> Progress {
-        // The store may show that the row's stop is a later turn's.
-        let is_last = matches!(steps.border, None | Some(Border::Row));
-        let is_own = |stop: &RowStop| is_last || stop.progress.steps == Some(steps.end);
-        let stop = self.stop().filter(is_own);
+    pub fn tell_end(&self, steps: &TurnSteps, reason: Reason, look: &mut Look) -> Progress {
+        let stop = self.own_stop(steps);
         let mut left = stop.map_or(self.high, |stop| self.high.highest(stop.progress));
         if stop.is_none() && steps.is_followed() {
             left.steps = left.steps.and(Some(steps.end));
         }
-        let (reason, duration) = (verdict.reason(), self.duration(stop, steps, verdict, look));
+        let duration = self.duration(steps, reason, look);
+        let denied = steps.denied.or(steps.logged_deny.map(|deny| &deny.call));
+        let run = steps
+            .run
+            .or(steps.early_esc)
+            .filter(|it| it.reason == reason);
         let last_tool = steps.steps.iter().rfind(|step| step.call.tool.is_some());
         let plan = last_tool.filter(|step| step.needs_review && reason == Reason::Completed);
 
@@ -212,46 +210,43 @@ impl Turn {
         (event.step_count, event.duration) = (left.steps, duration);
         event.background = Some(stop.is_some_and(|it| it.background) && reason != Reason::Exited);
         event.needs_review = Some(plan.is_some());
-        event.detail = plan.and_then(|plan| plan.call.detail.clone());
-        if let Verdict::Denied(call) = verdict {
-            (event.tool, event.detail) = (call.tool.clone(), call.detail.clone());
-        } else if let Verdict::Run(run) = verdict {
-            event.record.code = Some(run.code);
-            if reason == Reason::Error {
-                event.detail = run.error.clone();
-            }
-        }
-        let first = self.opener.map(|opener| opener.step).or(steps.first());
+        (event.tool, event.detail) = match (reason, denied, run) {
+            (Reason::Denied, Some(call), _) => (call.tool.clone(), call.detail.clone()),
+            (Reason::Error, _, Some(run)) => (None, run.error.clone()),
+            _ => (None, plan.and_then(|plan| plan.call.detail.clone())),
+        };
+        let first = self.witness.opener.map(|it| it.step).or(steps.first());
+        event.record.code = run.map(|run| run.code);
         event.record.steps = first.unwrap_or(steps.end)..steps.end;
         event.record.continuations = steps.runs.len() - usize::from(steps.run.is_some());
         left
     }
 
+    /// The store may show that the row's stop is a later turn's.
+    fn own_stop(&self, steps: &TurnSteps) -> Option<RowStop> {
+        let is_last = matches!(steps.border, None | Some(Border::Row));
+        self.stop()
+            .filter(|it| is_last || it.progress.steps == Some(steps.end))
+    }
+
     /// By our own clock if we saw both its ends, and otherwise by agy's times.
-    fn duration(
-        &self,
-        stop: Option<RowStop>,
-        steps: &TurnSteps,
-        verdict: Verdict,
-        look: &Look,
-    ) -> Option<Duration> {
-        let stop = stop.filter(|_| matches!(self.phase, Phase::Stopped(_)));
+    fn duration(&self, steps: &TurnSteps, reason: Reason, look: &Look) -> Option<Duration> {
+        let stop = self
+            .own_stop(steps)
+            .filter(|_| matches!(self.phase, Phase::Stopped(_)));
         let is_seen = look.mode == Mode::Live && (stop.is_some() || !steps.is_followed());
         let seen_end = stop
             .filter(|_| is_seen)
             .map_or(look.last_alive(steps.time), |it| it.at);
         let by_clock = self.since.map(|since| seen_end.steady.since(since.steady));
-        let start = self.opener.and_then(|opener| opener.created);
+        let start = self.witness.opener.and_then(|opener| opener.created);
         let end = match steps.last {
             _ if is_seen && by_clock.is_some() => return by_clock,
-            _ if matches!(verdict, Verdict::Exited) => Some(seen_end.wall),
+            _ if reason == Reason::Exited => Some(seen_end.wall),
             Some(last) if last.kind == StepKind::Reply => last.time(),
             Some(last) if last.kind == StepKind::Tool && last.changed.is_some() => last.changed,
-            _ => None,
+            _ => stop.and_then(|it| it.progress.modified).or(steps.time),
         };
-        let end = end
-            .or(stop.and_then(|it| it.progress.modified))
-            .or(steps.time);
         between(start.or(self.since.map(|it| it.wall)), end).or(by_clock)
     }
 }
