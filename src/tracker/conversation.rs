@@ -8,10 +8,11 @@ use super::look::{Look, Mode};
 use super::owner::{Hold, Owner};
 use super::steps::{Cut, TurnSteps};
 use super::timer::LAG;
-use super::turn::{Activity, Turn};
+use super::turn::Activity::{self, Busy, Idle, Stale, Unseen};
+use super::turn::Turn;
 use crate::event::{End, Event, Reason, Terminal};
 use crate::moment::Steady;
-use crate::observation::{Lock, Novelty, Row, Status};
+use crate::observation::{Lock, Novelty, Row, Start, Status};
 use crate::text::clean;
 
 #[derive(Default)]
@@ -32,7 +33,7 @@ pub struct Conversation {
 impl Conversation {
     pub fn turn(&self) -> Option<&Turn> {
         match &self.activity {
-            Activity::Busy(turn) => Some(turn),
+            Busy(turn) => Some(turn),
             _ => None,
         }
     }
@@ -50,11 +51,12 @@ impl Conversation {
         (self.observed, self.deadline) = (look.now.steady, None);
         self.row = look.row.unwrap_or(&self.row).clone();
         self.note_lock(look);
-        if self.cursor.check_rewind(look) {
+        if let Some(since) = self.cursor.check_rewind(look) {
             look.why("steps that we had seen are gone, as after a rewind");
             if self.turn().is_some_and(|it| it.witness.opener.is_some()) {
                 self.end_turn(&TurnSteps::default(), Reason::Unknown, look);
             }
+            self.cursor.start = Start::Time(since);
             self.deadline = Some(self.observed);
             return;
         }
@@ -66,7 +68,7 @@ impl Conversation {
             (self.owner.hold, self.owner.process) = (Hold::Released(self.observed), None);
         }
         self.note_row(look);
-        while self.step(self.steps(look), look) {}
+        while self.follow_turn(look) || self.await_turn(look) {}
     }
 
     /// Gives an event the fields that come from the row and the process.
@@ -98,16 +100,15 @@ impl Conversation {
         self.owner.note(look);
         self.describe(&mut look.about);
         // The close of a lock file and the row's write reach us apart, in either order.
-        let is_new = self
-            .turn()
-            .is_none_or(|it| self.observed < it.announced + LAG);
+        let announced = self.turn().map(|turn| turn.announced);
+        let is_new = announced.is_none_or(|at| self.observed < at + LAG);
         match (self.owner.hold, &self.activity, look.seen.novelty) {
             (Hold::None, ..) if look.seen.lock == Lock::Abandoned && is_new => {
                 look.why("a process has held the lock and let go unseen");
                 self.owner.hold = Hold::Released(self.observed);
             }
             // With no process to date them by, a refill's rows are all from the past.
-            (Hold::None, Activity::Unseen, Novelty::Refill) => look.mode = Mode::FirstLook,
+            (Hold::None, Unseen, Novelty::Refill) => look.mode = Mode::FirstLook,
             _ => {}
         }
     }
@@ -116,30 +117,65 @@ impl Conversation {
     fn note_row(&mut self, look: &Look) {
         let steps = self.steps(look);
         let is_copy = look.seen.novelty == Novelty::Refill && look.mode != Mode::FirstLook;
-        match (&mut self.activity, look.row) {
-            (Activity::Busy(turn), _) => turn.note_row(&steps, &self.owner, look),
-            (Activity::Idle(rest) | Activity::Stale(rest), Some(row)) if is_copy => {
-                self.activity = match row.status {
-                    Status::Running => Activity::Stale(rest.highest(row.progress)),
-                    Status::Idle | Status::Other => Activity::Idle(rest.highest(row.progress)),
-                };
-            }
-            (Activity::Stale(rest), Some(row)) if row.status != Status::Running => {
-                self.activity = Activity::Idle(*rest);
-            }
-            _ => {}
+        let runs = self.row.status == Status::Running;
+        self.activity = match (&mut self.activity, look.row.map(|row| row.progress)) {
+            (Busy(turn), _) => return turn.note_row(&steps, &self.owner, look),
+            (Idle(rest) | Stale(rest), Some(row)) if is_copy && runs => Stale(rest.highest(row)),
+            (Idle(rest) | Stale(rest), Some(row)) if is_copy => Idle(rest.highest(row)),
+            (Stale(rest), Some(_)) if !runs => Idle(*rest),
+            _ => return,
+        };
+    }
+
+    /// Tells of the announced turn's dialogs and of its end. Returns whether it has ended.
+    fn follow_turn(&mut self, look: &mut Look) -> bool {
+        let (steps, Busy(turn)) = (self.steps(look), &mut self.activity) else {
+            return false;
+        };
+        turn.note_steps(&steps, look.now.steady);
+        let (decision, why) = decide::end(turn, &steps, &self.owner, look);
+        look.why(why);
+        if let Decision::End(reason) = decision {
+            self.end_turn(&steps, reason, look);
+            return true;
+        }
+        self.deadline = self.dialogs.follow(&steps, decision, look);
+        if let Decision::Wait(until) = decision {
+            self.deadline = Some(self.deadline.unwrap_or(until).min(until));
+        }
+        self.cursor.advance(&steps, self.dialogs.open.is_some());
+        false
+    }
+
+    fn end_turn(&mut self, steps: &TurnSteps, reason: Reason, look: &mut Look) {
+        let Busy(turn) = &mut self.activity else {
+            return;
+        };
+        std::mem::take(&mut self.dialogs).follow(steps, Decision::End(reason), look);
+        let left = turn.tell_end(steps, reason, look);
+        let time = Some(look.noticed(steps.time).wall);
+        self.last_end = Some(End { reason, time });
+        self.activity = match (turn.next.take(), self.row.status) {
+            (Some(next), _) => next.tell_start(look),
+            (None, Status::Running) if !steps.is_followed() => Stale(self.row.progress),
+            (None, _) => Idle(left),
+        };
+        self.cursor.pass(steps);
+        // Its steps may yet come, unless its process has let go.
+        let is_final = steps.is_over() || (steps.is_read && self.owner.is_released());
+        if let (Some(count), false) = (left.steps, is_final) {
+            self.cursor.pass_count(count);
         }
     }
 
-    /// Makes one change of state, and tells of it. Returns whether another may follow.
-    fn step(&mut self, mut steps: TurnSteps, look: &mut Look) -> bool {
-        if let Activity::Busy(turn) = &mut self.activity {
-            turn.note_steps(&steps, look.now.steady);
-            let (decision, why) = decide::end(turn, &steps, &self.owner, look);
-            look.why(why);
-            return self.follow_turn(&steps, decision, look);
+    /// Between turns, tells of a holder's coming or going, or of a turn's start. Returns whether
+    /// more may follow.
+    fn await_turn(&mut self, look: &mut Look) -> bool {
+        if self.turn().is_some() {
+            return false;
         }
-        if steps.is_over() && look.is_too_old(steps.time.or(self.row.progress.modified)) {
+        let (mut steps, row) = (self.steps(look), self.row.progress);
+        if steps.is_over() && look.is_too_old(steps.time.or(row.modified)) {
             look.why("a turn ended too long ago to be news");
             self.last_end = steps.shown_end(true);
             self.cursor.pass(&steps);
@@ -152,10 +188,10 @@ impl Conversation {
             steps.early_esc = None;
         }
         let begun = decide::begin(&self.activity, &steps, &self.owner, look);
-        match (&mut self.activity, self.owner.hold, begun) {
-            (&mut (Activity::Idle(rest) | Activity::Stale(rest)), _, Some(why)) => {
+        match (&self.activity, self.owner.hold, begun) {
+            (&(Idle(rest) | Stale(rest)), _, Some(why)) => {
                 look.why(why);
-                if let (Status::Running, Some(count)) = (self.row.status, self.row.progress.steps) {
+                if let (Status::Running, Some(count)) = (self.row.status, row.steps) {
                     self.cursor.begin(count, &look.seen.store);
                 }
                 let turn = Turn::begin(&self.row, rest, &self.steps(look), look);
@@ -166,57 +202,17 @@ impl Conversation {
                 self.deadline = self.owner.close(at, look);
                 self.deadline.is_none()
             }
-            (Activity::Idle(rest), ..) if look.row.is_some() => {
+            (&Idle(rest), ..) if look.row.is_some() => {
                 // Fewer steps at a newer time are a rewind. Another agy's copy would be older.
-                if self.row.progress.modified > rest.modified {
-                    *rest = self.row.progress;
-                }
-                *rest = rest.highest(self.row.progress);
+                let is_newer = row.modified > rest.modified;
+                self.activity = Idle(if is_newer { row } else { rest.highest(row) });
                 // What the row counts at rest, and is no turn, is not the next turn's either.
-                if self.row.progress.steps == Some(steps.end) && !steps.has_work() {
+                if row.steps == Some(steps.end) && !steps.has_work() {
                     self.cursor.pass(&steps);
                 }
                 false
             }
             _ => false,
         }
-    }
-
-    /// Tells of the announced turn's dialogs and of its end. Returns whether it has ended.
-    fn follow_turn(&mut self, steps: &TurnSteps, decision: Decision, look: &mut Look) -> bool {
-        let Decision::End(reason) = decision else {
-            self.deadline = self.dialogs.follow(steps, decision, look);
-            if let Decision::Wait(until) = decision {
-                self.deadline = Some(self.deadline.unwrap_or(until).min(until));
-            }
-            self.cursor.advance(steps, self.dialogs.unfinished(steps));
-            return false;
-        };
-        let count = self.end_turn(steps, reason, look);
-        self.cursor.pass(steps);
-        // Its steps may yet come, unless its process has let go.
-        let is_final = steps.is_over() || (steps.is_read && self.owner.is_released());
-        if let (Some(count), false) = (count, is_final) {
-            self.cursor.pass_count(count);
-        }
-        true
-    }
-
-    /// Returns the count at which the turn left the row.
-    fn end_turn(&mut self, steps: &TurnSteps, reason: Reason, look: &mut Look) -> Option<i64> {
-        let Activity::Busy(turn) = &mut self.activity else {
-            return None;
-        };
-        std::mem::take(&mut self.dialogs).follow(steps, Decision::End(reason), look);
-        let left = turn.tell_end(steps, reason, look);
-        let time = Some(look.noticed(steps.time).wall);
-        self.last_end = Some(End { reason, time });
-        let runs = self.row.status == Status::Running && !steps.is_followed();
-        self.activity = match turn.next.take() {
-            Some(next) => next.tell_start(look),
-            None if runs => Activity::Stale(self.row.progress),
-            None => Activity::Idle(left),
-        };
-        left.steps
     }
 }

@@ -3,9 +3,11 @@
 //! The store lags the row and can lead it, so a turn's steps are never "the last ones". They are
 //! those after the steps that earlier turns have used up.
 
+use jiff::Timestamp;
+
 use super::look::Look;
 use super::steps::{Cut, TurnSteps};
-use crate::observation::{LoggedDeny, Opener, Start, Step, StepKind, Store};
+use crate::observation::{LoggedDeny, Opener, Run, Start, Step, StepKind, Store};
 
 #[derive(Default)]
 pub struct Cursor {
@@ -29,19 +31,14 @@ impl Cursor {
         }
     }
 
-    /// Returns whether steps that we have seen are gone. The store must then be read again.
-    pub fn check_rewind(&mut self, look: &Look) -> bool {
-        let Some(view) = look.seen.store.view() else {
-            return false;
-        };
+    /// If steps that we have seen are gone, returns the time from which to read the store again.
+    pub fn check_rewind(&mut self, look: &Look) -> Option<Timestamp> {
+        let view = look.seen.store.view()?;
         self.after_run = self.after_run.min(view.last_run);
         let is_gone = |&mut (opener, last): &mut _| view.anchor != Some(opener) || view.end <= last;
-        let gone = self.anchor.take_if(is_gone);
-        if let Some((opener, _)) = gone {
-            self.start = Start::Time(look.read_until.max(opener.created.unwrap_or_default()));
-            self.lingering.clear();
-        }
-        gone.is_some()
+        let (opener, _) = self.anchor.take_if(is_gone)?;
+        self.lingering.clear();
+        Some(look.read_until.max(opener.created.unwrap_or_default()))
     }
 
     /// The oldest turn in the store that is not used up.
@@ -50,28 +47,26 @@ impl Cursor {
         if let (Some(from), Some(view)) = (self.step(), store.view()) {
             let first = self.lingering.first().copied().unwrap_or(from);
             let steps = &view.steps[view.steps.partition_point(|step| step.at < first)..];
-            let used = view
-                .runs
-                .partition_point(|run| Some(run.number) <= self.after_run);
-            turn = cut.turn(steps, &view.runs[used..], from..view.end.max(from));
+            let is_used = |run: &Run| Some(run.number) <= self.after_run;
+            let runs = &view.runs[view.runs.partition_point(is_used)..];
+            turn = cut.turn(steps, runs, from..view.end.max(from));
             (turn.is_read, turn.last_run) = (true, view.last_run);
         }
         if turn.is_followed() {
             turn.last_run = turn.runs.last().map(|run| run.number);
         }
-        turn.logged_deny = store
-            .logged_deny()
-            .filter(|&it| Some(it) != self.used_deny.as_ref());
+        if store.logged_deny() != self.used_deny.as_ref() {
+            turn.logged_deny = store.logged_deny();
+        }
         turn
     }
 
     /// Moves up within a turn, so that a read costs no more in a long turn than in a short one.
-    /// It stays at a reply that a tool follows, before `keep` and before any run.
-    pub fn advance(&mut self, turn: &TurnSteps, keep: Option<i64>) {
+    /// It stops at a reply that a tool follows, and stays put during a dialog and after a run.
+    pub fn advance(&mut self, turn: &TurnSteps, in_dialog: bool) {
         let (is_tool, mut open) = (|step: &Step| step.kind == StepKind::Tool, Vec::new());
-        let steps = &turn.steps[..turn.steps.iter().rposition(is_tool).unwrap_or(0)];
-        for step in steps.iter().take_while(|step| Some(step.at) != keep) {
-            if step.kind == StepKind::Reply && turn.runs.is_empty() {
+        for step in &turn.steps[..turn.steps.iter().rposition(is_tool).unwrap_or(0)] {
+            if step.kind == StepKind::Reply && turn.runs.is_empty() && !in_dialog {
                 (self.start, self.lingering) = (Start::Step(step.at), open.clone());
             } else if is_tool(step) && step.is_open() {
                 open.push(step.at);

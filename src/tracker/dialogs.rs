@@ -74,23 +74,13 @@ impl Dialogs {
         }
     }
 
-    /// The first step with a dialog that is open or not yet told.
-    pub fn unfinished(&self, steps: &TurnSteps) -> Option<i64> {
-        let open = self.open.as_ref().map(|open| open.step);
-        let is_unfinished = |it: &&Step| Some(it.at) == open || self.count(it) < it.asks.len();
-        steps.steps.iter().find(is_unfinished).map(|step| step.at)
-    }
-
-    fn count(&self, step: &Step) -> usize {
-        self.told.get(&step.at).copied().unwrap_or(0)
-    }
-
     /// Takes the oldest ask that is not told, if there is one. It is passed over if it closed
     /// before we came, or too long ago. One that still waits is no news in a turn that is over.
     fn announce_next(&mut self, steps: &TurnSteps, turn: Decision, look: &mut Look) -> Option<()> {
         self.told = self.told.split_off(&steps.steps.first()?.at);
         let untold = steps.steps.iter().filter_map(|step| {
-            let (told, last) = (self.count(step), step.asks.len().checked_sub(1)?);
+            let told = self.told.get(&step.at).copied().unwrap_or(0);
+            let last = step.asks.len().checked_sub(1)?;
             let waits = step.state == StepState::Waiting && told >= last;
             let nth = match turn {
                 _ if !waits => told,

@@ -57,12 +57,9 @@ pub fn pass(cursor: &mut Cursor, activity: &mut Activity, look: &mut Look) -> Op
         // step, or with a prompt at a running row's count.
         let is_new = |step: &&Step| is_recent(step.created, since, look);
         let is_start = |it: &&Step| runs && Some(it.at) == count && it.kind == StepKind::Prompt;
-        let first_new = view
-            .steps
-            .iter()
-            .find(is_new)
-            .filter(|it| it.opener().is_some());
-        let start = first_new.or(view.steps.iter().find(is_start));
+        let first_new = view.steps.iter().find(is_new);
+        let new_opener = first_new.filter(|step| step.opener().is_some());
+        let start = new_opener.or(view.steps.iter().find(is_start));
         (cut.holder, cut.next_turn_at) = (look.holder, start.map(|step| step.at));
         let mut steps = cursor.turn(store, cut);
         while is_stale || !is_news(&steps) {

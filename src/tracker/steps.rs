@@ -205,12 +205,11 @@ impl TurnSteps<'_> {
     /// makes that unknown. `is_sudden` says that the row stopped when the steps did.
     pub fn shown_end(&self, is_sudden: bool) -> Option<End> {
         let has_failed = is_sudden && self.refused.is_some_and(|it| it.state == StepState::Failed);
+        let is_unreadable = self.tail.iter().any(|it| it.state == StepState::Unreadable);
         let reason = match self.run.map(|run| run.reason) {
             _ if self.denied.is_some() => Reason::Denied,
             Some(Reason::Completed | Reason::Interrupted) if has_failed => Reason::Unknown,
-            Some(_) if self.tail.iter().any(|it| it.state == StepState::Unreadable) => {
-                Reason::Unknown
-            }
+            Some(_) if is_unreadable => Reason::Unknown,
             reason => reason?,
         };
         let time = self.time;

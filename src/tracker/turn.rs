@@ -7,7 +7,8 @@ use super::owner::{Hold, Owner};
 use super::steps::{Border, TurnSteps, Witness};
 use crate::event::{Kind, Reason};
 use crate::moment::{Moment, Steady, between};
-use crate::observation::{Novelty, Progress, Row, RowRead, Status, StepKind, StepState};
+use crate::observation::Status::{self, Idle, Running};
+use crate::observation::{Novelty, Progress, Row, RowRead, StepKind, StepState};
 
 #[derive(Default)]
 pub enum Activity {
@@ -66,7 +67,7 @@ impl Turn {
         let (mut turn, first) = (Box::<Self>::default(), steps.first());
         let (count, created) = (row.progress.steps, steps.opener.and_then(|it| it.created));
         (turn.announced, turn.high) = (look.now.steady, row.progress);
-        if row.status == Status::Running {
+        if row.status == Running {
             turn.since = look.began(created);
             turn.steps_at_start = count.and(first.min(count.max(rest.steps))).or(count);
             if count.is_some() && count < first {
@@ -110,19 +111,17 @@ impl Turn {
         if let Some(next) = &mut self.next {
             return next.note_row(&TurnSteps::default(), owner, look);
         }
-        let Some(row) = look.row else {
-            if let (RowRead::Missing, Phase::Running) = (&look.seen.row, self.phase) {
-                self.phase = Phase::RowGone(look.now.steady);
+        match (&look.seen.row, self.phase) {
+            (RowRead::Missing, Phase::Running) => self.phase = Phase::RowGone(look.now.steady),
+            (RowRead::Found(row), _) if row.status != Running => self.note_stop(row, steps, look),
+            (RowRead::Found(row), _) if self.outlives_stop(steps, owner) => {
+                (self.phase, self.high) = (Phase::Running, self.high.highest(row.progress));
             }
-            return;
-        };
-        if row.status != Status::Running {
-            self.note_stop(row, steps, look);
-        } else if self.outlives_stop(steps, owner) {
-            (self.phase, self.high) = (Phase::Running, self.high.highest(row.progress));
-        } else if !owner.is_released() {
-            let next = Self::begin(row, self.high, &TurnSteps::default(), look);
-            self.next.insert(next).since = Some(look.now);
+            (RowRead::Found(row), _) if !owner.is_released() => {
+                let next = Self::begin(row, self.high, &TurnSteps::default(), look);
+                self.next.insert(next).since = Some(look.now);
+            }
+            _ => {}
         }
     }
 
@@ -138,15 +137,12 @@ impl Turn {
                 self.high = self.high.highest(progress);
             }
         }
-        let is_known = match self.phase {
+        match self.phase {
+            Phase::Stopped(_) => return,
+            Phase::StopDoubted(it) if (it.status, it.progress) == (status, progress) => return,
             // An older copy does not take back an IDLE that awaits its reason.
-            Phase::StopDoubted(it) if it.status == Status::Idle => !progress.passes(it.progress),
-            Phase::StopDoubted(it) => (it.status, it.progress) == (status, progress),
-            Phase::Stopped(_) => true,
-            Phase::Running | Phase::RowGone(_) => false,
-        };
-        if is_known {
-            return;
+            Phase::StopDoubted(it) if it.status == Idle && !progress.passes(it.progress) => return,
+            _ => {}
         }
         let in_refill = look.seen.novelty == Novelty::Refill && progress.steps.is_some();
         let stop = RowStop {
@@ -157,7 +153,7 @@ impl Turn {
             is_old_copy: in_refill || self.high.passes(progress),
         };
         self.phase = Phase::StopDoubted(stop);
-        if status == Status::Idle {
+        if status == Idle {
             self.witness.rested_at = self.witness.rested_at.max(progress.steps);
             if progress.passes(self.high) {
                 self.phase = Phase::Stopped(stop);
@@ -192,17 +188,18 @@ impl Turn {
 
     /// Returns where this turn left the row, or would have if we had seen it.
     pub fn tell_end(&self, steps: &TurnSteps, reason: Reason, look: &mut Look) -> Progress {
-        let stop = self.own_stop(steps);
+        // The store may show that the row's stop is a later turn's.
+        let is_last = matches!(steps.border, None | Some(Border::Row));
+        let is_own = |stop: &RowStop| is_last || stop.progress.steps == Some(steps.end);
+        let stop = self.stop().filter(is_own);
         let mut left = stop.map_or(self.high, |stop| self.high.highest(stop.progress));
         if stop.is_none() && steps.is_followed() {
             left.steps = left.steps.and(Some(steps.end));
         }
-        let duration = self.duration(steps, reason, look);
+        let duration = self.duration(steps, stop, reason == Reason::Exited, look);
         let denied = steps.denied.or(steps.logged_deny.map(|deny| &deny.call));
-        let run = steps
-            .run
-            .or(steps.early_esc)
-            .filter(|it| it.reason == reason);
+        let last_run = steps.run.or(steps.early_esc);
+        let run = last_run.filter(|run| run.reason == reason);
         let last_tool = steps.steps.iter().rfind(|step| step.call.tool.is_some());
         let plan = last_tool.filter(|step| step.needs_review && reason == Reason::Completed);
 
@@ -222,27 +219,23 @@ impl Turn {
         left
     }
 
-    /// The store may show that the row's stop is a later turn's.
-    fn own_stop(&self, steps: &TurnSteps) -> Option<RowStop> {
-        let is_last = matches!(steps.border, None | Some(Border::Row));
-        self.stop()
-            .filter(|it| is_last || it.progress.steps == Some(steps.end))
-    }
-
     /// By our own clock if we saw both its ends, and otherwise by agy's times.
-    fn duration(&self, steps: &TurnSteps, reason: Reason, look: &Look) -> Option<Duration> {
-        let stop = self
-            .own_stop(steps)
-            .filter(|_| matches!(self.phase, Phase::Stopped(_)));
+    fn duration(
+        &self,
+        steps: &TurnSteps,
+        stop: Option<RowStop>,
+        exited: bool,
+        look: &Look,
+    ) -> Option<Duration> {
+        let stop = stop.filter(|_| matches!(self.phase, Phase::Stopped(_)));
         let is_seen = look.mode == Mode::Live && (stop.is_some() || !steps.is_followed());
-        let seen_end = stop
-            .filter(|_| is_seen)
-            .map_or(look.last_alive(steps.time), |it| it.at);
+        let seen_stop = stop.filter(|_| is_seen).map(|stop| stop.at);
+        let seen_end = seen_stop.unwrap_or(look.last_alive(steps.time));
         let by_clock = self.since.map(|since| seen_end.steady.since(since.steady));
         let start = self.witness.opener.and_then(|opener| opener.created);
         let end = match steps.last {
             _ if is_seen && by_clock.is_some() => return by_clock,
-            _ if reason == Reason::Exited => Some(seen_end.wall),
+            _ if exited => Some(seen_end.wall),
             Some(last) if last.kind == StepKind::Reply => last.time(),
             Some(last) if last.kind == StepKind::Tool && last.changed.is_some() => last.changed,
             _ => stop.and_then(|it| it.progress.modified).or(steps.time),
