@@ -216,7 +216,8 @@ pub struct Run {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub tool: Option<String>,
-    #[serde(skip)]
+    /// Never written. Pairs that were saved in format 1 have it.
+    #[serde(skip_serializing)]
     pub detail: Option<String>,
 }
 
@@ -290,6 +291,10 @@ impl Step {
 
     pub fn time(&self) -> Option<Timestamp> {
         self.changed.or(self.created)
+    }
+
+    pub fn dialog_closed(&self) -> Option<Timestamp> {
+        self.asks.last()?.closed
     }
 
     /// Whether it was written before this process began.

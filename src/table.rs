@@ -9,11 +9,10 @@ use std::mem;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::event::{End, Event, Key, Kind, Reason, Stored};
+use crate::event::{End, Event, Key, Kind, Open, Reason, Stored};
 use crate::memory::{self, Change, Memory};
 use crate::moment::between;
 use crate::state::visits::Visits;
-use crate::tracker::Open;
 
 /// `entry KEY` in the journal has a conversation, without its titles and commands.
 const ENTRY: &str = "entry";

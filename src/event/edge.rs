@@ -79,6 +79,13 @@ pub struct End {
     pub time: Option<Timestamp>,
 }
 
+/// What is open in a conversation.
+pub struct Open {
+    /// The opening event of each pair, outermost first.
+    pub pairs: Vec<Event>,
+    pub last_end: Option<End>,
+}
+
 impl Terminal {
     pub fn of(process: &Process) -> Self {
         Self {

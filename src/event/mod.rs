@@ -6,7 +6,7 @@ mod line;
 mod names;
 mod stored;
 
-pub use edge::{End, Event, Key, Origin, Terminal, TurnRecord};
+pub use edge::{End, Event, Key, Open, Origin, Terminal, TurnRecord};
 pub use fields::{FIELDS, Field};
 pub use line::MAX_LINE;
 pub use names::{Focus, Kind, Reason};

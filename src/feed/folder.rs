@@ -11,12 +11,12 @@ use log::{debug, warn};
 
 use super::trace::Trace;
 use crate::agy::{Layout, Seen, Source};
-use crate::event::{Event, Key, Kind, Origin, Reason};
+use crate::event::{Event, Key, Kind, Open, Origin, Reason};
 use crate::memory::{self, Change, FOLDER, Memory, PAIRS};
 use crate::os::clock;
 use crate::os::places::{real, show, this_host};
 use crate::text::clean;
-use crate::tracker::{Open, Tracker};
+use crate::tracker::Tracker;
 
 pub struct Folder {
     pub source: Source,
@@ -42,7 +42,8 @@ impl Folder {
             || memory::path_word(&real_path),
             |(word, _)| word.to_owned(),
         );
-        let mut tracker = Tracker::after(known.and_then(|(_, time)| time.parse().ok()));
+        let mut tracker = Tracker::default();
+        tracker.read_until = known.and_then(|(_, time)| time.parse().ok());
         let mut source = Source::new(Layout(path.clone()), wakeup, now);
         for (id, saved) in memory::under(memory, &format!("{PAIRS} {word}")) {
             if let Err(error) = tracker.resume(id, saved, clock::moment()) {
@@ -89,7 +90,7 @@ impl Folder {
         for id in self.tracker.take_due(clock::moment().steady) {
             self.source.revisit(&id, now);
         }
-        let (look, mut events) = (self.source.look(now, self.tracker.read_until()), Vec::new());
+        let (look, mut events) = (self.source.look(now, self.tracker.read_until), Vec::new());
         for Seen {
             id,
             observation,
@@ -150,7 +151,7 @@ impl Folder {
     }
 
     pub fn read_until(&self) -> Option<Change> {
-        let time = self.tracker.read_until().max(self.told_until)?;
+        let time = self.tracker.read_until.max(self.told_until)?;
         Some((format!("{FOLDER} {}", self.word), Some(time.to_string())))
     }
 

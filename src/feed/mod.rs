@@ -13,13 +13,12 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 use log::{error, info};
 
-use crate::event::{Event, Key, Kind};
+use crate::event::{Event, Key, Kind, Open};
 use crate::hints::{Hints, Sense};
 use crate::memory::{Change, Memory};
 use crate::os::clock::Stamper;
 use crate::os::places::{real, show};
 use crate::text;
-use crate::tracker::Open;
 use folder::Folder;
 use trace::Trace;
 

@@ -14,12 +14,11 @@ use super::delay::Delay;
 use super::protocol::{Control, Line, MAX_MEMORY};
 use super::resync;
 use crate::config::Remote;
-use crate::event::{Event, Key};
+use crate::event::{Event, Key, Open};
 use crate::memory::{self, Change, Memory};
 use crate::moment::between;
 use crate::table::{Entry, Table};
 use crate::text::{self, shorten};
-use crate::tracker::Open;
 
 /// `link NAME KEY` in the journal has what a box asked us to remember.
 pub const LINK: &str = "link";

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::event::{Event, Key};
+use crate::event::{Event, Key, Open};
 use crate::table::Table;
-use crate::tracker::Open;
 
 /// Closing events for the pairs that an event shows to have closed unseen.
 pub fn implied_by(event: &Event, table: &Table, now: Timestamp) -> Vec<Event> {

@@ -97,7 +97,8 @@ type Read = (i64, &'static str, &'static str, &'static str);
 /// Plays reads of a conversation that is open and empty. Returns the last one's whys.
 #[track_caller]
 fn play(reads: &[Read]) -> Vec<&'static str> {
-    let (mut tracker, mut whys) = (Tracker::after(Some(time(0))), Vec::new());
+    let (mut tracker, mut whys) = (Tracker::default(), Vec::new());
+    tracker.read_until = Some(time(0));
     for &(ms, row, words, expected) in [(0, "idle 0", "", "conversation_open")].iter().chain(reads)
     {
         let (count, is_free) = (

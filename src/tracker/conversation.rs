@@ -1,18 +1,11 @@
 //! One conversation: what is open in it, and the events that each look adds.
 
-use super::cursor::Cursor;
-use super::decide::{self, Decision};
-use super::dialogs::Dialogs;
-use super::history;
-use super::look::{Look, Mode};
-use super::owner::{Hold, Owner};
-use super::steps::{Cut, TurnSteps};
-use super::timer::LAG;
-use super::turn::Activity::{self, Busy, Idle, Stale, Unseen};
-use super::turn::Turn;
+use super::Activity::{self, Busy, Idle, Stale, Unseen};
+use super::{Cursor, Cut, Decision, Dialogs, Hold, Look, Mode, Owner, Turn, TurnSteps};
+use super::{decide, history, timer::LAG};
 use crate::event::{End, Event, Reason, Terminal};
 use crate::moment::Steady;
-use crate::observation::{Lock, Novelty, Row, Start, Status};
+use crate::observation::{Lock, Novelty, Row, Status};
 use crate::text::clean;
 
 #[derive(Default)]
@@ -56,19 +49,18 @@ impl Conversation {
             if self.turn().is_some_and(|it| it.witness.opener.is_some()) {
                 self.end_turn(&TurnSteps::default(), Reason::Unknown, look);
             }
-            self.cursor.start = Start::Time(since);
+            (self.cursor.next, self.cursor.since) = (None, since);
             self.deadline = Some(self.observed);
             return;
         }
-        let history = history::pass(&mut self.cursor, &mut self.activity, look);
-        self.last_end = self.last_end.or(history);
+        self.last_end = self.last_end.or(history::pass(self, look));
         let is_new = self.owner.hold == Hold::Held && self.owner.session.is_none();
         if is_new && self.steps(look).predate(look.holder) {
             look.why("another process had the lock before this one, unseen");
             (self.owner.hold, self.owner.process) = (Hold::Released(self.observed), None);
         }
         self.note_row(look);
-        while self.follow_turn(look) || self.await_turn(look) {}
+        while self.follow_turn(look) || (self.turn().is_none() && self.await_turn(look)) {}
     }
 
     /// Gives an event the fields that come from the row and the process.
@@ -171,9 +163,6 @@ impl Conversation {
     /// Between turns, tells of a holder's coming or going, or of a turn's start. Returns whether
     /// more may follow.
     fn await_turn(&mut self, look: &mut Look) -> bool {
-        if self.turn().is_some() {
-            return false;
-        }
         let (mut steps, row) = (self.steps(look), self.row.progress);
         if steps.is_over() && look.is_too_old(steps.time.or(row.modified)) {
             look.why("a turn ended too long ago to be news");

@@ -5,14 +5,15 @@
 
 use jiff::Timestamp;
 
-use super::look::Look;
-use super::steps::{Cut, TurnSteps};
-use crate::observation::{LoggedDeny, Opener, Run, Start, Step, StepKind, Store};
+use super::{Cut, Look, TurnSteps};
+use crate::observation::{LoggedDeny, Opener, Run, Step, StepKind, Store};
 
 #[derive(Default)]
 pub struct Cursor {
-    /// The first step that is not used up. Until we know that, the time after which steps are news.
-    pub start: Start,
+    /// The first step that is not used up. `history.rs` finds it at first, and after a rewind.
+    pub next: Option<i64>,
+    /// Until then, the time after which steps are news.
+    pub since: Timestamp,
     /// Earlier steps that were still open when it passed them. Each may yet ask something.
     pub lingering: Vec<i64>,
     /// Runs up to this one are used up.
@@ -24,13 +25,6 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn step(&self) -> Option<i64> {
-        match self.start {
-            Start::Step(step) => Some(step),
-            Start::Time(_) | Start::LastTurn => None,
-        }
-    }
-
     /// If steps that we have seen are gone, returns the time from which to read the store again.
     pub fn check_rewind(&mut self, look: &Look) -> Option<Timestamp> {
         let view = look.seen.store.view()?;
@@ -44,18 +38,17 @@ impl Cursor {
     /// The oldest turn in the store that is not used up.
     pub fn turn<'a>(&self, store: &'a Store, cut: Cut) -> TurnSteps<'a> {
         let mut turn = TurnSteps::default();
-        if let (Some(from), Some(view)) = (self.step(), store.view()) {
+        if let (Some(from), Some(view)) = (self.next, store.view()) {
             let first = self.lingering.first().copied().unwrap_or(from);
             let steps = &view.steps[view.steps.partition_point(|step| step.at < first)..];
             let is_used = |run: &Run| Some(run.number) <= self.after_run;
             let runs = &view.runs[view.runs.partition_point(is_used)..];
             turn = cut.turn(steps, runs, from..view.end.max(from));
             (turn.is_read, turn.last_run) = (true, view.last_run);
-        }
-        if turn.is_followed() {
-            turn.last_run = turn.runs.last().map(|run| run.number);
-        }
-        if store.logged_deny() != self.used_deny.as_ref() {
+            if turn.is_followed() {
+                turn.last_run = turn.runs.last().map(|run| run.number);
+            }
+        } else if store.logged_deny() != self.used_deny.as_ref() {
             turn.logged_deny = store.logged_deny();
         }
         turn
@@ -67,7 +60,7 @@ impl Cursor {
         let (is_tool, mut open) = (|step: &Step| step.kind == StepKind::Tool, Vec::new());
         for step in &turn.steps[..turn.steps.iter().rposition(is_tool).unwrap_or(0)] {
             if step.kind == StepKind::Reply && turn.runs.is_empty() && !in_dialog {
-                (self.start, self.lingering) = (Start::Step(step.at), open.clone());
+                (self.next, self.lingering) = (Some(step.at), open.clone());
             } else if is_tool(step) && step.is_open() {
                 open.push(step.at);
             }
@@ -87,14 +80,14 @@ impl Cursor {
 
     /// Moves past the steps that the row has counted, even if they reach the store only later.
     pub fn pass_count(&mut self, count: i64) {
-        self.start = Start::Step(count.max(self.step().unwrap_or(0)));
+        self.next = self.next.max(Some(count.max(0)));
         self.lingering.clear();
     }
 
     /// A turn starts with the row at this count. Steps that an earlier count promised from there
     /// on never came, and a run that points past the store has lost its steps.
     pub fn begin(&mut self, count: i64, store: &Store) {
-        if let Start::Step(step) = &mut self.start {
+        if let Some(step) = &mut self.next {
             let seen = self.anchor.map_or(0, |(_, last)| last.saturating_add(1));
             *step = count.max(seen).min(*step);
         }

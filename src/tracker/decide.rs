@@ -1,10 +1,7 @@
 //! Whether a turn has begun, and whether it is over, each with its why. Nothing here changes anything.
 
-use super::look::{Look, Mode};
-use super::owner::{Hold, Owner};
-use super::steps::{Border, TurnSteps};
 use super::timer::{LAG, REFILL, SETTLING, SILENCE};
-use super::turn::{Activity, Phase, Turn};
+use super::{Activity, Border, Hold, Look, Mode, Owner, Phase, Turn, TurnSteps};
 use crate::event::Reason::{self, Completed, Denied, Exited, Interrupted, Unknown};
 use crate::moment::Steady;
 use crate::observation::{LoggedDeny, Status, Store};
@@ -59,8 +56,11 @@ pub fn end(turn: &Turn, steps: &TurnSteps, owner: &Owner, look: &Look) -> (Decis
     let is_idle = stop.is_some_and(|stop| stop.status == Status::Idle);
     let halted = turn.halt.map_or(now, |(_, since)| since);
     let quiet = halted.max(stopped);
-    // A row stops right after a deny. After a tool that merely failed, agy goes on.
-    let is_sudden = quiet <= halted.min(stopped) + LAG;
+    // A row stops right after a deny. After a tool that merely failed, agy goes on. A stall
+    // may have kept the failure from us, so agy's time for it counts too.
+    let changed = steps.last.and_then(|last| last.changed);
+    let recorded = changed.map_or(halted, |time| look.now.back_to(time).steady);
+    let is_sudden = stopped <= halted + LAG && halted.min(recorded) <= stopped + LAG;
     let end_at = |time, reason| match time {
         time if look.read.covers(time) => End(reason),
         time => Wait(time),

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::decide::Decision::{self, End};
-use super::look::{Look, Mode};
-use super::steps::{TurnSteps, ran_on};
+use super::Decision::{self, End};
 use super::timer::{APPROVAL, LAG};
+use super::{Look, Mode, TurnSteps, steps::ran_on};
 use crate::event::Reason::{self, *};
 use crate::event::{Event, Kind};
 use crate::moment::{Moment, Steady, between};
@@ -16,6 +15,8 @@ use crate::observation::{Call, Step, StepState};
 #[derive(Default)]
 pub struct Dialogs {
     pub open: Option<Dialog>,
+    /// When we first saw it closed, while the answer is not yet certain.
+    closed: Option<Steady>,
     /// How many of each step's asks have been announced or passed over.
     pub told: BTreeMap<i64, usize>,
 }
@@ -26,8 +27,6 @@ pub struct Dialog {
     pub is_question: bool,
     pub call: Call,
     pub since: Option<Moment>,
-    /// When we first saw it closed, while the answer is not yet certain.
-    pub closed: Option<Steady>,
 }
 
 impl Dialogs {
@@ -42,7 +41,7 @@ impl Dialogs {
             open.call = step.map_or(&open.call, |step| &step.call).clone();
             let nth = self.told.get(&open.step).unwrap_or(&0).saturating_sub(1);
             let ask = |nth| step.and_then(|step| step.asks.get(nth).copied());
-            let has_closed = open.closed.is_some();
+            let has_closed = self.closed.is_some();
             let answer = match (step, turn) {
                 _ if ask(nth + 1).is_some() => Some(Approved),
                 (Some(step), _) if step.state == StepState::Waiting && has_closed => Some(Approved),
@@ -60,17 +59,17 @@ impl Dialogs {
                     (StepState::Failed, Decision::Runs) => LAG,
                     _ => return None,
                 };
-                let until = *open.closed.get_or_insert(look.now.steady) + timer;
+                let until = *self.closed.get_or_insert(look.now.steady) + timer;
                 if !look.read.covers(until) {
                     return Some(until);
                 }
             }
-            let closed = open.closed.unwrap_or(look.last_alive(steps.time).steady);
+            let closed = self.closed.unwrap_or(look.last_alive(steps.time).steady);
             let recorded = ask(nth).and_then(|ask| between(ask.opened, ask.closed));
             let event = look.tell(Kind::Answered, answer.or(Some(Approved)));
             event.duration = recorded.or(open.since.map(|since| closed.since(since.steady)));
             (event.tool, event.detail) = (open.call.tool.take(), open.call.detail.take());
-            self.open = None;
+            (self.open, self.closed) = (None, None);
         }
     }
 
@@ -102,7 +101,6 @@ impl Dialogs {
                 is_question: step.is_question,
                 call: step.call.clone(),
                 since: look.began(step.asks[nth].opened),
-                closed: None,
             });
             open.describe(look.tell(Kind::Waiting, None));
         }

@@ -1,24 +1,15 @@
 //! Where history ends, in a store that we read for the first time or after a rewind.
 
-use jiff::{SignedDuration, Timestamp};
-
-use super::cursor::Cursor;
-use super::look::{Look, Mode};
-use super::steps::{Cut, TurnSteps};
-use super::timer::LAG;
-use super::turn::Activity;
+use super::timer::{BEFORE_FORK, LAG, NEW_ROW};
+use super::{Activity, Conversation, Cut, Look, Mode, TurnSteps};
 use crate::event::End;
 use crate::moment::between;
-use crate::observation::{Lock, Novelty, Start, Status, Step, StepKind};
-
-/// A row appears this long after its first prompt. What ended sooner in a new store is a fork's copy.
-const NEW_ROW: SignedDuration = SignedDuration::from_millis(500);
-/// Nobody forks this soon after a turn, and a step may be dated before it is stored.
-const BEFORE_FORK: SignedDuration = SignedDuration::from_secs(-1);
+use crate::observation::{Lock, Novelty, Status, Step, StepKind};
 
 /// Gives the cursor a place if it has none, and a row that we see for the first time its activity.
 /// Returns how the last turn of the history ended.
-pub fn pass(cursor: &mut Cursor, activity: &mut Activity, look: &mut Look) -> Option<End> {
+pub fn pass(it: &mut Conversation, look: &mut Look) -> Option<End> {
+    let (cursor, activity) = (&mut it.cursor, &mut it.activity);
     let (row, novelty, mut last_end) = (look.row?, look.seen.novelty, None);
     let (store, mut cut) = (&look.seen.store, Cut::default());
     let is_first = matches!(activity, Activity::Unseen);
@@ -29,19 +20,22 @@ pub fn pass(cursor: &mut Cursor, activity: &mut Activity, look: &mut Look) -> Op
     let was_running = runs && is_first && matches!(novelty, Novelty::FirstLook | Novelty::Refill);
     let mut is_stale = was_running && look.seen.lock == Lock::Free;
 
-    if let (Start::Time(since), Some(view)) = (cursor.start, store.view()) {
-        let is_untouched = !runs && row.progress.modified.is_some_and(|time| time <= since);
+    if let (None, Some(view)) = (cursor.next, store.view()) {
+        let is_untouched = !runs && row.progress.modified.is_some_and(|it| it <= cursor.since);
         let has_news = !is_untouched && look.mode != Mode::FirstLook;
         let is_new_row = novelty == Novelty::NewRow;
         let margin = if is_new_row { NEW_ROW } else { BEFORE_FORK };
         let born = view.born.and_then(|born| born.checked_add(margin).ok());
-        let since = born.max(Some(since)).filter(|_| has_news);
+        let since = born.max(Some(cursor.since)).filter(|_| has_news);
+        // A time in the future is from before our clock was set back.
+        let is_past = |time| between(Some(look.now.wall), time) <= Some(LAG);
+        let is_recent = |time| since.is_some() && time > since && is_past(time);
         // Had its row been running, we would have followed it. So what is not recent has been told.
         let was_at_rest = is_first && look.mode != Mode::FirstLook && !is_new_row;
         let was_away = look.mode != Mode::Live && look.holder.is_some();
         let is_news = |steps: &TurnSteps| match steps.last {
             None => runs && !is_first,
-            Some(_) if is_recent(steps.time, since, look) => true,
+            Some(_) if is_recent(steps.time) => true,
             Some(last) if last.predates(look.holder) => false,
             Some(_) if steps.is_over() => runs && steps.is_ahead_of(count),
             Some(_) if runs && (!was_at_rest || steps.waits) => true,
@@ -52,12 +46,11 @@ pub fn pass(cursor: &mut Cursor, activity: &mut Activity, look: &mut Look) -> Op
             Some(last) => steps.is_ahead_of(count) && last.opener().is_some(),
         };
 
-        cursor.start = Start::Step(view.steps.first().map_or(view.end, |first| first.at));
+        cursor.next = Some(view.steps.first().map_or(view.end, |first| first.at));
         // Whatever is unfinished before it, a turn begins with an opener that is the first recent
         // step, or with a prompt at a running row's count.
-        let is_new = |step: &&Step| is_recent(step.created, since, look);
         let is_start = |it: &&Step| runs && Some(it.at) == count && it.kind == StepKind::Prompt;
-        let first_new = view.steps.iter().find(is_new);
+        let first_new = view.steps.iter().find(|step| is_recent(step.created));
         let new_opener = first_new.filter(|step| step.opener().is_some());
         let start = new_opener.or(view.steps.iter().find(is_start));
         (cut.holder, cut.next_turn_at) = (look.holder, start.map(|step| step.at));
@@ -85,9 +78,4 @@ pub fn pass(cursor: &mut Cursor, activity: &mut Activity, look: &mut Look) -> Op
         }
     }
     last_end
-}
-
-/// A time in the future is from before our clock was set back.
-fn is_recent(time: Option<Timestamp>, since: Option<Timestamp>, look: &Look) -> bool {
-    since.is_some() && time > since && between(Some(look.read.ended.wall), time) <= Some(LAG)
 }

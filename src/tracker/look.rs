@@ -1,13 +1,11 @@
 //! One look at one conversation: what it shows, how to date that, and the events that come of it.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
+use super::timer::CATCH_UP;
 use crate::event::{Event, Kind, Reason};
 use crate::moment::{Moment, ReadTime};
 use crate::observation::{Observation, Process, Row};
-
-/// After a restart, what closed longer ago than this is no news.
-const CATCH_UP: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Mode {
@@ -72,6 +70,6 @@ impl Look<'_> {
     }
 
     pub fn is_too_old(&self, time: Option<Timestamp>) -> bool {
-        self.now.wall.duration_since(self.noticed(time).wall) > CATCH_UP
+        self.noticed(time).steady + CATCH_UP < self.now.steady
     }
 }

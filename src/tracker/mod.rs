@@ -22,43 +22,33 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::event::{End, Event, Kind};
+use crate::event::{Event, Kind, Open};
 use crate::moment::{Moment, ReadTime, Steady};
 use crate::observation::{Novelty, Observation, Selection, Start, Wanted};
 use conversation::Conversation;
+use cursor::Cursor;
+use decide::Decision;
+use dialogs::{Dialog, Dialogs};
 pub use look::Outcome;
 use look::{Look, Mode};
-use turn::Activity;
+use owner::{Hold, Owner, Session};
+use steps::{Border, Cut, TurnSteps, Witness};
+use turn::{Activity, Phase, Turn};
 
 /// The conversations of one data directory that are open, in a turn, or stale.
 #[derive(Default)]
 pub struct Tracker {
     conversations: BTreeMap<String, Conversation>,
-    /// All that happened until then has been told, by us or by an earlier daemon.
-    read_until: Option<Timestamp>,
-}
-
-/// What is open in a conversation.
-pub struct Open {
-    /// The opening event of each pair, outermost first.
-    pub pairs: Vec<Event>,
-    pub last_end: Option<End>,
+    /// All until then has been told. Set it to catch up from where an earlier daemon stopped.
+    pub read_until: Option<Timestamp>,
 }
 
 impl Tracker {
-    /// One that catches up on what has happened since an earlier daemon last read the files.
-    pub fn after(read_until: Option<Timestamp>) -> Self {
-        Self {
-            read_until,
-            ..Self::default()
-        }
-    }
-
     /// Takes up a conversation from [`Self::saved`], or from an earlier release. If that cannot be
     /// read, we do not know what has been told of it, and its first look fires nothing.
     pub fn resume(&mut self, id: &str, saved: &str, now: Moment) -> serde_json::Result<()> {
         let it = self.conversations.entry(id.to_owned()).or_default();
-        it.cursor.start = Start::Time(self.read_until.unwrap_or(now.wall));
+        it.cursor.since = self.read_until.unwrap_or(now.wall);
         saved::load(it, saved, now)
     }
 
@@ -71,7 +61,7 @@ impl Tracker {
         let read_until = self.read_until.unwrap_or(read.ended.wall);
         let it = self.conversations.entry(id.to_owned()).or_insert_with(|| {
             let mut new = Conversation::default();
-            new.cursor.start = Start::Time(read_until);
+            new.cursor.since = read_until;
             new.mode = match (seen.novelty, self.read_until) {
                 (Novelty::FirstLook, None) => Mode::FirstLook,
                 (Novelty::FirstLook, Some(_)) => Mode::CatchUp,
@@ -111,10 +101,6 @@ impl Tracker {
         forgotten.map(|(id, _)| id).collect()
     }
 
-    pub fn read_until(&self) -> Option<Timestamp> {
-        self.read_until
-    }
-
     pub fn is_catching_up(&self) -> bool {
         let mut modes = self.conversations.values().map(|it| it.mode);
         modes.any(|mode| mode == Mode::CatchUp)
@@ -122,17 +108,19 @@ impl Tracker {
 
     /// What the next read of a conversation must hold. `None` for one that we do not follow.
     pub fn wanted(&self, id: &str) -> Option<Wanted> {
-        self.conversations.get(id).map(|it| Wanted {
+        let it = self.conversations.get(id)?;
+        let (cursor, in_turn) = (&it.cursor, it.turn().is_some());
+        Some(Wanted {
             steps: Selection {
-                start: it.cursor.start,
-                also: it.cursor.lingering.clone(),
-                after_run: it.cursor.after_run,
-                anchor: it.cursor.anchor.map(|(opener, _)| opener.step),
+                start: cursor.next.map_or(Start::Time(cursor.since), Start::Step),
+                also: cursor.lingering.clone(),
+                after_run: cursor.after_run,
+                anchor: cursor.anchor.map(|(opener, _)| opener.step),
             },
             holder: it.owner.process.clone(),
-            leaving: it.owner.is_released() && it.turn().is_none(),
-            in_turn: it.turn().is_some(),
-            urgent: it.turn().is_some() && it.is_settling(),
+            leaving: it.owner.is_released() && !in_turn,
+            in_turn,
+            urgent: in_turn && it.is_settling(),
         })
     }
 

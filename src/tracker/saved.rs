@@ -9,15 +9,10 @@ use std::ffi::OsString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::conversation::Conversation;
-use super::dialogs::Dialog;
-use super::look::Mode;
-use super::owner::{Hold, Session};
-use super::steps::Witness;
-use super::turn::{Activity, Turn};
+use super::{Activity, Conversation, Dialog, Hold, Mode, Session, Turn, Witness};
 use crate::event::End;
-use crate::moment::{Moment, Steady};
-use crate::observation::{Call, Opener, Process, Progress, Row, Start, Status};
+use crate::moment::Moment;
+use crate::observation::{Call, Opener, Process, Progress, Row, Status};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -91,14 +86,9 @@ struct StoredTurn {
     high: Progress,
     dialog: Option<StoredDialog>,
     /// Format 1 has none, and had told of every dialog in the steps that the row had counted.
-    memory: Option<StoredMemory>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredMemory {
-    told: BTreeMap<i64, usize>,
-    #[serde(flatten, with = "WitnessFields")]
-    witness: Witness,
+    told: Option<BTreeMap<i64, usize>>,
+    #[serde(default, with = "WitnessFields")]
+    memory: Witness,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,18 +110,7 @@ struct DialogFields {
     step: i64,
     is_question: bool,
     since: Option<Moment>,
-    #[serde(with = "CallFields")]
     call: Call,
-    #[serde(skip)]
-    closed: Option<Steady>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Call")]
-struct CallFields {
-    tool: Option<String>,
-    #[serde(skip_serializing)]
-    detail: Option<String>,
 }
 
 /// The turns behind the first are left out, and found again in the store.
@@ -141,10 +120,8 @@ pub fn store(it: &Conversation) -> Option<String> {
         steps_at_start: turn.steps_at_start,
         high: turn.high,
         dialog: it.dialogs.open.clone().map(StoredDialog),
-        memory: Some(StoredMemory {
-            told: it.dialogs.told.clone(),
-            witness: turn.witness,
-        }),
+        told: Some(it.dialogs.told.clone()),
+        memory: turn.witness,
     });
     let stored = Stored {
         session: it.owner.session.map(|it| StoredSession { since: it.since }),
@@ -157,7 +134,7 @@ pub fn store(it: &Conversation) -> Option<String> {
         },
         stale: matches!(it.activity, Activity::Stale(_)),
         cursor: StoredCursor {
-            next_step: it.cursor.step(),
+            next_step: it.cursor.next,
             lingering: it.cursor.lingering.clone(),
             after_run: it.cursor.after_run,
             anchor: it.cursor.anchor,
@@ -182,29 +159,25 @@ pub fn load(it: &mut Conversation, text: &str, now: Moment) -> serde_json::Resul
     }
     let cursor = stored.cursor;
     let used_up = cursor.floor.max(cursor.counted.filter(|_| !cursor.unsure));
-    if let Some(step) = cursor.next_step.or(used_up) {
-        it.cursor.start = Start::Step(step.max(cursor.spent));
-    }
+    it.cursor.next = cursor.next_step.or(used_up.map(|it| it.max(cursor.spent)));
     (it.cursor.after_run, it.cursor.anchor) = (cursor.after_run, cursor.anchor);
     it.cursor.lingering = cursor.lingering;
     it.activity = match (stored.turns.into_iter().next(), stored.rest) {
         (Some(stored), _) => {
             let mut turn = Box::<Turn>::default();
             (turn.since, turn.high) = (on_our_clock(stored.since), stored.high);
-            turn.steps_at_start = stored.steps_at_start;
-            let open = stored.dialog.as_ref().map(|dialog| dialog.0.step);
-            it.dialogs.open = stored.dialog.map(|StoredDialog(it)| Dialog {
-                since: on_our_clock(it.since),
-                ..it
-            });
-            if let Some(memory) = stored.memory {
-                (turn.witness, it.dialogs.told) = (memory.witness, memory.told);
-            } else {
-                turn.witness.end = stored.high.steps.unwrap_or(0);
-                let told = (0..open.unwrap_or(turn.witness.end)).rev().take(2048);
-                it.dialogs.told = told.map(|step| (step, usize::MAX)).collect();
-                it.dialogs.told.extend(open.map(|step| (step, 1)));
+            (turn.steps_at_start, turn.witness) = (stored.steps_at_start, stored.memory);
+            if let Some(StoredDialog(dialog)) = stored.dialog {
+                it.dialogs.open.insert(dialog).since = on_our_clock(dialog.since);
             }
+            it.dialogs.told = stored.told.unwrap_or_else(|| {
+                let open = it.dialogs.open.as_ref().map(|dialog| dialog.step);
+                turn.witness.end = stored.high.steps.unwrap_or(0);
+                // No read gives more steps than this, and a damaged count must not fill our memory.
+                let passed = (0..open.unwrap_or(turn.witness.end)).rev().take(2048);
+                let told = passed.map(|step| (step, usize::MAX));
+                told.chain(open.map(|step| (step, 1))).collect()
+            });
             Activity::Busy(turn)
         }
         (None, Some(rest)) if stored.stale => Activity::Stale(rest),

@@ -123,7 +123,7 @@ impl Cut<'_> {
     /// Whether a prompt or a system message was stored while a dialog of the tail waited.
     fn interjects(&self, tail: &[Step], opener: &Step) -> bool {
         tail.iter().any(|step| {
-            let outlasts = opener.created.is_some() && opener.created < dialog_closed(step);
+            let outlasts = opener.created.is_some() && opener.created < step.dialog_closed();
             outlasts || step.state == StepState::Waiting || opener.at < self.witness.waited_until
         })
     }
@@ -170,13 +170,9 @@ impl Cut<'_> {
     }
 }
 
-fn dialog_closed(step: &Step) -> Option<Timestamp> {
-    step.asks.last()?.closed
-}
-
 /// Whether agy's own times show that a step ran after its dialog, as only an approved one does.
 pub fn ran_on(step: &Step) -> bool {
-    between(dialog_closed(step), step.changed) >= Some(APPROVAL)
+    between(step.dialog_closed(), step.changed) >= Some(APPROVAL)
 }
 
 impl TurnSteps<'_> {

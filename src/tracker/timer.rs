@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
+
 /// A step must run on this long after its dialog to count as approved. One that is denied or
 /// dismissed runs too, for a few milliseconds.
 pub const APPROVAL: Duration = Duration::from_millis(250);
@@ -19,3 +21,9 @@ pub const SILENCE: Duration = Duration::from_secs(10);
 /// An exit raises no file event, so we look for it: often at first, when it is likeliest.
 pub const SHORTEST_POLL: Duration = Duration::from_millis(1);
 pub const LONGEST_POLL: Duration = Duration::from_millis(16);
+/// After a restart, what closed longer ago than this is no news.
+pub const CATCH_UP: Duration = Duration::from_secs(600);
+/// A row appears this long after its first prompt. What ended sooner in a new store is a fork's copy.
+pub const NEW_ROW: SignedDuration = SignedDuration::from_millis(500);
+/// Nobody forks this soon after a turn, and a step may be dated before it is stored.
+pub const BEFORE_FORK: SignedDuration = SignedDuration::from_secs(-1);

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use super::look::{Look, Mode};
-use super::owner::{Hold, Owner};
-use super::steps::{Border, TurnSteps, Witness};
+use super::{Border, Hold, Look, Mode, Owner, TurnSteps, Witness};
 use crate::event::{Kind, Reason};
 use crate::moment::{Moment, Steady, between};
 use crate::observation::Status::{self, Idle, Running};
@@ -188,15 +186,12 @@ impl Turn {
 
     /// Returns where this turn left the row, or would have if we had seen it.
     pub fn tell_end(&self, steps: &TurnSteps, reason: Reason, look: &mut Look) -> Progress {
-        // The store may show that the row's stop is a later turn's.
-        let is_last = matches!(steps.border, None | Some(Border::Row));
-        let is_own = |stop: &RowStop| is_last || stop.progress.steps == Some(steps.end);
-        let stop = self.stop().filter(is_own);
+        let stop = self.stop().filter(|stop| is_own(stop, steps));
         let mut left = stop.map_or(self.high, |stop| self.high.highest(stop.progress));
         if stop.is_none() && steps.is_followed() {
             left.steps = left.steps.and(Some(steps.end));
         }
-        let duration = self.duration(steps, stop, reason == Reason::Exited, look);
+        let duration = self.duration(steps, reason, look);
         let denied = steps.denied.or(steps.logged_deny.map(|deny| &deny.call));
         let last_run = steps.run.or(steps.early_esc);
         let run = last_run.filter(|run| run.reason == reason);
@@ -220,14 +215,9 @@ impl Turn {
     }
 
     /// By our own clock if we saw both its ends, and otherwise by agy's times.
-    fn duration(
-        &self,
-        steps: &TurnSteps,
-        stop: Option<RowStop>,
-        exited: bool,
-        look: &Look,
-    ) -> Option<Duration> {
-        let stop = stop.filter(|_| matches!(self.phase, Phase::Stopped(_)));
+    fn duration(&self, steps: &TurnSteps, reason: Reason, look: &Look) -> Option<Duration> {
+        let is_sure = matches!(self.phase, Phase::Stopped(_));
+        let stop = self.stop().filter(|stop| is_sure && is_own(stop, steps));
         let is_seen = look.mode == Mode::Live && (stop.is_some() || !steps.is_followed());
         let seen_stop = stop.filter(|_| is_seen).map(|stop| stop.at);
         let seen_end = seen_stop.unwrap_or(look.last_alive(steps.time));
@@ -235,11 +225,16 @@ impl Turn {
         let start = self.witness.opener.and_then(|opener| opener.created);
         let end = match steps.last {
             _ if is_seen && by_clock.is_some() => return by_clock,
-            _ if exited => Some(seen_end.wall),
+            _ if reason == Reason::Exited => Some(seen_end.wall),
             Some(last) if last.kind == StepKind::Reply => last.time(),
             Some(last) if last.kind == StepKind::Tool && last.changed.is_some() => last.changed,
             _ => stop.and_then(|it| it.progress.modified).or(steps.time),
         };
         between(start.or(self.since.map(|it| it.wall)), end).or(by_clock)
     }
+}
+
+/// The store may show that the row's stop is a later turn's.
+fn is_own(stop: &RowStop, steps: &TurnSteps) -> bool {
+    matches!(steps.border, None | Some(Border::Row)) || stop.progress.steps == Some(steps.end)
 }

@@ -123,7 +123,7 @@ impl Files {
         let Some(born) = self.store_born.filter(|_| self.setting != Setting::NoStore) else {
             return Store::Missing(None);
         };
-        let start = tracker.read_until().map_or(Start::LastTurn, Start::Time);
+        let start = tracker.read_until.map_or(Start::LastTurn, Start::Time);
         let selection = tracker.wanted(&self.id).map_or(
             Selection {
                 start,
@@ -154,7 +154,7 @@ impl Files {
             None => Lock::NoFile,
         };
         let is_recent = |row: &Row| {
-            !is_first_look && lock != Lock::NoFile && row.progress.modified > tracker.read_until()
+            !is_first_look && lock != Lock::NoFile && row.progress.modified > tracker.read_until
         };
         let matters = matches!(lock, Lock::Held(_))
             || row
@@ -222,7 +222,8 @@ impl Absence {
 
 /// A new tracker, from what this one would have saved.
 fn restarted(tracker: &Tracker, told_until: Option<Timestamp>, now: Moment) -> Tracker {
-    let mut next = Tracker::after(tracker.read_until().max(told_until));
+    let mut next = Tracker::default();
+    next.read_until = tracker.read_until.max(told_until);
     for id in tracker.ids() {
         if let Some(saved) = tracker.saved(id) {
             next.resume(id, &saved, now).unwrap();
@@ -242,8 +243,9 @@ pub struct Report {
 pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Report> {
     let (mut files, mut tracker) = (
         lives.iter().enumerate().map(Files::new).collect::<Vec<_>>(),
-        Tracker::after(Some(wall(0))),
+        Tracker::default(),
     );
+    tracker.read_until = Some(wall(0));
     let (mut reports, mut told_until, mut half_read) =
         (vec![Report::default(); lives.len()], None, BTreeMap::new());
     let mut agenda: BTreeMap<i64, Vec<(usize, &Happening)>> = absences
