@@ -12,6 +12,13 @@ fn time(ms: i64) -> Timestamp {
     Timestamp::from_microsecond(1_800_000_000_000_001 + ms * 1000).unwrap()
 }
 
+fn moment(ms: i64) -> Moment {
+    Moment {
+        wall: time(ms),
+        steady: Steady(ms * 1000),
+    }
+}
+
 /// Each word is a step, 10 ms after the last. A tool is told by its state, and each `?` after it is
 /// a dialog. A reason is a run that ends on the step before it, and `...` is a pause of 5 s.
 fn store(words: &str) -> StoreView {
@@ -97,10 +104,18 @@ type Read = (i64, &'static str, &'static str, &'static str);
 /// Plays reads of a conversation that is open and empty. Returns the last one's whys.
 #[track_caller]
 fn play(reads: &[Read]) -> Vec<&'static str> {
-    let (mut tracker, mut whys) = (Tracker::default(), Vec::new());
-    tracker.read_until = Some(time(0));
-    for &(ms, row, words, expected) in [(0, "idle 0", "", "conversation_open")].iter().chain(reads)
-    {
+    let mut tracker = Tracker {
+        read_until: Some(time(0)),
+        ..Tracker::default()
+    };
+    play_on(&mut tracker, &[(0, "idle 0", "", "conversation_open")]);
+    play_on(&mut tracker, reads)
+}
+
+#[track_caller]
+fn play_on(tracker: &mut Tracker, reads: &[Read]) -> Vec<&'static str> {
+    let mut whys = Vec::new();
+    for &(ms, row, words, expected) in reads {
         let (count, is_free) = (
             row.rsplit(' ').next().unwrap().parse().ok(),
             row.contains("free"),
@@ -134,10 +149,7 @@ fn play(reads: &[Read]) -> Vec<&'static str> {
             leaver: is_free.then_some(Fate::Gone),
             novelty: Novelty::Live,
         };
-        let ended = Moment {
-            wall: time(ms),
-            steady: Steady(ms * 1000),
-        };
+        let ended = moment(ms);
         let outcome = tracker.observe(
             "c",
             &seen,
@@ -238,13 +250,16 @@ fn a_row_that_stops_as_a_tool_fails_ends_the_turn_even_if_no_dialog_shows() {
     let fails: Read = (600, "idle 3", "prompt reply Failed", "");
     play(&[runs, fails, (1600, fails.1, fails.2, "turn_end:unknown")]);
     // Long after another agy's IDLE, a failure is only a failure.
-    let copy: Read = (200, "idle 3", runs.2, "");
+    let (copy, late): (Read, _) = ((200, "idle 3", runs.2, ""), "prompt reply ... Failed");
     play(&[
         runs,
         copy,
-        (5000, fails.1, fails.2, ""),
-        (60_000, fails.1, fails.2, ""),
+        (5030, "idle 3", late, ""),
+        (60_000, "idle 3", late, ""),
     ]);
+    // But not if it is only we who are late.
+    let ends: Read = (6030, fails.1, fails.2, "turn_end:unknown");
+    play(&[runs, copy, (5030, fails.1, fails.2, ""), ends]);
 }
 
 #[test]
@@ -333,4 +348,29 @@ fn a_rewind_takes_a_turns_reason_with_it() {
         (200, "idle 0", "", "answered:unknown turn_end:unknown"),
     ]);
     assert_eq!(whys, ["steps that we had seen are gone, as after a rewind"]);
+}
+
+#[test]
+fn a_dialog_that_version_0_2_saved_is_answered_and_not_announced_again() {
+    let saved = r#"{
+        "session": {"since": null}, "held": true, "rest": null, "stale": false, "last_end": null,
+        "process": {"pid": 0, "ticks": 0, "nested": false},
+        "row": {"progress": {"steps": 3}, "workspaces": []},
+        "cursor": {"next_step": 1, "lingering": [], "anchor_last_created": null},
+        "turns": [{
+            "steps_at_start": 0, "high": {"steps": 3},
+            "dialog": {"step": 2, "nth": 0, "is_question": false, "call": {"tool": null}},
+            "memory": {"told": {"2": 1}, "told_below": 0, "end": 3, "waited_until": 3}
+        }]
+    }"#;
+    let mut tracker = Tracker::default();
+    tracker.resume("c", saved, moment(150)).unwrap();
+    let denied = "answered:denied turn_end:denied";
+    play_on(
+        &mut tracker,
+        &[
+            (150, ASKS.1, ASKS.2, ""),
+            (200, "idle 3", "prompt reply Denied?", denied),
+        ],
+    );
 }

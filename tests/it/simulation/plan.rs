@@ -162,11 +162,17 @@ pub fn any_plan() -> impl Strategy<Value = Plan> {
         prop::collection::vec(turn(), 1..7),
     );
     parts.prop_map(|(setting, lists_statuses, mut turns)| {
-        // The run of an early Esc names the step before it, so it can pass for that of a turn with none.
         for next in 1..turns.len() {
             if setting == Subagent && matches!(turns[next - 1].finish, Finish::Crash { .. }) {
                 turns[next].lag_ms = 0;
             }
+            // With no store, a second crash can leave the row just as the first did.
+            if let (NoStore, Finish::Crash { .. }, Finish::Crash { .. }) =
+                (setting, turns[next - 1].finish, turns[next].finish)
+            {
+                turns[next].middle.push(Middle::Command);
+            }
+            // The run of an early Esc names the step before it, so it can pass for that of a turn with none.
             if let (Finish::Reworded(_) | Finish::Crash { .. }, Finish::EscBeforePrompt) =
                 (turns[next - 1].finish, turns[next].finish)
             {

@@ -130,6 +130,17 @@ fn a_stall_inside_a_read_cuts_no_wait_short() {
 }
 
 #[test]
+fn a_stall_between_the_rows_idle_and_the_failed_step_leaves_no_turn_open() {
+    for words in ["The user said no", ""] {
+        let turns = [turn(Finish::Reworded(words), 300, After::Nothing)];
+        let end = life(&turns).truth[0].end;
+        for from in (end..end + 300).step_by(50) {
+            assert_eq!(reasons(&turns, Stall, |_| (from, from + 2000)), [Unknown]);
+        }
+    }
+}
+
+#[test]
 fn an_idle_count_from_before_a_rewind_does_not_split_a_continued_turn() {
     let turns = [
         turn(DENY, 0, After::Nothing),
