@@ -45,7 +45,7 @@ pub fn begin(activity: &Activity, steps: &TurnSteps, owner: &Owner, look: &Look)
         _ if steps.run.is_some() && is_counted => "the store has a new run",
         _ if has_halted => "a turn has ended unseen",
         _ if steps.has_work() && owner.is_released() => "the last agy left a turn unfinished",
-        _ if steps.has_work() && is_ahead => "a turn runs, under another agy's IDLE",
+        _ if steps.has_work() && is_ahead && is_holders => "a turn runs, under another agy's IDLE",
         _ => return None,
     })
 }

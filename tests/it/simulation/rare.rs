@@ -141,6 +141,36 @@ fn a_stall_between_the_rows_idle_and_the_failed_step_leaves_no_turn_open() {
 }
 
 #[test]
+fn with_no_lock_a_prompt_before_its_row_is_one_turn_after_a_restart() {
+    let turns = vec![
+        turn(Finish::Reworded("The user said no"), 0, After::Nothing),
+        TurnPlan {
+            opening: Opening::PromptBeforeRow,
+            ..turn(REPLY, 0, After::Nothing)
+        },
+    ];
+    let lives = [Life::of(
+        &Plan {
+            setting: Setting::Lockless,
+            lists_statuses: true,
+            turns,
+        },
+        100,
+    )];
+    let absences = [Absence {
+        from: lives[0].truth[0].end - 50,
+        length: 60,
+        cause: Restart,
+    }];
+    let report = &run(&lives, &absences, i64::MAX)[0];
+    assert!(
+        ends(report)
+            .map(|(_, reason)| reason)
+            .eq([Unknown, Completed])
+    );
+}
+
+#[test]
 fn an_idle_count_from_before_a_rewind_does_not_split_a_continued_turn() {
     let turns = [
         turn(DENY, 0, After::Nothing),
