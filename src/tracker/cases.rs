@@ -342,6 +342,33 @@ fn turns_between_two_reads_are_told_in_order() {
 }
 
 #[test]
+fn a_whole_turn_between_the_read_of_the_row_and_that_of_the_store_is_told_once() {
+    let (words, events) = (
+        "prompt reply Denied?",
+        "turn_start waiting:permission answered:denied",
+    );
+    play(&[
+        (100, "idle 0", words, events),
+        (101, "running 3", words, ""),
+        (102, "idle 3", words, "turn_end:denied"),
+        (5000, "idle 3", words, ""),
+    ]);
+}
+
+#[test]
+fn a_dialog_that_came_to_nothing_is_no_exit_however_late_we_see_the_row_stop() {
+    let (words, events) = (
+        "prompt reply Failed?",
+        "answered:unknown turn_end:unknown conversation_close:exited",
+    );
+    play(&[
+        ASKS,
+        (200, "running 3", words, ""),
+        (5000, "free idle 3", words, events),
+    ]);
+}
+
+#[test]
 fn a_rewind_takes_a_turns_reason_with_it() {
     let whys = play(&[
         ASKS,

@@ -69,17 +69,18 @@ pub fn end(turn: &Turn, steps: &TurnSteps, owner: &Owner, look: &Look) -> (Decis
     if let Some(end) = steps.shown_end(is_sudden) {
         let may_go_on = !released && !steps.is_followed();
         let is_doubted = matches!(turn.phase, Phase::StopDoubted(_)) && turn.next.is_none();
-        let row_is_behind = end.reason == Completed && steps.is_ahead_of(count);
+        // A row that we never saw run for this turn may yet do so, and that must not start another.
+        let may_run = is_doubted && (end.reason == Completed || turn.since.is_none());
         if may_go_on && matches!(turn.phase, Phase::Running) {
             return (Runs, "the row still runs, so a Stop hook may go on");
-        } else if may_go_on && ((is_doubted && row_is_behind) || count > Some(steps.end)) {
+        } else if may_go_on && ((may_run && steps.is_ahead_of(count)) || count > Some(steps.end)) {
             let decision = end_at(quiet + SETTLING, end.reason);
             return (decision, "the row and the store disagree on the last step");
         }
         return (End(end.reason), "the store shows the end");
     }
     let is_over = turn.next.is_some() || !turn.outlives_stop(steps, owner);
-    let has_failed = is_idle && is_sudden && turn.halt.is_some();
+    let has_failed = is_idle && (steps.refused.is_some() || (is_sudden && turn.halt.is_some()));
     if steps.border == Some(Border::Crash) && turn.next.is_none() {
         (End(Exited), "another process has the conversation now")
     } else if matches!(steps.border, Some(Border::End | Border::Row)) {
@@ -99,7 +100,7 @@ pub fn end(turn: &Turn, steps: &TurnSteps, owner: &Owner, look: &Look) -> (Decis
         (End(Unknown), "a tool came to nothing, and agy has left")
     } else if released {
         (End(Exited), "the lock was released in mid-turn")
-    } else if has_failed || (is_idle && steps.refused.is_some()) {
+    } else if has_failed {
         let decision = end_at(quiet + if is_sudden { LAG } else { SILENCE }, Unknown);
         (decision, "a tool came to nothing, and no reply follows")
     } else if let (Phase::RowGone(since), Hold::None) = (turn.phase, owner.hold) {
