@@ -177,12 +177,11 @@ fn runs(sql: &Connection, after: Option<i64>, steps: Range<i64>) -> Result<Vec<R
             error: clean_some(&String::from_utf8_lossy(&error)),
         });
         // An Esc before the prompt is stored leaves a run that has no step of its own to name.
-        match (reason, last_step < steps.start) {
-            (Reason::Interrupted, true) if runs.len() == 1 => {}
-            (_, true) => break,
-            (Reason::Interrupted, false) => bound = last_step.saturating_add(1),
-            (_, false) => bound = last_step,
+        let is_esc = reason == Reason::Interrupted;
+        if last_step < steps.start && !(is_esc && runs.len() == 1) {
+            break;
         }
+        bound = last_step.saturating_add(is_esc.into());
     }
     runs.reverse();
     Ok(runs)

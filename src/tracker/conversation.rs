@@ -50,7 +50,7 @@ impl Conversation {
                 self.end_turn(&TurnSteps::default(), Reason::Unknown, look);
             }
             (self.cursor.next, self.cursor.since) = (None, since);
-            self.deadline = Some(self.observed);
+            (self.dialogs.told, self.deadline) = (Default::default(), Some(self.observed));
             return;
         }
         self.last_end = self.last_end.or(history::pass(self, look));
@@ -143,7 +143,7 @@ impl Conversation {
         let Busy(turn) = &mut self.activity else {
             return;
         };
-        std::mem::take(&mut self.dialogs).follow(steps, Decision::End(reason), look);
+        self.dialogs.follow(steps, Decision::End(reason), look);
         let left = turn.tell_end(steps, reason, look);
         let time = Some(look.noticed(steps.time).wall);
         self.last_end = Some(End { reason, time });

@@ -17,7 +17,7 @@ pub struct Dialogs {
     pub open: Option<Dialog>,
     /// When we first saw it closed, while the answer is not yet certain.
     closed: Option<Steady>,
-    /// How many of each step's asks have been announced or passed over.
+    /// How many of each step's asks have been announced or passed over, in any turn.
     pub told: BTreeMap<i64, usize>,
 }
 

@@ -171,6 +171,47 @@ fn with_no_lock_a_prompt_before_its_row_is_one_turn_after_a_restart() {
 }
 
 #[test]
+fn a_run_from_before_a_rewind_is_dropped_behind_an_esc_too() {
+    let turns = vec![
+        TurnPlan {
+            middle: vec![Middle::Command, Middle::StopHookContinues, Middle::Command],
+            ..turn(REPLY, 0, After::Rewind)
+        },
+        TurnPlan {
+            middle: vec![Middle::Command],
+            ..turn(Finish::Agy(Ending::Esc), 0, After::ForeignIdle)
+        },
+        TurnPlan {
+            opening: Opening::PromptBeforeRow,
+            ..turn(DENY, 0, After::Nothing)
+        },
+    ];
+    let lives = [Life::of(
+        &Plan {
+            setting: Setting::Lockless,
+            lists_statuses: false,
+            turns,
+        },
+        100,
+    )];
+    let report = &run(&lives, &[], lives[0].truth[2].start + 2)[0];
+    let reasons = Vec::from_iter(ends(report).map(|(_, reason)| reason));
+    assert_eq!(reasons, [Completed, Interrupted, Denied]);
+}
+
+#[test]
+fn a_dialog_is_told_once_if_its_step_proves_to_be_the_next_turns() {
+    let woken = TurnPlan {
+        opening: Opening::Wake,
+        middle: vec![Middle::ApprovedDialog { runs_ms: 600 }, Middle::Refill],
+        ..turn(REPLY, 0, After::Nothing)
+    };
+    let turns = [turn(REPLY, 0, After::Nothing), woken];
+    let away = |truth: &[TrueTurn]| (truth[0].end - 30, truth[1].start + 1);
+    assert_eq!(reasons(&turns, Restart, away), [Completed, Completed]);
+}
+
+#[test]
 fn an_idle_count_from_before_a_rewind_does_not_split_a_continued_turn() {
     let turns = [
         turn(DENY, 0, After::Nothing),
