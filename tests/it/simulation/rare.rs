@@ -29,14 +29,22 @@ fn turn(finish: Finish, lag_ms: i64, after: After) -> TurnPlan {
 }
 
 fn life(turns: &[TurnPlan]) -> Life {
-    Life::of(
-        &Plan {
-            setting: Setting::Plain,
-            lists_statuses: true,
-            turns: turns.to_vec(),
-        },
-        100,
-    )
+    life_in(Setting::Plain, true, turns)
+}
+
+fn life_in(setting: Setting, lists_statuses: bool, turns: &[TurnPlan]) -> Life {
+    let plan = Plan {
+        setting,
+        lists_statuses,
+        turns: turns.to_vec(),
+    };
+    Life::of(&plan, 100)
+}
+
+fn reported(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Reason> {
+    ends(&run(lives, absences, clock_jump_at)[0])
+        .map(|(_, reason)| reason)
+        .collect()
 }
 
 /// The reasons that are reported if the reader is away between the two times that `away` picks.
@@ -53,9 +61,7 @@ fn reasons(
         cause,
     }];
     check_despite(&lives, &absences).unwrap_or_else(|story| panic!("{story}"));
-    ends(&run(&lives, &absences, i64::MAX)[0])
-        .map(|(_, reason)| reason)
-        .collect()
+    reported(&lives, &absences, i64::MAX)
 }
 
 #[test]
@@ -142,37 +148,25 @@ fn a_stall_between_the_rows_idle_and_the_failed_step_leaves_no_turn_open() {
 
 #[test]
 fn with_no_lock_a_prompt_before_its_row_is_one_turn_after_a_restart() {
-    let turns = vec![
+    let turns = [
         turn(Finish::Reworded("The user said no"), 0, After::Nothing),
         TurnPlan {
             opening: Opening::PromptBeforeRow,
             ..turn(REPLY, 0, After::Nothing)
         },
     ];
-    let lives = [Life::of(
-        &Plan {
-            setting: Setting::Lockless,
-            lists_statuses: true,
-            turns,
-        },
-        100,
-    )];
+    let lives = [life_in(Setting::Lockless, true, &turns)];
     let absences = [Absence {
         from: lives[0].truth[0].end - 50,
         length: 60,
         cause: Restart,
     }];
-    let report = &run(&lives, &absences, i64::MAX)[0];
-    assert!(
-        ends(report)
-            .map(|(_, reason)| reason)
-            .eq([Unknown, Completed])
-    );
+    assert_eq!(reported(&lives, &absences, i64::MAX), [Unknown, Completed]);
 }
 
 #[test]
 fn a_run_from_before_a_rewind_is_dropped_behind_an_esc_too() {
-    let turns = vec![
+    let turns = [
         TurnPlan {
             middle: vec![Middle::Command, Middle::StopHookContinues, Middle::Command],
             ..turn(REPLY, 0, After::Rewind)
@@ -186,16 +180,8 @@ fn a_run_from_before_a_rewind_is_dropped_behind_an_esc_too() {
             ..turn(DENY, 0, After::Nothing)
         },
     ];
-    let lives = [Life::of(
-        &Plan {
-            setting: Setting::Lockless,
-            lists_statuses: false,
-            turns,
-        },
-        100,
-    )];
-    let report = &run(&lives, &[], lives[0].truth[2].start + 2)[0];
-    let reasons = Vec::from_iter(ends(report).map(|(_, reason)| reason));
+    let lives = [life_in(Setting::Lockless, false, &turns)];
+    let reasons = reported(&lives, &[], lives[0].truth[2].start + 2);
     assert_eq!(reasons, [Completed, Interrupted, Denied]);
 }
 
