@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::event::Reason;
 pub use crate::os::procfs::Process;
 
+/// The most steps, and runs, that one read takes. They are the newest.
+pub const MAX_ROWS: usize = 2048;
+
 /// A release of the lock is never newer than the row, nor the row than the store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Observation {

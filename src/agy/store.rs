@@ -11,13 +11,11 @@ use rusqlite::{Connection, OptionalExtension, Result, params};
 use super::codes::{self, RunData, step_status as status, step_type as kind};
 use super::{failure, step};
 use crate::event::Reason;
-use crate::observation::{Opener, Run, Selection, Start, Step, StepState, StoreView};
+use crate::observation::{MAX_ROWS, Opener, Run, Selection, Start, Step, StepState, StoreView};
 use crate::text::clean_some;
 
 /// A larger blob is not loaded, and counts as unreadable.
 const MAX_BLOB: i64 = 1 << 20;
-/// The most steps, and runs, that one read takes. They are the newest.
-const MAX_ROWS: usize = 2048;
 
 pub fn read(sql: &Connection, selection: &Selection) -> Result<StoreView> {
     let end = highest(sql, "SELECT max(idx) FROM steps")?.map_or(0, |last| last.saturating_add(1));

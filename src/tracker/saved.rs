@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Activity, Conversation, Dialog, Hold, Mode, Session, Turn, Witness};
 use crate::event::End;
 use crate::moment::Moment;
-use crate::observation::{Call, Opener, Process, Progress, Row, Status};
+use crate::observation::{Call, MAX_ROWS, Opener, Process, Progress, Row, Status};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -174,7 +174,7 @@ pub fn load(it: &mut Conversation, text: &str, now: Moment) -> serde_json::Resul
                 let open = it.dialogs.open.as_ref().map(|dialog| dialog.step);
                 turn.witness.end = stored.high.steps.unwrap_or(0);
                 // No read gives more steps than this, and a damaged count must not fill our memory.
-                let passed = (0..open.unwrap_or(turn.witness.end)).rev().take(2048);
+                let passed = (0..open.unwrap_or(turn.witness.end)).rev().take(MAX_ROWS);
                 let told = passed.map(|step| (step, usize::MAX));
                 told.chain(open.map(|step| (step, 1))).collect()
             });
