@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use agy_hookd::cli::Cli;
 use agy_hookd::config;
-use agy_hookd::os::files::NO_DESCRIPTORS;
-use agy_hookd::os::stdio::{QueuedStderr, is_journal};
+use agy_hookd::platform::files::NO_DESCRIPTORS;
+use agy_hookd::platform::stdio::{QueuedStderr, is_journal};
 use agy_hookd::text::printable;
 use clap::Parser;
 use nix::errno::Errno;

@@ -8,8 +8,8 @@ use std::ffi::OsString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::event::Reason;
-pub use crate::os::procfs::Process;
+pub use crate::model::Process;
+use crate::model::Reason;
 
 /// The most steps, and runs, that one read takes. They are the newest.
 pub const MAX_ROWS: usize = 2048;
@@ -20,14 +20,14 @@ pub struct Observation {
     pub lock: Lock,
     pub row: RowRead,
     pub store: Store,
-    /// What became of [`Wanted::holder`], if it no longer holds the lock.
-    pub leaver: Option<Fate>,
-    pub novelty: Novelty,
+    /// What became of [`NextRead::holder`], if it no longer holds the lock.
+    pub former_holder: Option<FormerHolder>,
+    pub row_origin: RowOrigin,
 }
 
 /// What the tracker needs of the next read.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wanted {
+pub struct NextRead {
     pub steps: Selection,
     /// The process that holds the conversation, or held it last.
     pub holder: Option<Process>,
@@ -59,7 +59,7 @@ pub enum Start {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Novelty {
+pub enum RowOrigin {
     /// What differs from the last read has just happened.
     #[default]
     Live,
@@ -83,7 +83,7 @@ pub enum Lock {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum FormerHolder {
     Gone,
     HoldsAnother,
     Alive,
@@ -195,6 +195,8 @@ pub enum StepState {
 pub struct Ask {
     pub opened: Option<Timestamp>,
     pub closed: Option<Timestamp>,
+    /// Approved, denied or dismissed, where agy has recorded the response itself.
+    pub answer: Option<Reason>,
 }
 
 /// A prompt or a system message.

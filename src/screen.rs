@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use log::{Level, LevelFilter};
 
-use crate::event::{Event, Kind, Reason};
-use crate::os::places::this_host;
-use crate::os::stdio::{QueuedStderr, is_journal};
+use crate::model::{Event, Kind, Reason};
+use crate::platform::places::this_host;
+use crate::platform::stdio::{QueuedStderr, is_journal};
 use crate::text::{self, printable, shorten};
 
 static LOG_IS_COLOURED: AtomicBool = AtomicBool::new(false);
@@ -78,7 +78,7 @@ impl Palette {
         ];
         let mut parts = vec![
             self.paint(tone, format!("{what:27}")),
-            self.paint(Tone::Faint, event.short_id()),
+            self.paint(Tone::Faint, event.conversation.short()),
         ];
         parts.extend(
             event
@@ -109,7 +109,7 @@ const EVENT_TARGET: &str = "agy_hookd::events";
 
 /// The event's host, unless that is this machine.
 pub fn other_host(event: &Event) -> Option<String> {
-    let is_other = event.origin.remote.is_some() || event.host != this_host();
+    let is_other = event.conversation.remote.is_some() || event.host != this_host();
     Some(shorten(event.host.as_deref().filter(|_| is_other)?, 40))
 }
 

@@ -9,10 +9,10 @@ use std::mem;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::event::{End, Event, Key, Kind, Open, Reason, Stored};
-use crate::memory::{self, Change, Memory};
-use crate::moment::between;
-use crate::state::visits::Visits;
+use crate::model::memory::{self, Change, Memory};
+use crate::model::moment::between;
+use crate::model::{ConversationId, End, Event, Kind, Reason, Snapshot, Stored};
+use crate::store::visits::Visits;
 
 /// `entry KEY` in the journal has a conversation, without its titles and commands.
 const ENTRY: &str = "entry";
@@ -50,8 +50,8 @@ pub struct StoredEntry {
 
 #[derive(Default)]
 pub struct Table {
-    entries: BTreeMap<Key, Entry>,
-    changed: BTreeSet<Key>,
+    entries: BTreeMap<ConversationId, Entry>,
+    changed: BTreeSet<ConversationId>,
 }
 
 impl State {
@@ -177,7 +177,7 @@ impl Table {
                 end_told,
                 unseen,
             };
-            (entry.latest.key(), entry)
+            (entry.latest.conversation.clone(), entry)
         };
         Self {
             entries: entries.into_iter().map(load).collect(),
@@ -198,11 +198,11 @@ impl Table {
             .collect()
     }
 
-    pub fn get(&self, key: &Key) -> Option<&Entry> {
+    pub fn get(&self, key: &ConversationId) -> Option<&Entry> {
         self.entries.get(key)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&Key, &Entry)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&ConversationId, &Entry)> {
         self.entries.iter()
     }
 
@@ -213,7 +213,7 @@ impl Table {
         };
         let entry = self
             .entries
-            .entry(event.key())
+            .entry(event.conversation.clone())
             .or_insert_with(|| Entry::new(event.clone()));
         entry
             .open
@@ -240,7 +240,7 @@ impl Table {
         if !event.kind.closes() {
             entry.open.push(event.clone());
         }
-        self.changed.insert(event.key());
+        self.changed.insert(event.conversation.clone());
         entry.latest = event;
         if entry.open.is_empty() {
             self.forget_old(now);
@@ -250,11 +250,11 @@ impl Table {
     /// Takes what is truly open in a conversation. A pair that an event has told of keeps its time.
     pub fn set_open(
         &mut self,
-        key: &Key,
-        Open {
+        key: &ConversationId,
+        Snapshot {
             mut pairs,
             last_end,
-        }: Open,
+        }: Snapshot,
     ) {
         if let Some(innermost) = pairs.last() {
             self.entries
@@ -274,7 +274,7 @@ impl Table {
         if let (Some(unseen), Some(ended), None) = (
             &mut entry.unseen,
             last_end.and_then(|end| end.time),
-            &key.0.remote,
+            &key.remote,
         ) {
             *unseen = ended.min(*unseen);
         }
@@ -284,12 +284,10 @@ impl Table {
     }
 
     /// Takes all that is open on this machine.
-    pub fn set_all_local(&mut self, open: Vec<(Key, Open)>) {
-        let keys: BTreeSet<&Key> = open.iter().map(|(key, _)| key).collect();
+    pub fn set_all_local(&mut self, open: Vec<(ConversationId, Snapshot)>) {
+        let keys: BTreeSet<&ConversationId> = open.iter().map(|(key, _)| key).collect();
         for (key, entry) in &mut self.entries {
-            if key.0.remote.is_none()
-                && !keys.contains(key)
-                && !mem::take(&mut entry.open).is_empty()
+            if key.remote.is_none() && !keys.contains(key) && !mem::take(&mut entry.open).is_empty()
             {
                 self.changed.insert(key.clone());
             }
@@ -299,7 +297,7 @@ impl Table {
         }
     }
 
-    pub fn mark_seen(&mut self, key: &Key) {
+    pub fn mark_seen(&mut self, key: &ConversationId) {
         if self
             .entries
             .get_mut(key)
@@ -321,7 +319,7 @@ impl Table {
         }
     }
 
-    pub fn remove(&mut self, is_gone: impl Fn(&Key) -> bool) -> Vec<Entry> {
+    pub fn remove(&mut self, is_gone: impl Fn(&ConversationId) -> bool) -> Vec<Entry> {
         let gone: Vec<_> = self.entries.extract_if(.., |key, _| is_gone(key)).collect();
         self.changed.extend(gone.iter().map(|(key, _)| key.clone()));
         gone.into_iter().map(|(_, entry)| entry).collect()
@@ -329,7 +327,7 @@ impl Table {
 
     /// What has changed since the last call, for the journal.
     pub fn take_changes(&mut self) -> Vec<Change> {
-        let change = |key: Key| {
+        let change = |key: ConversationId| {
             let value = self
                 .entries
                 .get(&key)

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 /// Text from a model or another machine is cut at this many characters.
 pub const MAX_CHARS: usize = 1000;
+/// Stands for a line end where text must be on one line.
+pub const LINE_END: &str = "↵";
 
 /// Replaces whatever could steer a terminal or break a line with a space.
 pub fn printable(text: &str) -> String {
@@ -12,7 +14,19 @@ pub fn printable(text: &str) -> String {
 
 /// Like [`printable`], and cut at [`MAX_CHARS`].
 pub fn clean(text: &str) -> String {
-    text.chars().take(MAX_CHARS).map(defuse).collect()
+    printable(&shorten(text, MAX_CHARS))
+}
+
+/// Like [`printable`], but the lines stay and nothing is cut. `None` where nothing is left to show.
+pub fn clean_lines(text: &str) -> Option<String> {
+    let lines = text.trim_end_matches(['\r', '\n']).lines();
+    let lines = Vec::from_iter(lines.flat_map(|line| line.split('\r')).map(printable));
+    Some(lines.join("\n")).filter(|text| !text.trim().is_empty())
+}
+
+/// Like [`clean`], but each line end stays visible.
+pub fn one_line(text: &str) -> String {
+    printable(&shorten(text, MAX_CHARS).replace('\n', LINE_END))
 }
 
 /// Like [`clean`], and `None` where nothing is left to show.
@@ -89,7 +103,9 @@ mod tests {
     #[test]
     fn text_loses_controls_and_is_cut_by_characters() {
         assert_eq!(clean("a\x1b[2J\nb\u{9b}\u{202e}c"), "a [2J b  c");
-        assert_eq!(clean(&"é".repeat(2000)), "é".repeat(1000));
+        assert_eq!(clean(&"é".repeat(2000)), "é".repeat(999) + "…");
+        assert_eq!(clean_lines("a\r\n\tb\rc\n").unwrap(), "a\n b\nc");
+        assert_eq!(one_line("# tidy\nrm x"), "# tidy↵rm x");
         assert_eq!(shorten("héllo", 5), "héllo");
         assert_eq!(shorten("héllo!", 5), "héll…");
     }

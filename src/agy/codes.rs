@@ -1,6 +1,6 @@
 //! agy's numbers, strings and protobuf messages, each named once. `docs/agy.md` says how sure each is.
 
-use crate::event::Reason;
+use crate::model::Reason;
 
 pub mod row_status {
     pub const IDLE: &str = "CASCADE_RUN_STATUS_IDLE";

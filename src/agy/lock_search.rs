@@ -8,7 +8,7 @@ use std::os::unix::fs::DirEntryExt;
 
 use super::layout::{Layout, id_of_lock};
 use crate::observation::Process;
-use crate::os::procfs::{self, Descriptors, Flock};
+use crate::platform::procfs::{self, Descriptors, Flock};
 
 pub struct Holder {
     pub process: Process,

@@ -14,9 +14,9 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use super::layout::Layout;
 use super::lock_search::{Findings, Holder, Search, lock_file};
 use crate::backoff::Backoff;
-use crate::observation::{Fate, Lock, Process};
-use crate::os::files::is_shortage;
-use crate::os::procfs;
+use crate::observation::{FormerHolder, Lock, Process};
+use crate::platform::files::is_shortage;
+use crate::platform::procfs;
 
 const AFTER_OPEN_MS: &[u64] = &[0, 1, 4, 15, 60, 250, 700];
 /// A close can come just before the release, and another process may be queued for the lock.
@@ -235,7 +235,7 @@ impl Presence {
         self.abandoned.remove(id)
     }
 
-    pub fn fate(&self, process: &Process) -> Fate {
+    pub fn fate(&self, process: &Process) -> FormerHolder {
         let holds_one = |holder: &Holder| {
             holder.process.is(process)
                 && holder
@@ -244,9 +244,9 @@ impl Presence {
         };
         let holds_another = self.holders.values().any(holds_one);
         match procfs::start_ticks(process.pid) == Some(process.ticks) {
-            false => Fate::Gone,
-            true if holds_another => Fate::HoldsAnother,
-            true => Fate::Alive,
+            false => FormerHolder::Gone,
+            true if holds_another => FormerHolder::HoldsAnother,
+            true => FormerHolder::Alive,
         }
     }
 

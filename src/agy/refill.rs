@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use super::summaries::Reading;
-use crate::observation::{Lock, Novelty, Row};
+use crate::observation::{Lock, Row, RowOrigin};
 
 /// For how long after a database is replaced or emptied its new rows may be copies.
 const WINDOW: Duration = Duration::from_secs(5);
@@ -67,12 +67,12 @@ impl Refill {
 
 impl Arrival {
     /// `is_known` says that we had this conversation's row before.
-    pub fn novelty(self, row: Option<&Row>, is_known: bool, lock: &Lock) -> Novelty {
+    pub fn row_origin(self, row: Option<&Row>, is_known: bool, lock: &Lock) -> RowOrigin {
         let progress = row.map(|row| row.progress).unwrap_or_default();
         let (newborn, held) = (progress.steps.unwrap_or(0) == 0, lock.holder().is_some());
         let is_old = |time| Timestamp::now().duration_since(time) > RECENT;
         let is_copy = match self {
-            Self::FirstLook => return Novelty::FirstLook,
+            Self::FirstLook => return RowOrigin::FirstLook,
             Self::InSwap => is_known || !(newborn && held),
             Self::InBulk => !(is_known || (newborn && held)),
             Self::DuringRefill => {
@@ -80,12 +80,12 @@ impl Arrival {
                     && (*lock == Lock::Free || progress.modified.is_some_and(is_old))
             }
             Self::Inserted => false,
-            Self::Written => return Novelty::Live,
+            Self::Written => return RowOrigin::Live,
         };
         if is_copy {
-            Novelty::Refill
+            RowOrigin::Refill
         } else {
-            Novelty::NewRow
+            RowOrigin::NewRow
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::codes::{PERMISSION_TOOL, QUESTION_TOOL, StepMetadata, StepPayload, Time};
 use super::codes::{step_status as status, step_type as kind};
 use crate::observation::{Ask, Call, Step, StepKind, StepState};
-use crate::text::clean_some;
+use crate::text::{MAX_CHARS, clean_lines, clean_some, shorten};
 
 /// A failed step comes out as [`StepState::Failed`], whatever its error says.
 pub fn decode(at: i64, kind: i64, status: i64, metadata: Option<&[u8]>) -> Step {
@@ -25,7 +25,11 @@ pub fn decode(at: i64, kind: i64, status: i64, metadata: Option<&[u8]>) -> Step 
     statuses.dedup_by_key(|(status, _)| *status);
     let ask = |(nth, &(status, opened)): (usize, &(i64, Option<Timestamp>))| {
         let closed = statuses.get(nth + 1).and_then(|&(_, time)| time);
-        (status == status::WAITING).then_some(Ask { opened, closed })
+        (status == status::WAITING).then_some(Ask {
+            opened,
+            closed,
+            answer: None,
+        })
     };
 
     let tool_call = metadata.call.unwrap_or_default();
@@ -68,7 +72,10 @@ pub fn created(metadata: Option<&[u8]>) -> Option<Timestamp> {
 /// What the model said in a reply, and not what it thought.
 pub fn reply_text(payload: &[u8]) -> Option<String> {
     let reply = StepPayload::decode(payload).ok()?.reply?;
-    clean_some(String::from_utf8_lossy(&reply.text).trim())
+    clean_lines(&shorten(
+        String::from_utf8_lossy(&reply.text).trim(),
+        MAX_CHARS,
+    ))
 }
 
 fn time(time: Option<Time>) -> Option<Timestamp> {
@@ -124,7 +131,7 @@ impl Arguments {
             tool: clean_some(tool),
             detail: candidates
                 .iter()
-                .find_map(|value| clean_some(value.as_str()?)),
+                .find_map(|value| clean_lines(value.as_str()?)),
         }
     }
 }

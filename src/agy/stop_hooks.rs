@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::codes::termination_name;
 use super::layout::Layout;
-use crate::event::{Event, Reason};
+use crate::model::{Event, Reason};
 
 /// The ends of a turn for which agy runs no Stop hook.
 pub const ENDS_WITHOUT_STOP: [Reason; 3] = [Reason::Denied, Reason::Interrupted, Reason::Exited];
@@ -23,14 +23,14 @@ pub fn payload(event: &Event) -> String {
     let artifacts = event
         .data_dir
         .clone()
-        .and_then(|dir| Layout(dir).artifacts(&event.conversation_id));
+        .and_then(|dir| Layout(dir).artifacts(&event.conversation.id));
     let payload = json!({
-        "conversationId": event.conversation_id,
+        "conversationId": event.conversation.id,
         "workspacePaths": event.workspaces.iter().map(Some).map(text).collect::<Vec<_>>(),
         "transcriptPath": text(event.transcript.as_ref()),
         "artifactDirectoryPath": text(artifacts.as_ref()),
         "terminationReason": termination_name(event.reason, event.record.code),
-        "error": event.detail.as_deref().filter(|_| event.reason == Some(Reason::Error)).unwrap_or_default(),
+        "error": event.detail_line().filter(|_| event.reason == Some(Reason::Error)).unwrap_or_default(),
         "fullyIdle": event.background != Some(true),
         "executionNum": event.record.continuations,
         "hookEventName": STOP,

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use super::codes::{self, RunData, step_status as status, step_type as kind};
 use super::{failure, step};
-use crate::event::Reason;
+use crate::model::Reason;
 use crate::observation::{MAX_ROWS, Opener, Run, Selection, Start, Step, StepState, StoreView};
 use crate::text::clean_some;
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::busy_retry::BusyRetry;
 use super::layout::Layout;
 use super::{store, transcript};
+use crate::model::{Event, Kind, PrivateFields};
 use crate::observation::{Selection, Store, StoreView};
 use crate::sqlite::{self, Database, Snapshot};
 
@@ -106,7 +107,13 @@ impl StoreReader {
         }
     }
 
-    pub fn last_reply(&mut self, steps: Range<i64>) -> Option<String> {
+    pub fn fill_in(&mut self, event: &mut Event, private: PrivateFields) {
+        if private.message && event.kind == Kind::TurnEnd {
+            event.message = self.last_reply(event.record.steps.clone());
+        }
+    }
+
+    fn last_reply(&mut self, steps: Range<i64>) -> Option<String> {
         let query = |snapshot: &Snapshot<'_>| store::last_reply(snapshot.sql, steps.clone());
         self.database.as_mut()?.read_patiently(query).ok()?
     }

@@ -12,7 +12,7 @@ use rusqlite::{Connection, Result};
 
 use super::row::{self, Entry, Schema, Table};
 use crate::observation::{Row, Status};
-use crate::os::files::Identity;
+use crate::platform::files::Identity;
 use crate::sqlite::{self, Database, Snapshot, Trail};
 
 const SLICE: usize = 500;

@@ -11,7 +11,7 @@ use super::failure::is_deny;
 use super::layout::Layout;
 use super::step::Arguments;
 use crate::observation::{Call, LoggedDeny};
-use crate::os::files::open_regular;
+use crate::platform::files::open_regular;
 
 /// How much of the end is read. A line that starts before it is torn, and skipped like any other.
 const TAIL: u64 = 256 * 1024;

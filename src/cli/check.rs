@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::options::Options;
 use crate::hooks::find_program;
-use crate::os::places::show;
+use crate::platform::places::show;
 use crate::text::printable;
 
 pub fn run(options: &Options) -> Result<()> {

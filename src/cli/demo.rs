@@ -10,8 +10,8 @@ use anyhow::{Result, ensure};
 use super::options::Options;
 use crate::config::Config;
 use crate::daemon::{Daemon, Input, Settings, signals};
-use crate::event::Kind;
-use crate::os::process::OWN_PATH;
+use crate::model::Kind;
+use crate::platform::process::OWN_PATH;
 use crate::screen::{Palette, Tone};
 use crate::standin::{Agy, Ending, Script, Write};
 

@@ -11,11 +11,11 @@ use serde_json::json;
 use super::overview::warn_of_no_daemon;
 use crate::config::{parse_duration, trigger};
 use crate::control;
-use crate::event::{Kind, Reason};
-use crate::outcome::{Outcome, Record};
+use crate::model::outcome::{Outcome, Record};
+use crate::model::{Kind, Reason};
 use crate::screen::{Palette, Tone};
-use crate::state::StateDir;
-use crate::state::history::{Entry, Query, Reader};
+use crate::store::StateDir;
+use crate::store::history::{Entry, Query, Reader};
 use crate::text::printable;
 
 const USUAL_LIMIT: u32 = 50;

@@ -11,7 +11,7 @@ use toml::Value;
 use crate::agy::layout::DEFAULT_HOOKS_FILE;
 use crate::agy::stop_hooks::{self, ENDS_WITHOUT_STOP};
 use crate::config::{BUILT_IN, Config, Template};
-use crate::os::places::{self, show};
+use crate::platform::places::{self, show};
 use crate::text::{count, printable, shorten};
 
 const MAX_SIZE: u64 = 1 << 20;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::options::Options;
 use crate::config::BUILT_IN;
-use crate::os::places::show;
+use crate::platform::places::show;
 
 pub fn run(options: &Options) -> Result<()> {
     let path = options.origin()?.path;

@@ -1,7 +1,6 @@
-//! `jump`: to the conversation that needs the user. And the question whether they are there already.
+//! `jump`: to the conversation that needs the user.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -9,8 +8,9 @@ use jiff::Timestamp;
 use super::options::Options;
 use super::overview::Overview;
 use crate::desktop::note::Request;
-use crate::desktop::{client, lookout, seat, wording};
-use crate::state::StateDir;
+use crate::desktop::{client, wording};
+use crate::presence::seat;
+use crate::store::StateDir;
 use crate::table::{Entry, State};
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     let entries = overview.table.entries().map(|(_, entry)| entry);
     let entry = match &arguments.id {
         Some(id) => entries
-            .filter(|entry| entry.latest.is_called(id))
+            .filter(|entry| entry.latest.conversation.is_called(id))
             .min_by_key(|entry| entry.state().is_none())
             .with_context(|| {
                 format!("no conversation has the id {id}. `agy-hookd status` lists them")
@@ -48,8 +48,8 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
         },
         &[],
     );
-    let name = format!("{} ({})", wording::place(about), about.short_id());
-    if about.origin.remote.is_some() {
+    let name = format!("{} ({})", wording::place(about), about.conversation.short());
+    if about.conversation.remote.is_some() {
         bail!("{name} is on another machine, where we cannot go. Open your terminal to it");
     }
     seat::go_to(&about.terminal)
@@ -64,10 +64,5 @@ fn need(entry: &Entry) -> Option<(bool, u8, Timestamp)> {
         Some(_) => (1, entry.unseen_since()?),
         None => (2, entry.unseen_since()?),
     };
-    Some((entry.latest.origin.remote.is_some(), rank, since))
-}
-
-pub fn focus() -> Result<ExitCode> {
-    let terminal = serde_json::from_reader(io::stdin())?;
-    Ok(lookout::code(seat::focus(&terminal)).into())
+    Some((entry.latest.conversation.remote.is_some(), rank, since))
 }

@@ -12,6 +12,7 @@ mod notify;
 mod options;
 mod overview;
 mod pause;
+mod presence;
 mod run;
 mod service;
 mod status;
@@ -130,9 +131,9 @@ enum Command {
     /// The one process that shows notifications
     #[command(hide = true)]
     SendNotifications,
-    /// Whether the user is looking at the terminal on standard input, as an exit code
-    #[command(hide = true)]
-    Focus,
+    /// The daemon's questions about the user, each in a process that can be killed
+    #[command(hide = true, subcommand)]
+    Presence(presence::Question),
     /// The process behind `standin::Agy`
     #[command(hide = true)]
     Standin,
@@ -164,7 +165,7 @@ impl Cli {
             Command::History(arguments) => history::run(&arguments)?,
             Command::Notify => notify::run()?,
             Command::SendNotifications => sender::serve()?,
-            Command::Focus => return jump::focus(),
+            Command::Presence(question) => return presence::run(question),
             Command::Jump(arguments) => jump::run(options, &arguments)?,
             Command::Manual(arguments) => manual::run(&arguments)?,
             Command::Pause(arguments) => pause::pause(&arguments)?,

@@ -5,9 +5,10 @@ use std::io::{self, IsTerminal, Read};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::desktop::note::{Note, Request};
-use crate::desktop::{bell, client, seat};
-use crate::event::{Event, Kind, MAX_LINE};
-use crate::state::StateDir;
+use crate::desktop::{bell, client};
+use crate::model::{Event, Kind, MAX_LINE};
+use crate::presence::seat;
+use crate::store::StateDir;
 
 pub fn run() -> Result<()> {
     const USAGE: &str = "`notify` is a command for a hook, and reads the event's JSON on standard input. Try `agy-hookd test turn_end`";

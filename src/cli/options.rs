@@ -8,10 +8,10 @@ use log::warn;
 use crate::config::{BUILT_IN, Config, Origin};
 use crate::control;
 use crate::daemon::{Settings, read_memory};
-use crate::feed::Feed;
-use crate::memory::Memory;
-use crate::os::places;
-use crate::state::StateDir;
+use crate::model::memory::Memory;
+use crate::platform::places;
+use crate::sources::local::Feed;
+use crate::store::StateDir;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]

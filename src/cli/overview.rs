@@ -6,10 +6,10 @@ use log::warn;
 use super::options::{self, Options};
 use crate::control::{self, Snapshot};
 use crate::daemon::Settings;
-use crate::feed::{Feed, News};
-use crate::hints::Sense;
-use crate::remote::LinkState;
-use crate::state::StateDir;
+use crate::platform::watch::WatchKind;
+use crate::sources::local::{Feed, News};
+use crate::sources::remote::LinkState;
+use crate::store::StateDir;
 use crate::table::Table;
 
 pub struct Overview {
@@ -62,7 +62,7 @@ impl Overview {
             state.pause_file(),
             state.visits_file(),
         ];
-        let mut feed = Feed::new(own_files.map(|file| (Sense::Place, file)).into());
+        let mut feed = Feed::new(own_files.map(|file| (WatchKind::Place, file)).into());
         let mut overview = Self::from_journal(&mut feed, &settings, state);
         feed.watch(settings.config.poll_interval)?;
         overview.apply(feed.first_look());
@@ -83,7 +83,7 @@ impl Overview {
     fn from_journal(feed: &mut Feed, settings: &Settings, state: &StateDir) -> Self {
         let mut table = Table::from_memory(&options::inform(feed, settings, state));
         // With no link, what was last known of a remote may be long untrue.
-        table.remove(|(origin, _)| origin.remote.is_some());
+        table.remove(|origin| origin.remote.is_some());
         Self {
             table,
             links: Vec::new(),

@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use crate::config::parse_duration;
-use crate::os::places::show;
-use crate::state::StateDir;
-use crate::state::pause::Pause;
+use crate::platform::places::show;
+use crate::store::StateDir;
+use crate::store::pause::Pause;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,9 +7,10 @@ use log::{info, warn};
 use sd_notify::NotifyState;
 
 use super::options::Options;
+use crate::config;
 use crate::daemon::{Daemon, Input, Keeper, Settings, Tenancy, signals, tell_of_bad_config};
-use crate::state::StateDir;
-use crate::{config, remote};
+use crate::sources::remote;
+use crate::store::StateDir;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -14,9 +14,9 @@ use super::unit;
 use crate::control;
 use crate::desktop::client;
 use crate::desktop::note::Request;
-use crate::os::places::{self, show};
-use crate::os::process;
-use crate::state::StateDir;
+use crate::platform::places::{self, show};
+use crate::platform::process;
+use crate::store::StateDir;
 
 const UNIT: &str = "agy-hookd.service";
 const SEE_LOG: &str = "journalctl --user -u agy-hookd";

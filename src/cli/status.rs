@@ -14,12 +14,12 @@ use super::overview::{Overview, warn_of_no_daemon};
 use crate::config::Template;
 use crate::control;
 use crate::desktop::wording;
-use crate::event::{Event, Field, Reason};
-use crate::moment::between;
-use crate::os::stdio;
+use crate::model::moment::between;
+use crate::model::{Event, Field, Reason};
+use crate::platform::stdio;
 use crate::screen::{Palette, Tone, other_host};
-use crate::state::StateDir;
-use crate::state::pause::Pause;
+use crate::store::StateDir;
+use crate::store::pause::Pause;
 use crate::table::State;
 use crate::text::{self, printable, shorten};
 
@@ -236,7 +236,7 @@ fn list(rows: &[Row]) -> Vec<String> {
         };
         let (state, id) = (
             palette.paint(tone, format!("{:7}", row.state.name())),
-            palette.paint(Tone::Faint, format!("{:8}", row.event.short_id())),
+            palette.paint(Tone::Faint, format!("{:8}", row.event.conversation.short())),
         );
         let time = row.event.duration.map(text::duration).unwrap_or_default();
         format!(

@@ -16,12 +16,12 @@ use crate::agy::Layout;
 use crate::config::{Origin, suggest, trigger};
 use crate::control::{self, About, Request, Response};
 use crate::daemon::{Daemon, Input, Settings, signals};
-use crate::event::{Event, Kind, Reason, Terminal};
-use crate::os::places::this_host;
-use crate::os::procfs;
-use crate::outcome::{Outcome, Record};
+use crate::model::outcome::{Outcome, Record};
+use crate::model::{Event, Kind, Reason, Terminal};
+use crate::platform::places::this_host;
+use crate::platform::procfs;
 use crate::screen::Palette;
-use crate::state::StateDir;
+use crate::store::StateDir;
 use crate::text::clean_some;
 
 const SAMPLE_ID: &str = "00000000-0000-4000-8000-000000000000";

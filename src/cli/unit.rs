@@ -8,8 +8,8 @@ use std::{env, iter};
 use anyhow::{Result, ensure};
 
 use super::options::Options;
-use crate::os::places::{self, show};
-use crate::os::process::OWN_PATH;
+use crate::platform::places::{self, show};
+use crate::platform::process::OWN_PATH;
 
 /// The first line of a unit that we wrote, and so may replace or remove.
 pub const MARK: &str = "# Written by `agy-hookd service install`, which replaces it. Change it with `systemctl --user edit agy-hookd`.";

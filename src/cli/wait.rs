@@ -11,11 +11,11 @@ use log::{info, warn};
 use super::options::{self, Options};
 use crate::config::parse_duration;
 use crate::control;
-use crate::event::{Event, Kind, Reason};
-use crate::feed::Feed;
-use crate::os::places::{self, real};
+use crate::model::{Event, Kind, Reason};
+use crate::platform::places::{self, real};
 use crate::screen::Palette;
-use crate::state::StateDir;
+use crate::sources::local::Feed;
+use crate::store::StateDir;
 use crate::table::Table;
 
 #[derive(clap::Args)]
@@ -43,7 +43,9 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         let by_id = arguments
             .id
             .as_ref()
-            .map_or(event.parent_id.is_none(), |id| event.is_called(id));
+            .map_or(event.parent_id.is_none(), |id| {
+                event.conversation.is_called(id)
+            });
         let by_workspace = workspace.as_ref().is_none_or(|dir| {
             event
                 .workspace()
@@ -59,10 +61,10 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         let table = Table::from_stored(snapshot.entries);
         let mut called = table
             .entries()
-            .filter(|(_, entry)| entry.latest.is_called(id))
+            .filter(|(_, entry)| entry.latest.conversation.is_called(id))
             .peekable();
         let is_remote =
-            called.peek().is_some() && called.all(|((origin, _), _)| origin.remote.is_some());
+            called.peek().is_some() && called.all(|(origin, _)| origin.remote.is_some());
         ensure!(
             !is_remote,
             "{id} is on another machine, and `wait` sees only this one. Run it there"

@@ -7,13 +7,13 @@ use anyhow::{Context, Result};
 use log::info;
 
 use super::options::Options;
-use crate::feed::Feed;
-use crate::feed::trace::Trace;
-use crate::memory::Memory;
-use crate::os::places::show;
-use crate::os::stdio;
-use crate::remote::serve;
+use crate::model::memory::Memory;
+use crate::platform::places::show;
+use crate::platform::stdio;
 use crate::screen::{Palette, TIME_OF_DAY};
+use crate::sources::local::Feed;
+use crate::sources::local::trace::Trace;
+use crate::sources::remote::serve;
 use crate::text::shorten;
 
 #[derive(clap::Args)]

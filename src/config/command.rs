@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::template::Template;
 use super::value::{Problem, Value};
-use crate::event::FIELDS;
+use crate::model::FIELDS;
 
 /// As a program's name, this means the running binary.
 pub const OWN_PROGRAM: &str = "agy-hookd";

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 
 use super::value::{Problem, Value};
-use crate::os::places::{self, real, show};
+use crate::platform::places::{self, real, show};
 
 /// How many folders a `workspace` glob is expanded to, in the search for a symlink among them.
 const MAX_FOLDERS: usize = 1000;

@@ -9,7 +9,7 @@ use super::filter::{Globs, Workspace};
 use super::keys;
 use super::template::Template;
 use super::value::{Problem, Value, suggest};
-use crate::event::{Focus, Kind, Reason};
+use crate::model::{Focus, Kind, Reason};
 use crate::text::clean;
 
 #[derive(Debug)]

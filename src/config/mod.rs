@@ -26,7 +26,7 @@ use value::{Problem, Value};
 pub use value::{duration as parse_duration, suggest};
 
 use crate::agy::layout::DEFAULT_DATA_DIR;
-use crate::os::places;
+use crate::platform::places;
 use crate::text::count;
 
 pub const BUILT_IN: &str = include_str!("../../config.example.toml");

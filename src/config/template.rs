@@ -5,8 +5,8 @@ use std::fmt;
 use std::path::Path;
 
 use super::value::suggest;
-use crate::event::{Event, FIELDS, Field};
-use crate::os::places;
+use crate::model::{Event, FIELDS, Field};
+use crate::platform::places;
 use crate::text::printable;
 
 #[derive(Debug)]

@@ -8,7 +8,7 @@ use jiff::{Span, SpanRelativeTo};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::os::places;
+use crate::platform::places;
 use crate::text::{self, shorten};
 
 /// Longer than anyone waits, and short enough that adding it to a clock cannot overflow.

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::protocol::{About, Request, Snapshot};
 use super::server::{CLIENT_TIMEOUT, ROLE, with_short_path};
-use crate::os::socket;
-use crate::state::StateDir;
+use crate::platform::socket;
+use crate::store::StateDir;
 
 /// `None` if no daemon listens.
 pub fn ask<T: DeserializeOwned>(state: &StateDir, request: &Request) -> Result<Option<T>> {

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::Event;
-use crate::outcome::Record;
-use crate::remote::LinkState;
+use crate::model::Event;
+use crate::model::outcome::Record;
+use crate::sources::remote::LinkState;
 use crate::table::StoredEntry;
 
 #[derive(Serialize, Deserialize)]

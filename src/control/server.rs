@@ -16,9 +16,9 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender};
 
 use super::protocol::{Request, Response};
-use crate::event::MAX_LINE;
-use crate::os::socket;
-use crate::state::StateDir;
+use crate::model::MAX_LINE;
+use crate::platform::socket;
+use crate::store::StateDir;
 
 pub const ROLE: &str = "daemon";
 const FILE: &str = "control.sock";

@@ -4,7 +4,7 @@ use crossbeam_channel::Sender;
 use jiff::Timestamp;
 
 use crate::control::{Response, Snapshot};
-use crate::remote::LinkState;
+use crate::sources::remote::LinkState;
 use crate::table::Table;
 
 /// One more puts out the oldest, whose command has most likely gone. If not, it asks again.

@@ -9,13 +9,13 @@ use std::{fs, io, mem};
 
 use jiff::Timestamp;
 
-use crate::event::Event;
 use crate::hooks::RUN;
-use crate::memory::{self, Change, Memory};
-use crate::outcome::Record;
-use crate::state::history::Reader;
-use crate::state::journal::{self, Journal};
-use crate::state::{Batch, HistoryWriter, JOURNAL, Recorded, StateDir};
+use crate::model::Event;
+use crate::model::memory::{self, Change, Memory};
+use crate::model::outcome::Record;
+use crate::store::history::Reader;
+use crate::store::journal::{self, Journal};
+use crate::store::{Batch, HistoryWriter, JOURNAL, Recorded, StateDir};
 
 /// `unrecorded NUMBER` in the journal has a batch that the history may lack.
 const UNRECORDED: &str = "unrecorded";

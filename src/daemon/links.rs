@@ -5,9 +5,9 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender};
 
 use crate::config::Config;
-use crate::desktop::session::Session;
-use crate::memory::{self, Change, Memory};
-use crate::remote::{Arrivals, Delivery, LINK, Link, LinkState};
+use crate::model::memory::{self, Change, Memory};
+use crate::platform::session::Session;
+use crate::sources::remote::{Arrivals, Delivery, LINK, Link, LinkState};
 use crate::table::Table;
 
 pub struct Links {

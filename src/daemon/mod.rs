@@ -8,7 +8,7 @@ mod links;
 mod notices;
 mod pending_tests;
 mod settings;
-pub mod signals;
+pub use crate::platform::signals;
 mod tenancy;
 
 pub use core::{Daemon, Input};

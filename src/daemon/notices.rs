@@ -2,12 +2,12 @@
 //! that a config or a hook has failed. No hook's filter and no pause can hold these back.
 
 use crate::desktop::note::{BUS_VARIABLE, Note, Request};
-use crate::desktop::session::Session;
 use crate::desktop::{client, wording};
-use crate::event::Event;
 use crate::hooks::Report;
-use crate::os::places::{home, this_host};
-use crate::state::StateDir;
+use crate::model::Event;
+use crate::platform::places::{home, this_host};
+use crate::platform::session::Session;
+use crate::store::StateDir;
 use crate::table::{Entry, State, Table};
 use crate::text::shorten;
 
@@ -59,7 +59,7 @@ impl Notices {
 
     /// Leaves up only what is still true of an event's conversation. It is said before any hook runs.
     pub fn note_state(&self, event: &Event, table: &Table, session: &Session) {
-        if let (Some(state), Some(entry)) = (&self.state, table.get(&event.key())) {
+        if let (Some(state), Some(entry)) = (&self.state, table.get(&event.conversation.clone())) {
             client::tell(
                 state,
                 &Request::KeepOnly {
@@ -86,7 +86,7 @@ impl Notices {
         let Some(hook) = ran else { return };
         // It may have put up a notification after its event was overtaken.
         if table
-            .get(&event.key())
+            .get(&event.conversation.clone())
             .is_some_and(|entry| !entry.current_times().contains(&event.time))
         {
             self.note_state(event, table, session);

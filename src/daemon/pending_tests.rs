@@ -6,7 +6,7 @@ use crossbeam_channel::Sender;
 
 use crate::control::Response;
 use crate::hooks::Ticket;
-use crate::outcome::{Outcome, Record};
+use crate::model::outcome::{Outcome, Record};
 
 #[derive(Default)]
 pub struct PendingTests(BTreeMap<Ticket, (Sender<Response>, Vec<Record>)>);

@@ -9,9 +9,9 @@ use anyhow::{Result, bail};
 use log::{info, warn};
 
 use crate::control::{self, Server};
-use crate::os::places::show;
-use crate::os::procfs::{self, identity};
-use crate::state::{Claim, StateDir};
+use crate::platform::places::show;
+use crate::platform::procfs::{self, identity};
+use crate::store::{Claim, StateDir};
 
 const HANDOVER: Duration = Duration::from_secs(2);
 

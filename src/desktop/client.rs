@@ -10,9 +10,9 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::note::Request;
 use super::shown;
-use crate::os::process::{self, OWN_PATH};
-use crate::os::socket;
-use crate::state::StateDir;
+use crate::platform::process::{self, OWN_PATH};
+use crate::platform::socket;
+use crate::store::StateDir;
 
 /// The sender may be of another release than ours. A change of [`Request`] needs a new name.
 const ROLE: &str = "notifications-1";
@@ -93,7 +93,7 @@ fn start(name: &str, environment: &[(String, String)]) -> io::Result<UnixStream>
         .envs(environment.iter().cloned())
         .stdin(OwnedFd::from(listener));
     // It outlives the hook that starts it, and must not keep that one's event.
-    for field in &crate::event::FIELDS {
+    for field in crate::model::FIELDS {
         sender.env_remove(field.variable());
     }
     process::detach(&mut sender)?;

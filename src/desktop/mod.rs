@@ -6,12 +6,7 @@
 pub mod bell;
 pub mod bus;
 pub mod client;
-pub mod lookout;
 pub mod note;
-pub mod seat;
 pub mod sender;
-pub mod session;
 mod shown;
-mod tmux;
-pub mod windows;
 pub mod wording;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::wording;
-use crate::event::{Event, Kind, Reason, Terminal};
+use crate::model::{Event, Kind, Reason, Terminal};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -18,11 +18,11 @@ use nix::unistd::Pid;
 
 use super::bus::{Bus, Server, Signal};
 use super::note::{BUS_VARIABLE, Note, Request};
-use super::seat;
 use super::shown::{self, Posted, Shown};
-use crate::event::MAX_LINE;
-use crate::os::{procfs, socket};
-use crate::state::StateDir;
+use crate::model::MAX_LINE;
+use crate::platform::{procfs, socket};
+use crate::presence::seat;
+use crate::store::StateDir;
 
 /// Some desktops keep a notification for ever and never say that it closed.
 const KEPT: SignedDuration = SignedDuration::from_hours(12);

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::note::Note;
-use crate::state::StateDir;
+use crate::store::StateDir;
 
 pub type Shown = BTreeMap<String, Posted>;
 

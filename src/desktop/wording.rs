@@ -2,7 +2,7 @@
 
 use pulldown_cmark::{Event as Markdown, Options, Parser, Tag, TagEnd};
 
-use crate::event::{Event, Kind, Reason};
+use crate::model::{Event, Kind, Reason};
 use crate::screen::other_host;
 use crate::text::{self, printable, shorten};
 
@@ -44,7 +44,7 @@ pub fn place(event: &Event) -> String {
 
 pub fn body(event: &Event) -> String {
     let subject = if event.reason == Some(Reason::Question) {
-        event.detail.clone()
+        event.detail_line()
     } else {
         event.subject()
     };
@@ -53,7 +53,7 @@ pub fn body(event: &Event) -> String {
         event
             .message
             .as_deref()
-            .map(|message| shorten(&plain(message), 200)),
+            .map(|message| shorten(&plain(&text::clean(message)), 200)),
         event.title.as_deref().map(|title| shorten(title, 120)),
         (event.background == Some(true)).then(|| "Background work is still running.".to_owned()),
         event

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Hook;
-use crate::event::{Event, Kind, Stored};
-use crate::memory::{self, Change};
-use crate::moment::between;
+use crate::model::memory::{self, Change};
+use crate::model::moment::between;
+use crate::model::{Event, Kind, Stored};
 
 /// `run ID HOOK` in the journal has an owed run.
 pub const RUN: &str = "run";
@@ -68,8 +68,10 @@ impl Job {
 
     /// The event as this run gets it.
     pub fn own_event(&self) -> Event {
-        let mut event = Event::clone(&self.event);
-        event.message.take_if(|_| !self.hook.message);
+        let mut event = self.event.with_only(crate::model::PrivateFields {
+            message: self.hook.message,
+            tool_input: false,
+        });
         let was_put_off = self.is_recorded || !self.hook.after.is_zero();
         if let (Ticket::Event(id), Kind::Waiting, true) = (self.ticket, event.kind, was_put_off) {
             // The event's own times may be by another machine's clock.
@@ -95,7 +97,7 @@ impl Job {
             event_id,
             hook_key: self.hook.key.clone(),
             hook_name: self.name.clone(),
-            event: Stored::from(&*self.event),
+            event: Stored::from(&self.event.without_private_fields()),
             stage: self.stage,
             due: due.unwrap_or(wall),
             is_recorded: self.is_recorded,

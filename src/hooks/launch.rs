@@ -12,11 +12,11 @@ use nix::unistd::{AccessFlags, access};
 use super::job::Job;
 use crate::agy::stop_hooks;
 use crate::config::{self, Hook, OWN_PROGRAM, Payload};
-use crate::event::{Event, FIELDS};
-use crate::os::files;
-use crate::os::places::show;
-use crate::os::process::{Exit, Logging, OWN_PATH, Process};
-use crate::outcome::{Outcome, Record};
+use crate::model::outcome::{Outcome, Record};
+use crate::model::{Event, FIELDS};
+use crate::platform::files;
+use crate::platform::places::show;
+use crate::platform::process::{Exit, Logging, OWN_PATH, Process};
 use crate::text;
 
 const SHELL: &str = "/bin/sh";
@@ -33,7 +33,7 @@ pub fn spawn(job: &Job, environment: &[(String, String)]) -> Result<Process, Str
     };
     let message = event.message.as_ref().filter(|_| job.is_real());
     let logging = Logging {
-        label: format!("{} {}", hook.name, event.short_id()),
+        label: format!("{} {}", hook.name, event.conversation.short()),
         secrets: message
             .into_iter()
             .flat_map(|text| [text.trim().to_owned(), in_json(text)])
@@ -132,7 +132,7 @@ fn command(
             .map(|field| (field.variable(), field.text(event))),
     );
     command
-        .env(stop_hooks::ID_VARIABLE, &event.conversation_id)
+        .env(stop_hooks::ID_VARIABLE, &event.conversation.id)
         .envs(hook.env.iter().cloned());
     Ok(command)
 }

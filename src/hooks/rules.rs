@@ -1,7 +1,7 @@
 //! Whether a hook wants an event.
 
 use crate::config::Hook;
-use crate::event::{Event, Kind, Reason};
+use crate::model::{Event, Kind, Reason};
 use crate::text;
 
 /// The config key that keeps this hook from running on this event, if one does, with its value.
@@ -53,7 +53,7 @@ fn is_in_workspace(hook: &Hook, event: &Event) -> bool {
     let Some(path) = event.workspace() else {
         return false;
     };
-    let is_local = event.origin.remote.is_none();
+    let is_local = event.conversation.remote.is_none();
     hook.workspaces
         .iter()
         .any(|workspace| workspace.covers(path) || (is_local && workspace.covers_really(path)))

@@ -13,10 +13,10 @@ use super::job::{Job, RUN, Stage, StoredJob, Ticket};
 use super::scheduler::{MAX_QUEUED, Scheduler};
 use super::{launch, rules};
 use crate::config::{Config, Hook};
-use crate::event::{Event, Focus, Key, Kind};
-use crate::memory::{self, Change, Memory};
-use crate::os::process::Process;
-use crate::outcome::{Outcome, Record};
+use crate::model::memory::{self, Change, Memory};
+use crate::model::outcome::{Outcome, Record};
+use crate::model::{ConversationId, Event, Focus, Kind};
+use crate::platform::process::Process;
 
 /// A run that is this far overdue is no use to anyone.
 const MAX_OVERDUE: Duration = Duration::from_secs(600);
@@ -155,9 +155,7 @@ impl Runner {
         event: &Arc<Event>,
         at: Conditions,
     ) -> Vec<Record> {
-        self.supersede(|older| {
-            older.conversation_id == event.conversation_id && older.origin == event.origin
-        });
+        self.supersede(|older| older.conversation == event.conversation);
         let mut skips = Vec::new();
         for hook in &config.hooks {
             let mut job = Job {
@@ -177,7 +175,7 @@ impl Runner {
                     "hook {} on {} of {} skipped by `{key}`",
                     hook.name,
                     event.kind,
-                    event.short_id()
+                    event.conversation.short()
                 );
                 skips.push(Record {
                     wanted: Some(wanted),
@@ -301,10 +299,10 @@ impl Runner {
         }
     }
 
-    pub fn note_focus(&mut self, conversation: &Key, focus: Focus, now: Instant) {
+    pub fn note_focus(&mut self, conversation: &ConversationId, focus: Focus, now: Instant) {
         let answered: Vec<Job> = self
             .asking
-            .extract_if(.., |job| job.event.key() == *conversation)
+            .extract_if(.., |job| job.event.conversation.clone() == *conversation)
             .collect();
         for job in answered {
             if job
@@ -491,7 +489,7 @@ impl Runner {
             "hook {} on {} of {} {record}",
             record.hook,
             event.kind,
-            event.short_id()
+            event.conversation.short()
         );
         self.reports.push(Report {
             ticket,

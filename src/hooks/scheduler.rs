@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use super::job::{Job, Stage};
-use crate::event::Key;
+use crate::model::ConversationId;
 
 /// The most runs that one hook may have waiting.
 pub const MAX_QUEUED: usize = 1024;
@@ -14,7 +14,7 @@ pub const MAX_QUEUED: usize = 1024;
 #[derive(Default)]
 struct Lane {
     waiting: VecDeque<Job>,
-    running: Vec<Key>,
+    running: Vec<ConversationId>,
 }
 
 /// The lanes are by the hook's key, so that order holds across a reload.
@@ -82,11 +82,7 @@ impl Scheduler {
             .values_mut()
             .filter(may_start)
             .filter_map(|lane| {
-                let is_running = |job: &Job| {
-                    lane.running.iter().any(|(origin, id)| {
-                        (origin, id) == (&job.event.origin, &job.event.conversation_id)
-                    })
-                };
+                let is_running = |job: &Job| lane.running.contains(&job.event.conversation);
                 Some((
                     lane.waiting
                         .iter()
@@ -103,14 +99,14 @@ impl Scheduler {
         };
         let (at, lane) = candidates.min_by_key(order)?;
         let job = lane.waiting.remove(at)?;
-        lane.running.push(job.event.key());
+        lane.running.push(job.event.conversation.clone());
         Some(job)
     }
 
     /// Frees the slot of a run that [`Self::next`] gave out.
     pub fn finish(&mut self, job: &Job) {
         if let Some(lane) = self.lanes.get_mut(&job.hook.key) {
-            let key = job.event.key();
+            let key = job.event.conversation.clone();
             lane.running.retain(|running| *running != key);
         }
     }

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 
 use super::error::Error;
 use super::wal::{Header, Wal};
-use crate::os::files::Identity;
+use crate::platform::files::Identity;
 
 /// About a millisecond of checksums.
 const LONG: u64 = 2 << 20;

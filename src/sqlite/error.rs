@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::os::files::is_shortage;
+use crate::platform::files::is_shortage;
 
 #[derive(Debug)]
 pub enum Error {

@@ -22,7 +22,7 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 
-use crate::os::files::{self, Identity, Stamp, sibling};
+use crate::platform::files::{self, Identity, Stamp, sibling};
 use aside::Aside;
 pub use changes::Changes;
 pub use error::Error;

@@ -6,7 +6,7 @@
 
 use std::mem;
 
-use crate::os::files::Identity;
+use crate::platform::files::Identity;
 
 #[derive(Default)]
 pub struct Trail {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 
 use super::wal::Wal;
-use crate::os::files::read_whole;
+use crate::platform::files::read_whole;
 
 /// Open files and their index, for the length of one read.
 pub struct View {

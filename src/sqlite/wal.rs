@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 
-use crate::os::files::read_whole;
+use crate::platform::files::read_whole;
 
 const HEADER: u64 = 32;
 const FRAME_HEADER: usize = 24;

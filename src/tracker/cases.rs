@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::Tracker;
 use super::steps::{Border, Cut};
-use crate::event::Reason;
-use crate::moment::{Moment, ReadTime, Steady};
+use crate::model::Reason;
+use crate::model::moment::{Moment, ReadTime, Steady};
 use crate::observation::*;
 
 fn time(ms: i64) -> Timestamp {
@@ -57,7 +57,8 @@ fn store(words: &str) -> StoreView {
         let asks = vec![
             Ask {
                 opened: at,
-                closed: at
+                closed: at,
+                answer: None
             };
             word.matches('?').count()
         ];
@@ -104,10 +105,7 @@ type Read = (i64, &'static str, &'static str, &'static str);
 /// Plays reads of a conversation that is open and empty. Returns the last one's whys.
 #[track_caller]
 fn play(reads: &[Read]) -> Vec<&'static str> {
-    let mut tracker = Tracker {
-        read_until: Some(time(0)),
-        ..Tracker::default()
-    };
+    let mut tracker = Tracker::new(Some(time(0)));
     play_on(&mut tracker, &[(0, "idle 0", "", "conversation_open")]);
     play_on(&mut tracker, reads)
 }
@@ -121,7 +119,9 @@ fn play_on(tracker: &mut Tracker, reads: &[Read]) -> Vec<&'static str> {
             row.contains("free"),
         );
         let mut view = store(words);
-        let anchor = tracker.wanted("c").and_then(|wanted| wanted.steps.anchor);
+        let anchor = tracker
+            .next_read("c")
+            .and_then(|wanted| wanted.steps.anchor);
         view.anchor = view
             .steps
             .iter()
@@ -146,8 +146,8 @@ fn play_on(tracker: &mut Tracker, reads: &[Read]) -> Vec<&'static str> {
                 ..Row::default()
             }),
             store: Store::Read(view),
-            leaver: is_free.then_some(Fate::Gone),
-            novelty: Novelty::Live,
+            former_holder: is_free.then_some(FormerHolder::Gone),
+            row_origin: RowOrigin::Live,
         };
         let ended = moment(ms);
         let outcome = tracker.observe(

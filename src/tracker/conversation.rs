@@ -3,9 +3,9 @@
 use super::Activity::{self, Busy, Idle, Stale, Unseen};
 use super::{Cursor, Cut, Decision, Dialogs, Hold, Look, Mode, Owner, Turn, TurnSteps};
 use super::{decide, history, timer::LAG};
-use crate::event::{End, Event, Reason, Terminal};
-use crate::moment::Steady;
-use crate::observation::{Lock, Novelty, Row, Status};
+use crate::model::moment::Steady;
+use crate::model::{End, Event, Reason, Terminal};
+use crate::observation::{Lock, Row, RowOrigin, Status};
 use crate::text::clean;
 
 #[derive(Default)]
@@ -73,6 +73,7 @@ impl Conversation {
         event.parent_id = row.parent.as_deref().map(clean);
         (event.title, event.step_count) = (row.title, row.progress.steps);
         event.nested = process.is_some_and(|process| process.nested);
+        event.headless = process.and_then(|process| process.headless);
         event.terminal = process.map(Terminal::of).unwrap_or_default();
     }
 
@@ -94,13 +95,13 @@ impl Conversation {
         // The close of a lock file and the row's write reach us apart, in either order.
         let announced = self.turn().map(|turn| turn.announced);
         let is_new = announced.is_none_or(|at| self.observed < at + LAG);
-        match (self.owner.hold, &self.activity, look.seen.novelty) {
+        match (self.owner.hold, &self.activity, look.seen.row_origin) {
             (Hold::None, ..) if look.seen.lock == Lock::Abandoned && is_new => {
                 look.why("a process has held the lock and let go unseen");
                 self.owner.hold = Hold::Released(self.observed);
             }
             // With no process to date them by, a refill's rows are all from the past.
-            (Hold::None, Unseen, Novelty::Refill) => look.mode = Mode::FirstLook,
+            (Hold::None, Unseen, RowOrigin::Refill) => look.mode = Mode::FirstLook,
             _ => {}
         }
     }
@@ -108,7 +109,7 @@ impl Conversation {
     /// Applies the row to the turn in progress, or to the rest between turns.
     fn note_row(&mut self, look: &Look) {
         let steps = self.steps(look);
-        let is_copy = look.seen.novelty == Novelty::Refill && look.mode != Mode::FirstLook;
+        let is_copy = look.seen.row_origin == RowOrigin::Refill && look.mode != Mode::FirstLook;
         let runs = self.row.status == Status::Running;
         self.activity = match (&mut self.activity, look.row.map(|row| row.progress)) {
             (Busy(turn), _) => return turn.note_row(&steps, &self.owner, look),

@@ -2,8 +2,8 @@
 
 use super::timer::{LAG, REFILL, SETTLING, SILENCE};
 use super::{Activity, Border, Hold, Look, Mode, Owner, Phase, Turn, TurnSteps};
-use crate::event::Reason::{self, Completed, Denied, Exited, Interrupted, Unknown};
-use crate::moment::Steady;
+use crate::model::Reason::{self, Completed, Denied, Exited, Interrupted, Unknown};
+use crate::model::moment::Steady;
 use crate::observation::{LoggedDeny, Status, Store};
 use Decision::{Doubt, End, Runs, Wait};
 

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::Decision::{self, End};
 use super::timer::{APPROVAL, LAG};
 use super::{Look, Mode, TurnSteps, steps::ran_on};
-use crate::event::Reason::{self, *};
-use crate::event::{Event, Kind};
-use crate::moment::{Moment, Steady, between};
+use crate::model::Reason::{self, *};
+use crate::model::moment::{Moment, Steady, between};
+use crate::model::{Event, Kind};
 use crate::observation::{Call, Step, StepState};
 
 #[derive(Default)]
@@ -68,6 +68,8 @@ impl Dialogs {
             let recorded = ask(nth).and_then(|ask| between(ask.opened, ask.closed));
             let event = look.tell(Kind::Answered, answer.or(Some(Approved)));
             event.duration = recorded.or(open.since.map(|since| closed.since(since.steady)));
+            event.record.steps = open.step..open.step + 1;
+            event.record.nth_dialog = nth;
             (event.tool, event.detail) = (open.call.tool.take(), open.call.detail.take());
             (self.open, self.closed) = (None, None);
         }
@@ -102,7 +104,9 @@ impl Dialogs {
                 call: step.call.clone(),
                 since: look.began(step.asks[nth].opened),
             });
-            open.describe(look.tell(Kind::Waiting, None));
+            let event = look.tell(Kind::Waiting, None);
+            open.describe(event);
+            event.record.nth_dialog = nth;
         }
         Some(())
     }
@@ -112,6 +116,7 @@ impl Dialog {
     pub fn describe(&self, event: &mut Event) {
         event.reason = self.is_question.then_some(Question).or(Some(Permission));
         (event.tool, event.detail) = (self.call.tool.clone(), self.call.detail.clone());
+        event.record.steps = self.step..self.step + 1;
         event.began = self.since.map(|since| since.wall);
     }
 }

@@ -2,28 +2,29 @@
 
 use super::timer::{BEFORE_FORK, LAG, NEW_ROW};
 use super::{Activity, Conversation, Cut, Look, Mode, TurnSteps};
-use crate::event::End;
-use crate::moment::between;
-use crate::observation::{Lock, Novelty, Status, Step, StepKind};
+use crate::model::End;
+use crate::model::moment::between;
+use crate::observation::{Lock, RowOrigin, Status, Step, StepKind};
 
 /// Gives the cursor a place if it has none, and a row that we see for the first time its activity.
 /// Returns how the last turn of the history ended.
 pub fn pass(it: &mut Conversation, look: &mut Look) -> Option<End> {
     let (cursor, activity) = (&mut it.cursor, &mut it.activity);
-    let (row, novelty, mut last_end) = (look.row?, look.seen.novelty, None);
+    let (row, row_origin, mut last_end) = (look.row?, look.seen.row_origin, None);
     let (store, mut cut) = (&look.seen.store, Cut::default());
     let is_first = matches!(activity, Activity::Unseen);
     let (runs, count) = match activity {
         Activity::Busy(turn) => (true, turn.steps_at_start),
         _ => (row.status == Status::Running, row.progress.steps),
     };
-    let was_running = runs && is_first && matches!(novelty, Novelty::FirstLook | Novelty::Refill);
+    let was_running =
+        runs && is_first && matches!(row_origin, RowOrigin::FirstLook | RowOrigin::Refill);
     let mut is_stale = was_running && look.seen.lock == Lock::Free;
 
     if let (None, Some(view)) = (cursor.next, store.view()) {
         let is_untouched = !runs && row.progress.modified.is_some_and(|it| it <= cursor.since);
         let has_news = !is_untouched && look.mode != Mode::FirstLook;
-        let is_new_row = novelty == Novelty::NewRow;
+        let is_new_row = row_origin == RowOrigin::NewRow;
         let margin = if is_new_row { NEW_ROW } else { BEFORE_FORK };
         let born = view.born.and_then(|born| born.checked_add(margin).ok());
         let since = born.max(Some(cursor.since)).filter(|_| has_news);

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::timer::CATCH_UP;
-use crate::event::{Event, Kind, Reason};
-use crate::moment::{Moment, ReadTime};
+use crate::model::moment::{Moment, ReadTime};
+use crate::model::{Event, Kind, Reason};
 use crate::observation::{Observation, Process, Row};
 
 #[derive(Clone, Copy, Default, PartialEq)]

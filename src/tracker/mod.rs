@@ -22,9 +22,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::event::{Event, Kind, Open};
-use crate::moment::{Moment, ReadTime, Steady};
-use crate::observation::{Novelty, Observation, Selection, Start, Wanted};
+use crate::model::moment::{Moment, ReadTime, Steady};
+use crate::model::{Event, Kind, Snapshot};
+use crate::observation::{NextRead, Observation, RowOrigin, Selection, Start};
 use conversation::Conversation;
 use cursor::Cursor;
 use decide::Decision;
@@ -39,11 +39,23 @@ use turn::{Activity, Phase, Turn};
 #[derive(Default)]
 pub struct Tracker {
     conversations: BTreeMap<String, Conversation>,
-    /// All until then has been told. Set it to catch up from where an earlier daemon stopped.
-    pub read_until: Option<Timestamp>,
+    read_until: Option<Timestamp>,
 }
 
 impl Tracker {
+    /// `read_until` is where an earlier daemon stopped. With none, the first read fires nothing.
+    pub fn new(read_until: Option<Timestamp>) -> Self {
+        Self {
+            conversations: BTreeMap::new(),
+            read_until,
+        }
+    }
+
+    /// All that happened until then has had its events.
+    pub fn read_until(&self) -> Option<Timestamp> {
+        self.read_until
+    }
+
     /// Takes up a conversation from [`Self::saved`], or from an earlier release. If that cannot be
     /// read, we do not know what has been told of it, and its first look fires nothing.
     pub fn resume(&mut self, id: &str, saved: &str, now: Moment) -> serde_json::Result<()> {
@@ -62,9 +74,9 @@ impl Tracker {
         let it = self.conversations.entry(id.to_owned()).or_insert_with(|| {
             let mut new = Conversation::default();
             new.cursor.since = read_until;
-            new.mode = match (seen.novelty, self.read_until) {
-                (Novelty::FirstLook, None) => Mode::FirstLook,
-                (Novelty::FirstLook, Some(_)) => Mode::CatchUp,
+            new.mode = match (seen.row_origin, self.read_until) {
+                (RowOrigin::FirstLook, None) => Mode::FirstLook,
+                (RowOrigin::FirstLook, Some(_)) => Mode::CatchUp,
                 _ => Mode::Live,
             };
             new
@@ -107,10 +119,10 @@ impl Tracker {
     }
 
     /// What the next read of a conversation must hold. `None` for one that we do not follow.
-    pub fn wanted(&self, id: &str) -> Option<Wanted> {
+    pub fn next_read(&self, id: &str) -> Option<NextRead> {
         let it = self.conversations.get(id)?;
         let (cursor, in_turn) = (&it.cursor, it.turn().is_some());
-        Some(Wanted {
+        Some(NextRead {
             steps: Selection {
                 start: cursor.next.map_or(Start::Time(cursor.since), Start::Step),
                 also: cursor.lingering.clone(),
@@ -141,7 +153,7 @@ impl Tracker {
         due.cloned().collect()
     }
 
-    pub fn open(&self, id: &str, now: Timestamp) -> Option<Open> {
+    pub fn snapshot(&self, id: &str, now: Timestamp) -> Option<Snapshot> {
         let it = self.conversations.get(id)?;
         let opening = |kind, since: Option<Moment>| {
             let mut event = Event::new(kind, id, since.map_or(now, |since| since.wall));
@@ -155,6 +167,6 @@ impl Tracker {
         if let Some(dialog) = &it.dialogs.open {
             dialog.describe(pairs.push_mut(opening(Kind::Waiting, dialog.since)));
         }
-        Some(Open { pairs, last_end })
+        Some(Snapshot { pairs, last_end })
     }
 }

@@ -2,9 +2,9 @@
 
 use super::look::{Look, Mode};
 use super::timer::{EXIT, LONGEST_POLL, SHORTEST_POLL};
-use crate::event::{Kind, Reason};
-use crate::moment::{Moment, Steady};
-use crate::observation::{Fate, Lock, Process};
+use crate::model::moment::{Moment, Steady};
+use crate::model::{Kind, Reason};
+use crate::observation::{FormerHolder, Lock, Process};
 
 #[derive(Default)]
 pub struct Owner {
@@ -62,12 +62,14 @@ impl Owner {
     pub fn close(&mut self, at: Steady, look: &mut Look) -> Option<Steady> {
         if let Some(Session { since }) = self.session {
             let can_wait = look.holder.is_none() && look.mode == Mode::Live;
-            let reason = match look.seen.leaver {
+            let reason = match look.seen.former_holder {
                 _ if self.is_holder(look) => Reason::Switched,
-                Some(Fate::Gone) => Reason::Exited,
-                Some(Fate::HoldsAnother) => Reason::Switched,
-                Some(Fate::Alive) if !can_wait || look.read.covers(at + EXIT) => Reason::Switched,
-                Some(Fate::Alive) | None => {
+                Some(FormerHolder::Gone) => Reason::Exited,
+                Some(FormerHolder::HoldsAnother) => Reason::Switched,
+                Some(FormerHolder::Alive) if !can_wait || look.read.covers(at + EXIT) => {
+                    Reason::Switched
+                }
+                Some(FormerHolder::Alive) | None => {
                     self.hold = Hold::Leaving(at);
                     let pause = look.now.steady.since(at) / 2;
                     return Some(look.now.steady + pause.clamp(SHORTEST_POLL, LONGEST_POLL));

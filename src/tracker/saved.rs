@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Activity, Conversation, Dialog, Hold, Mode, Session, Turn, Witness};
-use crate::event::End;
-use crate::moment::Moment;
+use crate::model::End;
+use crate::model::moment::Moment;
 use crate::observation::{Call, MAX_ROWS, Opener, Process, Progress, Row, Status};
 
 #[derive(Serialize, Deserialize)]
@@ -46,6 +46,7 @@ struct ProcessFields {
     tmux_pane: Option<String>,
     tmux_socket: Option<OsString>,
     nested: bool,
+    headless: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::timer::{APPROVAL, LAG};
-use crate::event::{End, Reason};
-use crate::moment::{Moment, between};
+use crate::model::moment::{Moment, between};
+use crate::model::{End, Reason};
 use crate::observation::{Call, LoggedDeny, Opener, Process, Run, Step, StepKind, StepState};
 
 /// One turn as the store tells it.

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{Border, Hold, Look, Mode, Owner, TurnSteps, Witness};
-use crate::event::{Kind, Reason};
-use crate::moment::{Moment, Steady, between};
+use crate::model::moment::{Moment, Steady, between};
+use crate::model::{Kind, Reason};
 use crate::observation::Status::{self, Idle, Running};
-use crate::observation::{Novelty, Progress, Row, RowRead, StepKind, StepState};
+use crate::observation::{Progress, Row, RowOrigin, RowRead, StepKind, StepState};
 
 #[derive(Default)]
 pub enum Activity {
@@ -142,7 +142,7 @@ impl Turn {
             Phase::StopDoubted(it) if it.status == Idle && !progress.passes(it.progress) => return,
             _ => {}
         }
-        let in_refill = look.seen.novelty == Novelty::Refill && progress.steps.is_some();
+        let in_refill = look.seen.row_origin == RowOrigin::Refill && progress.steps.is_some();
         let stop = RowStop {
             at: look.now,
             status,

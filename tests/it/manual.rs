@@ -7,7 +7,7 @@ use std::path::Path;
 
 use agy_hookd::cli::Cli;
 use agy_hookd::config::keys::{self, Keys};
-use agy_hookd::event::{FIELDS, Kind};
+use agy_hookd::model::{FIELDS, Kind};
 use clap::{Command, CommandFactory};
 
 use crate::world::*;

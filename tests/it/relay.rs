@@ -13,7 +13,7 @@ fn bad_lines_are_logged_and_skipped_and_another_hosts_terminal_is_never_used() {
     let lines: [Vec<u8>; 9] = [
         b"Welcome to the box!".into(),
         b"\xff\xfe".into(),
-        event("turn_end", json!({ "title": "x".repeat(70_000) }))
+        event("turn_end", json!({ "title": "x".repeat(9_000_000) }))
             .to_string()
             .into(),
         event("no_such_event", json!({})).to_string().into(),

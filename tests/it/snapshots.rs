@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use agy_hookd::os::files::sibling;
+use agy_hookd::platform::files::sibling;
 use agy_hookd::sqlite::{Database, Error};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

@@ -2,8 +2,8 @@
 //!
 //! `TRACE=FILE cargo test a_users_trace -- --nocapture` plays a user's file again.
 
-use agy_hookd::event::Event;
-use agy_hookd::feed::trace::replay;
+use agy_hookd::model::Event;
+use agy_hookd::sources::local::trace::replay;
 
 use crate::world::*;
 

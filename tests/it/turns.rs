@@ -193,7 +193,7 @@ fn every_field_reaches_the_hook_in_all_three_forms() {
 
     let arguments = world.await_lines("args", 3);
     let event: Value = serde_json::from_str(&read(world.path("json"))).unwrap();
-    let title = format!("a [31m b{}", "é".repeat(992));
+    let title = format!("a [31m b{}…", "é".repeat(991));
     assert_fields(
         &event,
         json!({

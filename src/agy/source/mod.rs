@@ -5,7 +5,6 @@ mod rows;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsStr;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -20,9 +19,10 @@ use super::refill::{Arrival, Refill};
 use super::store_reader::StoreReader;
 use super::summaries::Summaries;
 use crate::backoff::Backoff;
-use crate::moment::{Moment, ReadTime};
-use crate::observation::{Novelty, Observation, Opener, Row, Status, Wanted};
-use crate::os::clock;
+use crate::model::moment::{Moment, ReadTime};
+use crate::model::{Event, PrivateFields};
+use crate::observation::{NextRead, Observation, Opener, Row, RowOrigin, Status};
+use crate::platform::clock;
 
 /// After this many commits in a row that change nothing for us, a reply is streaming.
 const STREAMING: u32 = 3;
@@ -54,7 +54,7 @@ pub struct Source {
 }
 
 struct Followed {
-    wanted: Wanted,
+    wanted: NextRead,
     row: Option<Row>,
     /// The conversation whose lock counts: itself, or a subagent's first ancestor.
     root: String,
@@ -171,7 +171,7 @@ impl Source {
     }
 
     /// Says what the tracker needs of a conversation from now on: `None` for nothing.
-    pub fn follow(&mut self, id: &str, wanted: Option<Wanted>) {
+    pub fn follow(&mut self, id: &str, wanted: Option<NextRead>) {
         match wanted {
             Some(wanted) => self.entry(id).wanted = wanted,
             None => drop(self.followed.remove(id)),
@@ -193,7 +193,8 @@ impl Source {
 
     /// Whether the first look is still going on.
     pub fn is_starting(&self) -> bool {
-        let is_first = |(_, seen): &(Ticket, Seen)| seen.observation.novelty == Novelty::FirstLook;
+        let is_first =
+            |(_, seen): &(Ticket, Seen)| seen.observation.row_origin == RowOrigin::FirstLook;
         self.scan_arrival == Arrival::FirstLook
             || self.held.values().any(is_first)
             || self
@@ -231,11 +232,12 @@ impl Source {
         self.presence.strays()
     }
 
-    /// The text of the last reply among a conversation's steps.
-    pub fn last_reply(&mut self, id: &str, steps: Range<i64>) -> Option<String> {
+    /// Gives an event the fields that no decision needed, from the steps that it names.
+    pub fn fill_in(&mut self, event: &mut Event, private: PrivateFields) {
+        let id = &event.conversation.id;
         match self.followed.get_mut(id) {
-            Some(followed) => followed.store.last_reply(steps),
-            None => StoreReader::new(&self.layout, id).last_reply(steps),
+            Some(followed) => followed.store.fill_in(event, private),
+            None => StoreReader::new(&self.layout, id).fill_in(event, private),
         }
     }
 
@@ -293,7 +295,7 @@ impl Source {
 
     fn entry(&mut self, id: &str) -> &mut Followed {
         let new = || Followed {
-            wanted: Wanted::default(),
+            wanted: NextRead::default(),
             row: None,
             root: id.to_owned(),
             store: StoreReader::new(&self.layout, id),

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::{Due, Seen, Source, Tell};
 use crate::agy::refill::Arrival;
 use crate::agy::store_reader::{Change, Outcome};
-use crate::moment::{ReadTime, Steady};
+use crate::model::moment::{ReadTime, Steady};
 use crate::observation::{Lock, Observation, RowRead, Start, Status, Step};
-use crate::os::clock;
+use crate::platform::clock;
 
 /// Each takes some 100 KB, and connecting again a fraction of a millisecond.
 const MAX_CONNECTED: usize = 12;
@@ -177,7 +177,7 @@ impl Source {
             followed.wanted.steps.start = since.map_or(Start::LastTurn, Start::Time);
         }
         let may_begin = row_changed && (!is_known || (running && !followed.wanted.in_turn));
-        let leaver = followed
+        let former_holder = followed
             .wanted
             .holder
             .clone()
@@ -205,8 +205,8 @@ impl Source {
             self.warn_once(&fault, &message);
         }
         let observation = Observation {
-            novelty: due.arrival.novelty(found, is_known, &lock),
-            leaver: leaver.map(|process| self.presence.fate(&process)),
+            row_origin: due.arrival.row_origin(found, is_known, &lock),
+            former_holder: former_holder.map(|process| self.presence.fate(&process)),
             lock,
             row,
             store,

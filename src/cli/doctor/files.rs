@@ -7,14 +7,14 @@ use super::finding::Finding::{Fail, Ok as Fine, Warn};
 use super::finding::Findings;
 use crate::agy::{Layout, checkup};
 use crate::daemon::Settings;
-use crate::event::{Kind, Reason};
-use crate::feed::Feed;
-use crate::memory::Memory;
-use crate::os::places::show;
-use crate::os::procfs;
+use crate::model::memory::Memory;
+use crate::model::{Kind, Reason};
+use crate::platform::places::show;
+use crate::platform::procfs;
+use crate::sources::local::Feed;
 use crate::sqlite;
-use crate::state::StateDir;
-use crate::state::history::{Entry, Fault, Query, Reader};
+use crate::store::StateDir;
+use crate::store::history::{Entry, Fault, Query, Reader};
 use crate::text::count;
 
 const RECENT_EVENTS: u32 = 500;
@@ -106,7 +106,7 @@ pub fn watching(settings: &Settings) -> Findings {
         .filter_map(|dir| checkup::summaries(&Layout(dir.clone())).ok());
     let has_owner = |id: &String| {
         open.iter()
-            .any(|pair| pair.conversation_id == *id && pair.terminal.pid.is_some())
+            .any(|pair| pair.conversation.id == *id && pair.terminal.pid.is_some())
     };
     let unowned = summaries
         .flat_map(|facts| facts.running)

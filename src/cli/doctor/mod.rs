@@ -1,9 +1,14 @@
 //! `doctor`: all that can go wrong, each with its remedy. It prints nothing that agy or the user
 //! wrote in a conversation.
 
+mod daemon;
 mod files;
 mod finding;
-mod setup;
+mod hooks;
+mod notifications;
+mod service;
+mod terminal;
+mod time_limit;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -15,13 +20,15 @@ use super::options::Options;
 use crate::config::{BUILT_IN, Config, Origin};
 use crate::control::{self, About, Request};
 use crate::daemon::Settings;
-use crate::os::places;
+use crate::platform::places;
 use crate::screen::{Palette, Tone};
-use crate::state::StateDir;
+use crate::store::StateDir;
 use crate::text::printable;
+use daemon::{daemon, remotes};
 use files::{data_dir, history, sysctl, watching};
 use finding::Finding::{Fail, Ok as Fine, Warn};
-use setup::{daemon, desktop, hooks, remotes, service, windows};
+use hooks::hooks;
+use service::service;
 
 const TRACE_IT: &str = "For a wrong event, run `agy-hookd watch --trace FILE`, make it happen again, and report FILE with this output.";
 
@@ -78,8 +85,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         data_dirs,
     );
     findings.extend(remotes(&settings.config, about.as_ref()));
-    findings.push(("desktop", desktop(&settings.config, about)));
-    findings.push(("windows", windows()));
+    findings.extend(notifications::notifications(&settings.config, about));
+    findings.extend(terminal::terminal());
     findings.extend(settings.data_dirs().iter().flat_map(|dir| data_dir(dir)));
     findings.extend(watching(&settings));
     findings.extend(history(&state));

@@ -22,16 +22,16 @@ use super::pending_tests::PendingTests;
 use super::settings::Settings;
 use super::tenancy::Tenancy;
 use crate::control;
-use crate::desktop::lookout::Lookout;
-use crate::desktop::session::Session;
-use crate::event::{Event, Focus, Kind};
-use crate::feed::{Feed, News};
-use crate::hints::Sense;
 use crate::hooks::{Conditions, Runner, Ticket};
-use crate::memory::{Change, Memory};
-use crate::os::process::{self, OWN_PATH};
+use crate::model::memory::{Change, Memory};
+use crate::model::{Event, Focus, Kind};
+use crate::platform::process::{self, OWN_PATH};
+use crate::platform::session::Session;
+use crate::platform::watch::WatchKind;
+use crate::presence::lookout::Lookout;
 use crate::screen;
-use crate::state::pause::Pause;
+use crate::sources::local::{Feed, News};
+use crate::store::pause::Pause;
 use crate::table::Table;
 use crate::text::count;
 
@@ -108,7 +108,7 @@ impl Daemon {
             settings
                 .origin
                 .as_ref()
-                .map(|origin| (Sense::File, origin.path.clone())),
+                .map(|origin| (WatchKind::File, origin.path.clone())),
         );
         if let Some(Keeper { state, .. }) = &keeper {
             let files = [
@@ -118,7 +118,7 @@ impl Daemon {
                 state.pause_file(),
                 state.visits_file(),
             ];
-            own_files.extend(files.map(|file| (Sense::Place, file)));
+            own_files.extend(files.map(|file| (WatchKind::Place, file)));
         }
         let feed = Feed::new(own_files);
         let mut daemon = Self {
@@ -403,7 +403,7 @@ impl Daemon {
         {
             if self
                 .table
-                .get(&end.key())
+                .get(&end.conversation.clone())
                 .is_some_and(|entry| entry.unseen_since().is_some())
             {
                 self.lookout.ask(end, self.session.variables());
@@ -525,7 +525,7 @@ fn memory(keeper: &Option<Keeper>) -> &Memory {
 
 /// Whether we would know of a newer event in this one's conversation, which drops its delayed runs.
 fn is_current(phase: Phase, feed: &Feed, links: &Links, event: &Event) -> bool {
-    match (phase, &event.origin.remote) {
+    match (phase, &event.conversation.remote) {
         (Phase::Stopping { .. }, _) => false,
         (_, Some(host)) => !links.is_catching_up(host),
         (Phase::Running, None) => !(feed.is_catching_up() || feed.is_settling(event)),

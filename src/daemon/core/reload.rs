@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::{Daemon, Input, memory};
 use crate::daemon::settings::Settings;
-use crate::event::Origin;
+use crate::model::ConversationId as Origin;
 
 impl Daemon {
     pub(super) fn reload(&mut self, asked: bool) {
@@ -50,8 +50,8 @@ impl Daemon {
                     .as_ref()
                     .is_some_and(|host| !config.remotes.iter().any(|remote| remote.name == *host))
             };
-            self.runner.supersede(|event| is_gone(&event.origin));
-            for entry in self.table.remove(|(origin, _)| is_gone(origin)) {
+            self.runner.supersede(|event| is_gone(&event.conversation));
+            for entry in self.table.remove(|origin| is_gone(origin)) {
                 self.notices.note_gone(&entry);
             }
         }

@@ -7,7 +7,7 @@ use super::Daemon;
 use crate::control::{About, Call, Request, Response};
 use crate::desktop::note::BUS_VARIABLE;
 use crate::hooks::Ticket;
-use crate::os::stdio::QueuedStderr;
+use crate::platform::stdio::QueuedStderr;
 
 impl Daemon {
     pub fn answer(&mut self, (request, reply): Call) {

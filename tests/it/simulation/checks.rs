@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use agy_hookd::event::{Kind, Reason};
+use agy_hookd::model::{Kind, Reason};
 use proptest::prelude::*;
 
 use super::life::{Life, TrueTurn};

@@ -1,7 +1,7 @@
 //! One conversation's life: a plan, turned into timed writes and the truth about them.
 
 use agy_hookd::agy::codes::{run_code, step_status, step_type};
-use agy_hookd::event::Reason;
+use agy_hookd::model::Reason;
 use agy_hookd::standin::{Ending, Script, Write};
 use jiff::Timestamp;
 

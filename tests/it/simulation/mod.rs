@@ -11,7 +11,7 @@ mod played;
 mod rare;
 mod reader;
 
-use agy_hookd::event::{Kind, Reason};
+use agy_hookd::model::{Kind, Reason};
 use proptest::prelude::*;
 
 use crate::snapshots::seeded;

@@ -1,6 +1,6 @@
 //! Lives through the real binary, and so through its source: real files, file events and locks.
 
-use agy_hookd::event::Reason;
+use agy_hookd::model::Reason;
 use proptest::prelude::*;
 
 use super::life::{Happening, Life};

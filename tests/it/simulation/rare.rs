@@ -1,6 +1,6 @@
 //! Lives too rare for the default number of cases. In each the reader returns at an awkward moment.
 
-use agy_hookd::event::Reason::{self, *};
+use agy_hookd::model::Reason::{self, *};
 use agy_hookd::standin::Ending;
 
 use super::checks::{check_despite, ends};

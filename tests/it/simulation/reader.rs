@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use agy_hookd::agy::{Source, store};
-use agy_hookd::event::Event;
-use agy_hookd::moment::{Moment, ReadTime, Steady};
+use agy_hookd::model::Event;
+use agy_hookd::model::moment::{Moment, ReadTime, Steady};
 use agy_hookd::observation::{
-    Fate, Lock, Novelty, Observation, Process, Progress, Row, RowRead, Selection, Start, Status,
-    Store, StoreView,
+    FormerHolder, Lock, Observation, Process, Progress, Row, RowOrigin, RowRead, Selection, Start,
+    Status, Store, StoreView,
 };
 use agy_hookd::standin::{STORE_SCHEMA, SUMMARIES_SCHEMA, Write};
 use agy_hookd::tracker::Tracker;
@@ -28,7 +28,7 @@ struct Files {
     store_born: Option<Timestamp>,
     switched: Vec<i32>,
     /// What the next read is told of how things came to be so.
-    novelty: Novelty,
+    row_origin: RowOrigin,
     is_abandoned: bool,
     has_seen_holder: bool,
 }
@@ -49,7 +49,7 @@ impl Files {
             has_lock_file: false,
             store_born: None,
             switched: Vec::new(),
-            novelty: Novelty::Live,
+            row_origin: RowOrigin::Live,
             is_abandoned: false,
             has_seen_holder: false,
         }
@@ -62,8 +62,8 @@ impl Files {
                 self.store_born.get_or_insert(wall(now));
                 match (write, happening) {
                     (Write::Store(..), _) => {}
-                    (_, Happening::Refill(_)) => self.novelty = Novelty::Refill,
-                    _ if self.row() == RowRead::Missing => self.novelty = Novelty::NewRow,
+                    (_, Happening::Refill(_)) => self.row_origin = RowOrigin::Refill,
+                    _ if self.row() == RowRead::Missing => self.row_origin = RowOrigin::NewRow,
                     _ => {}
                 }
                 let (Write::Summaries(sql) | Write::Store(_, sql)) = write else {
@@ -123,8 +123,8 @@ impl Files {
         let Some(born) = self.store_born.filter(|_| self.setting != Setting::NoStore) else {
             return Store::Missing(None);
         };
-        let start = tracker.read_until.map_or(Start::LastTurn, Start::Time);
-        let selection = tracker.wanted(&self.id).map_or(
+        let start = tracker.read_until().map_or(Start::LastTurn, Start::Time);
+        let selection = tracker.next_read(&self.id).map_or(
             Selection {
                 start,
                 ..Selection::default()
@@ -139,10 +139,10 @@ impl Files {
 
     /// `None` for a conversation that the source would pass over.
     fn observe(&mut self, tracker: &Tracker, is_first_look: bool) -> Option<Observation> {
-        let (row, wanted, novelty) = (
+        let (row, wanted, row_origin) = (
             self.row(),
-            tracker.wanted(&self.id),
-            std::mem::take(&mut self.novelty),
+            tracker.next_read(&self.id),
+            std::mem::take(&mut self.row_origin),
         );
         let is_abandoned = std::mem::take(&mut self.is_abandoned) && !is_first_look;
         self.has_seen_holder = true;
@@ -154,29 +154,29 @@ impl Files {
             None => Lock::NoFile,
         };
         let is_recent = |row: &Row| {
-            !is_first_look && lock != Lock::NoFile && row.progress.modified > tracker.read_until
+            !is_first_look && lock != Lock::NoFile && row.progress.modified > tracker.read_until()
         };
         let matters = matches!(lock, Lock::Held(_))
             || row
                 .found()
                 .is_some_and(|row| row.status == Status::Running || is_recent(row));
-        let leaver = wanted
+        let former_holder = wanted
             .as_ref()
             .and_then(|wanted| wanted.holder.as_ref())
             .filter(|&was| self.holder.as_ref() != Some(was));
         (wanted.is_some() || matters).then(|| Observation {
             store: self.store(tracker),
-            leaver: leaver.map(|was| {
+            former_holder: former_holder.map(|was| {
                 if self.switched.contains(&was.pid) {
-                    Fate::Alive
+                    FormerHolder::Alive
                 } else {
-                    Fate::Gone
+                    FormerHolder::Gone
                 }
             }),
-            novelty: if is_first_look {
-                Novelty::FirstLook
+            row_origin: if is_first_look {
+                RowOrigin::FirstLook
             } else {
-                novelty
+                row_origin
             },
             lock,
             row,
@@ -222,8 +222,7 @@ impl Absence {
 
 /// A new tracker, from what this one would have saved.
 fn restarted(tracker: &Tracker, told_until: Option<Timestamp>, now: Moment) -> Tracker {
-    let mut next = Tracker::default();
-    next.read_until = tracker.read_until.max(told_until);
+    let mut next = Tracker::new(tracker.read_until().max(told_until));
     for id in tracker.ids() {
         if let Some(saved) = tracker.saved(id) {
             next.resume(id, &saved, now).unwrap();
@@ -243,9 +242,8 @@ pub struct Report {
 pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Report> {
     let (mut files, mut tracker) = (
         lives.iter().enumerate().map(Files::new).collect::<Vec<_>>(),
-        Tracker::default(),
+        Tracker::new(Some(wall(0))),
     );
-    tracker.read_until = Some(wall(0));
     let (mut reports, mut told_until, mut half_read) =
         (vec![Report::default(); lives.len()], None, BTreeMap::new());
     let mut agenda: BTreeMap<i64, Vec<(usize, &Happening)>> = absences

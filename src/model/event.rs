@@ -1,0 +1,203 @@
+//! The event itself.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::id::ConversationId;
+use super::names::{Kind, Reason};
+use super::process::Process;
+use crate::text;
+
+/// One thing that has happened in a conversation. `fields.rs` documents what hooks get of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Event {
+    pub kind: Kind,
+    pub reason: Option<Reason>,
+    pub conversation: ConversationId,
+    pub parent_id: Option<String>,
+    pub title: Option<String>,
+    pub step_count: Option<i64>,
+    pub workspaces: Vec<PathBuf>,
+    pub time: Timestamp,
+    pub duration: Option<Duration>,
+    pub background: Option<bool>,
+    pub tool: Option<String>,
+    /// Whole, with its line ends, as filters need it. It is shown through [`text::one_line`].
+    pub detail: Option<String>,
+    pub terminal: Terminal,
+    pub nested: bool,
+    pub headless: Option<bool>,
+    pub host: Option<String>,
+    pub data_dir: Option<PathBuf>,
+    pub transcript: Option<PathBuf>,
+    pub late: bool,
+    pub needs_review: Option<bool>,
+    pub files: Option<Vec<PathBuf>>,
+    pub quota: Option<bool>,
+    pub resets_at: Option<Timestamp>,
+    pub model: Option<String>,
+    pub input_tokens: Option<i64>,
+    pub output_tokens: Option<i64>,
+    /// Private, with its line ends.
+    pub message: Option<String>,
+    /// Private.
+    pub tool_input: Option<serde_json::Value>,
+
+    // Hooks get none of the rest.
+    /// On an opening event, when the pair truly began, if that is known.
+    pub began: Option<Timestamp>,
+    pub record: TurnRecord,
+    pub catch_up: CatchUp,
+}
+
+/// Where the agy process runs. It means something on this machine only.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Terminal {
+    pub pid: Option<i32>,
+    pub tty: Option<PathBuf>,
+    pub tmux_pane: Option<String>,
+    pub tmux_socket: Option<PathBuf>,
+}
+
+/// What agy's store has recorded of a dialog, or of a turn that has ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TurnRecord {
+    /// agy's own code for the reason.
+    pub code: Option<i32>,
+    /// How often a Stop hook continued the turn.
+    pub continuations: usize,
+    /// The turn's steps, or the dialog's one step.
+    pub steps: Range<i64>,
+    /// Which of its step's dialogs this is, from 0.
+    pub nth_dialog: usize,
+}
+
+/// More about an event that happened while nobody was watching.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CatchUp {
+    /// When it happened, by agy's own times.
+    pub happened: Option<Timestamp>,
+    /// Its pair closed over 10 minutes ago, and it is not the conversation's last end. Only a hook
+    /// with `late = true` runs for it.
+    pub is_old: bool,
+    /// Turns before it could not be read, and have no events.
+    pub follows_lost_turns: bool,
+}
+
+/// The fields that are read, and passed on, only for someone who has asked for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PrivateFields {
+    pub message: bool,
+    pub tool_input: bool,
+}
+
+impl Terminal {
+    pub fn of(process: &Process) -> Self {
+        Self {
+            pid: Some(process.pid),
+            tty: process.tty.as_ref().map(Into::into),
+            tmux_pane: process.tmux_pane.clone(),
+            tmux_socket: process.tmux_socket.as_ref().map(Into::into),
+        }
+    }
+
+    /// Whether there is a place where the user can look at agy.
+    pub fn is_known(&self) -> bool {
+        self.tty.is_some() || self.tmux_pane.is_some()
+    }
+}
+
+impl Event {
+    /// An event with no detail.
+    pub fn new(kind: Kind, conversation_id: &str, time: Timestamp) -> Self {
+        Self {
+            kind,
+            conversation: ConversationId {
+                id: text::clean(conversation_id),
+                ..ConversationId::default()
+            },
+            time,
+            ..Self::default()
+        }
+    }
+
+    /// Such as `turn_end:denied`.
+    pub fn name(&self) -> String {
+        match self.reason {
+            Some(reason) => format!("{}:{reason}", self.kind),
+            None => self.kind.to_string(),
+        }
+    }
+
+    /// The name of its conversation's notification. `notify` makes the same from a line of JSON.
+    pub fn topic(&self) -> String {
+        let host = self.host.as_deref().unwrap_or_default();
+        format!("{host} {}", self.conversation.id)
+    }
+
+    /// Makes it the event of another machine, whose pid, tty and pane are not this one's to use.
+    pub fn into_remote(mut self, host: Option<String>) -> Self {
+        let data_dir = self.data_dir.clone().unwrap_or_default();
+        self.conversation.data_dir = data_dir.to_string_lossy().into_owned();
+        self.conversation.remote = Some(host.clone().unwrap_or_default());
+        self.terminal = Terminal::default();
+        self.host = host;
+        self
+    }
+
+    /// With no private field but these.
+    pub fn with_only(&self, wanted: PrivateFields) -> Self {
+        let mut event = self.clone();
+        if !wanted.message {
+            event.message = None;
+        }
+        if !wanted.tool_input {
+            event.tool_input = None;
+        }
+        event
+    }
+
+    pub fn without_private_fields(&self) -> Self {
+        self.with_only(PrivateFields::default())
+    }
+
+    /// With nothing that the user or the model wrote.
+    pub fn without_text(&self) -> Self {
+        Self {
+            title: None,
+            detail: None,
+            files: None,
+            ..self.without_private_fields()
+        }
+    }
+
+    pub fn workspace(&self) -> Option<&PathBuf> {
+        self.workspaces.first()
+    }
+
+    /// The project's name, safe to show.
+    pub fn project(&self) -> Option<String> {
+        let name = self.workspace()?.file_name()?;
+        Some(text::clean(&name.to_string_lossy()))
+    }
+
+    /// The detail as it is shown and passed on.
+    pub fn detail_line(&self) -> Option<String> {
+        self.detail.as_deref().map(text::one_line)
+    }
+
+    /// The tool and its detail as one phrase, such as `run_command: rm -rf build`.
+    pub fn subject(&self) -> Option<String> {
+        match (&self.tool, self.detail_line()) {
+            (Some(tool), Some(detail)) => Some(format!("{tool}: {detail}")),
+            (Some(tool), None) => Some(tool.clone()),
+            (None, detail) => detail,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The names of events and reasons, and which reasons each event can have.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Kind {
+    #[default]
+    ConversationOpen,
+    TurnStart,
+    Waiting,
+    Answered,
+    TurnEnd,
+    ConversationClose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Permission,
+    Question,
+    Approved,
+    Denied,
+    Dismissed,
+    Completed,
+    Interrupted,
+    Error,
+    Limit,
+    Exited,
+    Switched,
+    Unknown,
+}
+
+/// Whether the user is looking at agy's terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Focus {
+    /// No, or we cannot tell.
+    Unknown,
+    /// tmux shows its pane, and would not know if its own terminal had lost the focus.
+    Likely,
+    Certain,
+}
+
+impl Kind {
+    pub const ALL: [Self; 6] = [
+        Self::ConversationOpen,
+        Self::TurnStart,
+        Self::Waiting,
+        Self::Answered,
+        Self::TurnEnd,
+        Self::ConversationClose,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ConversationOpen => "conversation_open",
+            Self::TurnStart => "turn_start",
+            Self::Waiting => "waiting",
+            Self::Answered => "answered",
+            Self::TurnEnd => "turn_end",
+            Self::ConversationClose => "conversation_close",
+        }
+    }
+
+    /// The reasons that this event can have, the most usual first.
+    pub fn reasons(self) -> &'static [Reason] {
+        use Reason::*;
+        match self {
+            Self::ConversationOpen | Self::TurnStart => &[],
+            Self::Waiting => &[Permission, Question],
+            Self::Answered => &[Approved, Denied, Dismissed, Unknown],
+            Self::TurnEnd => &[
+                Completed,
+                Denied,
+                Interrupted,
+                Error,
+                Limit,
+                Exited,
+                Unknown,
+            ],
+            Self::ConversationClose => &[Exited, Switched],
+        }
+    }
+
+    pub fn closes(self) -> bool {
+        matches!(
+            self,
+            Self::Answered | Self::TurnEnd | Self::ConversationClose
+        )
+    }
+
+    /// How deep its pair lies: a conversation holds a turn, and a turn a dialog.
+    pub fn depth(self) -> u8 {
+        match self {
+            Self::ConversationOpen | Self::ConversationClose => 0,
+            Self::TurnStart | Self::TurnEnd => 1,
+            Self::Waiting | Self::Answered => 2,
+        }
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|kind| same_name(kind.name(), name))
+    }
+}
+
+impl Reason {
+    pub const ALL: [Self; 12] = [
+        Self::Permission,
+        Self::Question,
+        Self::Approved,
+        Self::Denied,
+        Self::Dismissed,
+        Self::Completed,
+        Self::Interrupted,
+        Self::Error,
+        Self::Limit,
+        Self::Exited,
+        Self::Switched,
+        Self::Unknown,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Permission => "permission",
+            Self::Question => "question",
+            Self::Approved => "approved",
+            Self::Denied => "denied",
+            Self::Dismissed => "dismissed",
+            Self::Completed => "completed",
+            Self::Interrupted => "interrupted",
+            Self::Error => "error",
+            Self::Limit => "limit",
+            Self::Exited => "exited",
+            Self::Switched => "switched",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|reason| same_name(reason.name(), name))
+    }
+}
+
+/// People may type a name in any case, with `-` or `_`.
+fn same_name(name: &str, typed: &str) -> bool {
+    typed.trim().replace('-', "_").eq_ignore_ascii_case(name)
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

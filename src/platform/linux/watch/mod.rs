@@ -1,0 +1,235 @@
+//! File events, boiled down to hints of where to look. Knows nothing of agy.
+//!
+//! A target may be missing, late, deleted, made again or behind symlinks. Any change in where a
+//! path leads is a rescan: all watches are set anew, and the caller looks at everything.
+
+mod inbox;
+mod kind;
+mod places;
+mod route;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+use std::{io, mem};
+
+use anyhow::anyhow;
+use crossbeam_channel::{Receiver, Sender};
+use nix::errno::Errno;
+use notify::{Config, RecommendedWatcher, RecursiveMode, Watcher};
+
+use crate::platform::files;
+pub use inbox::Batch;
+use inbox::{Filter, Inbox, Target};
+pub use kind::WatchKind;
+use places::Places;
+use route::Route;
+
+pub struct Hints {
+    inbox: Arc<Inbox>,
+    wakeup: Receiver<()>,
+    places: Option<Places>,
+    watchers: BTreeMap<WatchKind, RecommendedWatcher>,
+    watched: BTreeSet<(WatchKind, PathBuf)>,
+}
+
+impl Default for Hints {
+    fn default() -> Self {
+        let (ring, wakeup) = crossbeam_channel::bounded(1);
+        Self {
+            inbox: Arc::new(Inbox::new(ring)),
+            wakeup,
+            places: None,
+            watchers: BTreeMap::new(),
+            watched: BTreeSet::new(),
+        }
+    }
+}
+
+impl Hints {
+    /// Wakes when there is something to [`take`](Self::take).
+    pub fn wakeup(&self) -> &Receiver<()> {
+        &self.wakeup
+    }
+
+    /// For other threads that have something for the same loop.
+    pub fn waker(&self) -> Sender<()> {
+        self.inbox.wakeup.clone()
+    }
+
+    pub fn take(&self) -> Batch {
+        mem::take(&mut self.inbox.mail().batch)
+    }
+
+    /// Puts off the hints from busy folders until then. `None` ends that at once.
+    pub fn doze(&self, until: Option<Instant>) {
+        self.inbox.doze(until);
+    }
+
+    /// Watches these absolute paths and no others. A hint's `target` is an index into them.
+    pub fn watch(&mut self, targets: &[(WatchKind, PathBuf)]) -> anyhow::Result<()> {
+        self.doze(None);
+        let mut plan = Plan::new(targets);
+        // A path that moves while the watches are being set raises no event, so they are checked.
+        for _ in 0..8 {
+            self.apply(&plan, targets)?;
+            if mem::replace(&mut plan, Plan::new(targets)) == plan {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, plan: &Plan, targets: &[(WatchKind, PathBuf)]) -> anyhow::Result<()> {
+        for (sense, path) in mem::take(&mut self.watched) {
+            // The kernel has already dropped the watch of a deleted folder.
+            let _ = self
+                .watchers
+                .get_mut(&sense)
+                .map(|watcher| watcher.unwatch(&path));
+        }
+        let (wanted, filter) = plan.watches(targets);
+        self.inbox.mail().filter = filter;
+        if let Some(places) = &self.places {
+            places.clear();
+        }
+        let ancestors: BTreeSet<&Path> = plan
+            .routes
+            .iter()
+            .flat_map(|route| &route.entries)
+            .flat_map(|entry| entry.ancestors().skip(2))
+            .filter(|folder| !folder.starts_with("/proc"))
+            .collect();
+        for folder in ancestors {
+            // Only a rename far above goes unseen without this one, and a full kernel is named below.
+            let _ = self.places().and_then(|places| places.watch(folder, false));
+        }
+        for (sense, path) in wanted {
+            let result = match sense {
+                WatchKind::Place => self
+                    .places()
+                    .and_then(|places| places.watch(&path, true))
+                    .map_err(notify::Error::io),
+                _ => self
+                    .watcher(sense)
+                    .and_then(|watcher| watcher.watch(&path, RecursiveMode::NonRecursive)),
+            };
+            match result {
+                Ok(()) => drop(self.watched.insert((sense, path))),
+                Err(error) => check(&error, &path)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn places(&mut self) -> io::Result<&Places> {
+        let places = match self.places.take() {
+            Some(places) => places,
+            None => Places::start(Arc::clone(&self.inbox))?,
+        };
+        Ok(self.places.insert(places))
+    }
+
+    fn watcher(&mut self, sense: WatchKind) -> notify::Result<&mut RecommendedWatcher> {
+        use std::collections::btree_map::Entry;
+        Ok(match self.watchers.entry(sense) {
+            Entry::Occupied(watcher) => watcher.into_mut(),
+            Entry::Vacant(place) => {
+                let inbox = Arc::clone(&self.inbox);
+                let config = Config::default().with_event_kinds(sense.mask());
+                place.insert(RecommendedWatcher::new(
+                    move |event| inbox.post(sense, event),
+                    config,
+                )?)
+            }
+        })
+    }
+}
+
+#[derive(PartialEq)]
+struct Plan {
+    routes: Vec<Route>,
+}
+
+impl Plan {
+    fn new(targets: &[(WatchKind, PathBuf)]) -> Self {
+        Self {
+            routes: targets.iter().map(|(_, path)| Route::of(path)).collect(),
+        }
+    }
+
+    fn watches(
+        &self,
+        targets: &[(WatchKind, PathBuf)],
+    ) -> (BTreeSet<(WatchKind, PathBuf)>, Filter) {
+        let (mut wanted, mut filter) = (BTreeSet::new(), Filter::default());
+        for (index, ((sense, path), route)) in targets.iter().zip(&self.routes).enumerate() {
+            if path.starts_with("/proc") {
+                wanted.insert((*sense, path.clone()));
+                filter.entries.insert(path.clone());
+                continue;
+            }
+            for entry in &route.entries {
+                filter
+                    .entries
+                    .extend(entry.ancestors().take(2).map(Path::to_owned));
+                wanted.extend(
+                    entry
+                        .parent()
+                        .map(|folder| (WatchKind::Place, folder.to_owned())),
+                );
+            }
+            let place = route.end.as_deref().and_then(|end| match sense {
+                WatchKind::Place => None,
+                WatchKind::File => Some((end.parent()?, end.file_name())),
+                WatchKind::BusyFolder | WatchKind::Opens => route.is_folder.then_some((end, None)),
+            });
+            if let Some((folder, file)) = place {
+                wanted.insert((*sense, folder.to_owned()));
+                filter
+                    .targets
+                    .entry((*sense, folder.to_owned()))
+                    .or_default()
+                    .push(Target {
+                        index,
+                        file: file.map(Into::into),
+                    });
+            }
+        }
+        (wanted, filter)
+    }
+}
+
+/// A folder that has just gone, or that we may not read, is no reason to stop. A full kernel is.
+fn check(error: &notify::Error, path: &Path) -> anyhow::Result<()> {
+    let is = |errno: Errno, error: &io::Error| error.raw_os_error() == Some(errno as i32);
+    let limit = match &error.kind {
+        notify::ErrorKind::MaxFilesWatch => "watches",
+        notify::ErrorKind::Io(error) if is(Errno::ENOSPC, error) => "watches",
+        // The kernel has one error for these two limits.
+        notify::ErrorKind::Io(error) if is(Errno::EMFILE, error) && files::lacks_descriptors() => {
+            return Err(anyhow!(
+                "cannot watch {}: {}",
+                path.display(),
+                files::NO_DESCRIPTORS
+            ));
+        }
+        notify::ErrorKind::Io(error) if is(Errno::EMFILE, error) => "instances",
+        notify::ErrorKind::Io(error) if is(Errno::EACCES, error) && !path.starts_with("/proc") => {
+            log::warn!(
+                "cannot watch {}: {error}. Changes in it go unseen; make it readable, and restart",
+                path.display()
+            );
+            return Ok(());
+        }
+        _ => {
+            log::debug!("cannot watch {}: {error}", path.display());
+            return Ok(());
+        }
+    };
+    Err(anyhow!(
+        "cannot watch {}: no inotify {limit} are left. Raise the sysctl fs.inotify.max_user_{limit}, or set poll_interval = \"1s\" in the config",
+        path.display()
+    ))
+}

@@ -1,0 +1,335 @@
+//! From file events to our events, for any number of data directories. It runs nothing, so `watch`,
+//! `wait` and `status` use it too.
+
+mod folder;
+pub mod trace;
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use crossbeam_channel::{Receiver, Sender};
+use log::{error, info};
+
+use crate::model::memory::{Change, Memory};
+use crate::model::{ConversationId, Event, Snapshot};
+use crate::platform::clock::Stamper;
+use crate::platform::places::{real, show};
+use crate::platform::watch::{Hints, WatchKind};
+use crate::text;
+use folder::Folder;
+use trace::Trace;
+
+/// How long hints from the stores are put off while a reply streams. A dialog can be this late.
+const DOZE: Duration = Duration::from_millis(100);
+/// How often we look, and try again, when watches run out in mid-run.
+const WITHOUT_WATCHES: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+enum Target {
+    Place,
+    Summaries(usize),
+    Stores(usize),
+    Locks(usize),
+    Own,
+}
+
+/// What one poll has found.
+#[derive(Default)]
+pub struct News {
+    pub events: Vec<Event>,
+    /// What is open now in each conversation that was read.
+    pub open: Vec<(ConversationId, Snapshot)>,
+    /// What to remember before the events are told, so that none is told twice.
+    pub changes: Vec<Change>,
+}
+
+#[derive(Default)]
+pub struct Feed {
+    folders: Vec<Folder>,
+    hints: Hints,
+    targets: Vec<Target>,
+    /// Files of our own that the caller wants to hear of.
+    own_files: Vec<(WatchKind, PathBuf)>,
+    own_touched: bool,
+    /// Whether a turn's end gets its `message`.
+    pub reads_messages: bool,
+    pub trace: Option<Trace>,
+    poll_interval: Option<Duration>,
+    next_poll: Option<Instant>,
+    lacks_watches: bool,
+    stamper: Stamper,
+}
+
+impl Feed {
+    pub fn new(own_files: Vec<(WatchKind, PathBuf)>) -> Self {
+        Self {
+            own_files,
+            ..Self::default()
+        }
+    }
+
+    /// Follows these data directories from now on. A new one catches up from `memory`.
+    pub fn set_data_dirs(&mut self, data_dirs: &[PathBuf], memory: &Memory) {
+        let mut before = mem::take(&mut self.folders);
+        for dir in data_dirs {
+            let mut folder = match before.iter().position(|folder| folder.is_at(dir)) {
+                Some(at) => before.swap_remove(at),
+                None => Folder::new(dir.clone(), memory, self.hints.waker()),
+            };
+            if folder.path != *dir {
+                folder.source.respell(dir.clone());
+                folder.path = dir.clone();
+            }
+            self.folders.push(folder);
+        }
+        self.drop_aliases();
+    }
+
+    /// Two names for one folder would fire each event twice. That shows only once it exists.
+    fn drop_aliases(&mut self) {
+        let mut seen = BTreeSet::new();
+        self.folders
+            .retain(|folder| seen.insert(real(&folder.path)));
+    }
+
+    pub fn data_dirs(&self) -> impl Iterator<Item = &Path> {
+        self.folders.iter().map(|folder| folder.path.as_path())
+    }
+
+    /// Such as `~/.gemini/antigravity-cli (not there yet)`.
+    pub fn describe(&self) -> String {
+        let name = |dir: &Path| show(dir) + if dir.exists() { "" } else { " (not there yet)" };
+        self.data_dirs().map(name).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Sets the watches. With a `poll_interval` it can do without them.
+    pub fn watch(&mut self, poll_interval: Option<Duration>) -> Result<()> {
+        self.drop_aliases();
+        let mut targets = Vec::new();
+        for (at, folder) in self.folders.iter().enumerate() {
+            let layout = folder.source.layout();
+            targets.extend([
+                (Target::Place, (WatchKind::Place, layout.0.clone())),
+                (Target::Summaries(at), (WatchKind::File, layout.summaries())),
+                (Target::Stores(at), (WatchKind::BusyFolder, layout.stores())),
+                (Target::Locks(at), (WatchKind::Opens, layout.presence())),
+            ]);
+            targets.extend(
+                folder
+                    .source
+                    .stray_locks()
+                    .into_iter()
+                    .map(|lock| (Target::Place, (WatchKind::Opens, lock))),
+            );
+        }
+        targets.extend(
+            self.own_files
+                .iter()
+                .map(|file| (Target::Own, file.clone())),
+        );
+        let paths: Vec<_>;
+        (self.targets, paths) = targets.into_iter().unzip();
+
+        let result = self
+            .hints
+            .watch(&paths)
+            .or_else(|error| poll_interval.map(drop).ok_or(error));
+        let now = Instant::now();
+        self.folders.iter_mut().for_each(|folder| {
+            folder
+                .source
+                .hint_everything(result.is_ok() && poll_interval.is_none(), now)
+        });
+        self.poll_interval = poll_interval;
+        self.next_poll = poll_interval
+            .or(result.is_err().then_some(WITHOUT_WATCHES))
+            .map(|pause| now + pause);
+        result
+    }
+
+    /// Like [`Self::watch`], for when we are already running and must go on.
+    pub fn watch_or_poll(&mut self, poll_interval: Option<Duration>) {
+        let result = self.watch(poll_interval);
+        match (
+            &result,
+            mem::replace(&mut self.lacks_watches, result.is_err()),
+        ) {
+            (Err(error), false) => error!(
+                "{error}. Until then the files are read every {}",
+                text::duration(WITHOUT_WATCHES)
+            ),
+            (Ok(()), true) => info!("the watches are set again"),
+            _ => {}
+        }
+    }
+
+    /// Whether some data directory has not been looked at yet.
+    pub fn is_starting(&self) -> bool {
+        self.folders
+            .iter()
+            .any(|folder| folder.source.is_starting())
+    }
+
+    /// Whether more late events may follow.
+    pub fn is_catching_up(&self) -> bool {
+        self.folders.iter().any(Folder::is_catching_up)
+    }
+
+    /// Takes the first look, for a caller with no loop of its own.
+    pub fn first_look(&mut self) -> News {
+        let mut all = self.poll();
+        while self.is_starting() {
+            let news = self.wait(None);
+            all.events.extend(news.events);
+            all.open.extend(news.open);
+            all.changes.extend(news.changes);
+        }
+        all
+    }
+
+    pub fn wakeup(&self) -> &Receiver<()> {
+        self.hints.wakeup()
+    }
+
+    /// Ends a [`Self::wait`] from another thread.
+    pub fn waker(&self) -> Sender<()> {
+        self.hints.waker()
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.folders
+            .iter()
+            .filter_map(Folder::deadline)
+            .chain(self.next_poll)
+            .min()
+    }
+
+    /// Sleeps until something may have happened, or until `limit`, and polls.
+    pub fn wait(&mut self, limit: Option<Instant>) -> News {
+        // A wake-up and a deadline both mean "look".
+        let _ = match self.deadline().into_iter().chain(limit).min() {
+            Some(deadline) => self.wakeup().recv_deadline(deadline).ok(),
+            None => self.wakeup().recv().ok(),
+        };
+        self.poll()
+    }
+
+    /// Reads what the hints and deadlines call for.
+    pub fn poll(&mut self) -> News {
+        self.take_hints();
+        let mut news = News::default();
+        for (at, folder) in self.folders.iter_mut().enumerate() {
+            for mut event in folder.poll(self.trace.as_mut().map(|trace| (trace, at))) {
+                event.time = self.stamper.stamp(event.time);
+                folder.source.fill_in(
+                    &mut event,
+                    crate::model::PrivateFields {
+                        message: self.reads_messages,
+                        tool_input: false,
+                    },
+                );
+                news.events.push(event);
+            }
+            let (open, changes) = folder.take_touched();
+            news.open.extend(open);
+            news.changes.extend(changes);
+        }
+        if !news.events.is_empty() {
+            news.changes.extend(self.read_until());
+        }
+        let streaming = self
+            .folders
+            .iter_mut()
+            .map(|folder| folder.source.take_streaming())
+            .fold(false, |any, one| any | one);
+        if !news.events.is_empty() || self.folders.iter().any(|folder| folder.source.is_urgent()) {
+            self.hints.doze(None);
+        } else if streaming {
+            self.hints.doze(Some(Instant::now() + DOZE));
+        }
+        news
+    }
+
+    fn take_hints(&mut self) {
+        let (batch, now) = (self.hints.take(), Instant::now());
+        for hint in &batch.hints {
+            let name = &hint.name;
+            match self.targets.get(hint.target) {
+                Some(&Target::Summaries(at)) => {
+                    let is_new_log =
+                        hint.is_creation() && name.as_encoded_bytes().ends_with(b"-wal");
+                    self.folders[at].source.hint_summaries(is_new_log, now)
+                }
+                Some(&Target::Stores(at)) => self.folders[at].source.hint_store(name, now),
+                Some(&Target::Locks(at)) => {
+                    self.folders[at].source.hint_lock(name, !hint.closed, now)
+                }
+                Some(Target::Own) => self.own_touched = true,
+                Some(Target::Place) | None => {}
+            }
+        }
+        let poll_is_due = self.next_poll.is_some_and(|at| at <= now);
+        if batch.rescan || (poll_is_due && self.lacks_watches) {
+            self.watch_or_poll(self.poll_interval);
+        } else if poll_is_due {
+            self.folders
+                .iter_mut()
+                .for_each(|folder| folder.source.hint_everything(false, now));
+            self.next_poll = self.poll_interval.map(|pause| now + pause);
+        }
+        self.own_touched |= batch.rescan || poll_is_due;
+    }
+
+    /// Whether one of our own files may have changed since the last call.
+    pub fn take_own_touched(&mut self) -> bool {
+        mem::take(&mut self.own_touched)
+    }
+
+    /// How far each data directory has been read, for the memory.
+    pub fn read_until(&self) -> Vec<Change> {
+        self.folders.iter().filter_map(Folder::read_until).collect()
+    }
+
+    /// What is open in every conversation.
+    pub fn all_open(&self) -> Vec<(ConversationId, Snapshot)> {
+        self.folders.iter().flat_map(Folder::all_open).collect()
+    }
+
+    /// Reads the message of a turn's end again, as it is never stored.
+    pub fn message(&mut self, end: &Event) -> Option<String> {
+        let mut end = end.clone();
+        self.folder_of(&end)?.source.fill_in(
+            &mut end,
+            crate::model::PrivateFields {
+                message: true,
+                tool_input: false,
+            },
+        );
+        end.message
+    }
+
+    /// Has the next poll read an event's conversation, whether or not a file event has come.
+    pub fn revisit(&mut self, event: &Event) {
+        if let Some(folder) = self.folder_of(event) {
+            folder
+                .source
+                .revisit(&event.conversation.id, Instant::now());
+        }
+    }
+
+    /// Whether a newer event of this one's conversation may be a moment away.
+    pub fn is_settling(&self, event: &Event) -> bool {
+        self.folders
+            .iter()
+            .any(|folder| folder.source.is_settling(&event.conversation.id))
+    }
+
+    fn folder_of(&mut self, event: &Event) -> Option<&mut Folder> {
+        self.folders
+            .iter_mut()
+            .find(|folder| folder.conversation(&event.conversation.id) == event.conversation)
+    }
+}

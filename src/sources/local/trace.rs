@@ -1,0 +1,123 @@
+//! A record of all that the tracker was shown and decided, as lines of JSON. It has no title,
+//! prompt, command or path, so a user can send it, and we can play it again.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use log::warn;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Event;
+use crate::model::moment::{Moment, ReadTime};
+use crate::observation::Observation;
+use crate::tracker::{Outcome, Tracker};
+
+/// `None` once a write has failed.
+pub struct Trace(Option<File>);
+
+/// A data directory is told by its place in the list.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line {
+    Version(String),
+    Observed {
+        folder: usize,
+        conversation_id: String,
+        read: ReadTime,
+        observation: Box<Observation>,
+        why: Vec<String>,
+        events: Vec<String>,
+    },
+    ReadUntil {
+        folder: usize,
+        time: Moment,
+    },
+}
+
+impl Trace {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(path)?;
+        let mut trace = Self(Some(file));
+        trace.write(&Line::Version(env!("CARGO_PKG_VERSION").to_owned()));
+        Ok(trace)
+    }
+
+    pub(super) fn note_observation(
+        &mut self,
+        folder: usize,
+        id: &str,
+        read: ReadTime,
+        observation: Observation,
+        outcome: &Outcome,
+    ) {
+        self.write(&Line::Observed {
+            folder,
+            conversation_id: id.to_owned(),
+            read,
+            observation: Box::new(observation),
+            why: outcome.whys.iter().map(|&why| why.to_owned()).collect(),
+            events: outcome.events.iter().map(Event::name).collect(),
+        });
+    }
+
+    pub(super) fn note_read_until(&mut self, folder: usize, time: Moment) {
+        self.write(&Line::ReadUntil { folder, time });
+    }
+
+    fn write(&mut self, line: &Line) {
+        let line = serde_json::to_string(line).unwrap_or_default() + "\n";
+        if let Some(Err(error)) = self.0.as_mut().map(|file| file.write_all(line.as_bytes())) {
+            warn!("cannot write the trace, which ends here: {error}");
+            self.0 = None;
+        }
+    }
+}
+
+/// One observation of a trace, played again.
+#[derive(Debug)]
+pub struct Replayed {
+    pub conversation_id: String,
+    /// The names of the events that it gave then.
+    pub recorded: Vec<String>,
+    pub outcome: Outcome,
+}
+
+pub fn replay(trace: &str) -> serde_json::Result<Vec<Replayed>> {
+    let (mut trackers, mut replayed) = (BTreeMap::<usize, Tracker>::new(), Vec::new());
+    for line in trace.lines() {
+        match serde_json::from_str(line)? {
+            Line::Version(_) => {}
+            Line::ReadUntil { folder, time } => {
+                drop(trackers.entry(folder).or_default().note_read_until(time))
+            }
+            Line::Observed {
+                folder,
+                conversation_id,
+                read,
+                observation,
+                events,
+                ..
+            } => {
+                let outcome = trackers.entry(folder).or_default().observe(
+                    &conversation_id,
+                    &observation,
+                    read,
+                );
+                replayed.push(Replayed {
+                    conversation_id,
+                    recorded: events,
+                    outcome,
+                });
+            }
+        }
+    }
+    Ok(replayed)
+}

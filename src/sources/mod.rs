@@ -1,0 +1,4 @@
+//! Where updates come from: agy's files on this machine, a link to another, or standard input.
+
+pub mod local;
+pub mod remote;

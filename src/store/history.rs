@@ -1,0 +1,234 @@
+//! Reads the history, the same lock-free way as agy's files: so it needs no daemon and stalls none.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::folder::StateDir;
+use crate::model::memory::{self, FOLDER, Memory, PAIRS};
+use crate::model::outcome::Record;
+use crate::model::{Event, Kind, Reason};
+use crate::platform::places::{real, show};
+use crate::sqlite::{self, Database};
+
+/// Format 2 adds the tables of skips, and leaves `pairs` empty: the journal has those.
+pub const FORMAT: i64 = 2;
+/// Events in one read. A long read of a busy file would never hold.
+const PAGE: u32 = 500;
+
+#[derive(Debug)]
+pub enum Fault {
+    Newer { path: PathBuf, format: i64 },
+    Unreadable { path: PathBuf, why: sqlite::Error },
+}
+
+pub struct Entry {
+    pub event: Event,
+    pub hooks: Vec<Record>,
+}
+
+#[derive(Default)]
+pub struct Query {
+    /// The newest so many of those that pass.
+    pub limit: Option<u32>,
+    pub since: Option<Timestamp>,
+    /// Empty for any.
+    pub events: Vec<(Kind, Option<Reason>)>,
+    /// Only those for which a hook failed, timed out or was dropped.
+    pub failed: bool,
+}
+
+pub struct Reader(Database);
+
+impl Reader {
+    pub fn new(dir: &StateDir) -> Self {
+        Self(Database::new(dir.history()))
+    }
+
+    /// 0 if there is no history yet.
+    pub fn format(&mut self) -> Result<i64, Fault> {
+        self.read(|_, format| Ok(format))
+    }
+
+    /// The ids of the events that pass, oldest first.
+    pub fn find(&mut self, query: &Query) -> Result<Vec<i64>, Fault> {
+        let (oldest, limit) = (
+            query.since.map_or(i64::MIN, Timestamp::as_microsecond),
+            query.limit.map_or(usize::MAX, |limit| limit as usize),
+        );
+        let (mut ids, mut before) = (Vec::new(), Some(i64::MAX));
+        while let Some(bound) = before.filter(|_| ids.len() < limit) {
+            let page: Vec<(i64, bool)> = self.read(|sql, _| {
+                let mut rows = sql.prepare_cached("SELECT id, event FROM events WHERE id < ?1 AND id >= ?2 ORDER BY id DESC LIMIT ?3")?;
+                let judge = |row: &rusqlite::Row<'_>| {
+                    let (id, line) = (row.get(0)?, row.get_ref(1)?.as_bytes().unwrap_or_default());
+                    Ok((id, query.wants(line) && (!query.failed || runs(sql, id)?.iter().any(Record::has_failed))))
+                };
+                rows.query_map(params![bound, oldest, PAGE], judge)?.collect()
+            })?;
+            before = page.last().map(|&(id, _)| id);
+            ids.extend(
+                page.into_iter()
+                    .filter(|&(_, passes)| passes)
+                    .map(|(id, _)| id),
+            );
+        }
+        ids.truncate(limit);
+        ids.reverse();
+        Ok(ids)
+    }
+
+    /// These events, a few at a time, so that memory does not grow with their number.
+    pub fn pages(&mut self, ids: &[i64]) -> impl Iterator<Item = Result<Vec<Entry>, Fault>> {
+        ids.chunks(50).map(|ids| {
+            self.read(|sql, format| {
+                ids.iter()
+                    .filter_map(|&id| entry(sql, id, format).transpose())
+                    .collect()
+            })
+        })
+    }
+
+    /// What a daemon of format 1 left open, as the journal would have it. It had read `data_dirs`.
+    pub fn pairs_of_format_1(&mut self, dir: &StateDir, data_dirs: &[PathBuf]) -> Memory {
+        let read = self.read(|sql, format| {
+            let mut query =
+                sql.prepare("SELECT CAST(data_dir AS BLOB), conversation_id, state FROM pairs")?;
+            let pairs: Vec<(Vec<u8>, String, String)> = query
+                .query_map([], |row| row.try_into())?
+                .collect::<Result<_, _>>()?;
+            let last_event: Option<i64> =
+                sql.query_row("SELECT max(id) FROM events", [], |row| row.get(0))?;
+            Ok((format == 1 || !pairs.is_empty()).then_some((pairs, last_event)))
+        });
+        // That daemon left this mark while it could not save its pairs.
+        let Some((pairs, last_event)) = read
+            .ok()
+            .flatten()
+            .filter(|_| !dir.path().join(OUTDATED_MARK).exists())
+        else {
+            return Memory::new();
+        };
+        let written = ["history.db", "history.db-wal"]
+            .iter()
+            .filter_map(|name| dir.path().join(name).metadata().ok()?.modified().ok())
+            .max();
+        let read_until = last_event
+            .and_then(|id| Timestamp::from_microsecond(id).ok())
+            .or(written.and_then(|time| time.try_into().ok()));
+        let folder = |word: &str| {
+            (
+                format!("{FOLDER} {word}"),
+                read_until.unwrap_or_else(Timestamp::now).to_string(),
+            )
+        };
+        let mut memory = Memory::new();
+        for (data_dir, id, state) in pairs {
+            let word = memory::path_word(&real(OsStr::from_bytes(&data_dir).as_ref()));
+            memory.extend([folder(&word), (format!("{PAIRS} {word} {id}"), state)]);
+        }
+        memory.extend(
+            data_dirs
+                .iter()
+                .map(|path| folder(&memory::path_word(&real(path)))),
+        );
+        memory
+    }
+
+    /// With no history yet, the result is the default.
+    fn read<T: Default>(
+        &mut self,
+        mut query: impl FnMut(&Connection, i64) -> rusqlite::Result<T>,
+    ) -> Result<T, Fault> {
+        let path = self.0.path.clone();
+        let result = self.0.read_patiently(|snapshot| {
+            match snapshot
+                .sql
+                .query_row("PRAGMA user_version", [], |row| row.get(0))?
+            {
+                0 => Ok(Ok(T::default())),
+                format @ 1..=FORMAT => query(snapshot.sql, format).map(Ok),
+                format => Ok(Err(format)),
+            }
+        });
+        match result {
+            Ok(value) => value.map_err(|format| Fault::Newer { path, format }),
+            Err(sqlite::Error::Missing) => Ok(T::default()),
+            Err(why) => Err(Fault::Unreadable { path, why }),
+        }
+    }
+}
+
+pub const OUTDATED_MARK: &str = "history.outdated";
+
+impl Query {
+    fn wants(&self, line: &[u8]) -> bool {
+        let is_named = |event: Event| {
+            self.events
+                .iter()
+                .any(|&(kind, only)| kind == event.kind && (only.is_none() || only == event.reason))
+        };
+        self.events.is_empty() || serde_json::from_slice(line).is_ok_and(is_named)
+    }
+}
+
+fn runs(sql: &Connection, id: i64) -> rusqlite::Result<Vec<Record>> {
+    let mut query = sql.prepare_cached("SELECT record FROM runs WHERE event_id = ?1")?;
+    let records: Vec<String> = query
+        .query_map([id], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    Ok(records
+        .iter()
+        .filter_map(|record| serde_json::from_str(record).ok())
+        .collect())
+}
+
+fn entry(sql: &Connection, id: i64, format: i64) -> rusqlite::Result<Option<Entry>> {
+    let text = |query: &str| {
+        sql.prepare_cached(query)?
+            .query_row([id], |row| row.get::<_, String>(0))
+            .optional()
+    };
+    let Some(event) = text("SELECT event FROM events WHERE id = ?1")?
+        .and_then(|line| serde_json::from_str::<Event>(&line).ok())
+    else {
+        return Ok(None);
+    };
+    let mut hooks = runs(sql, id)?;
+    if format > 1 {
+        let list = text(
+            "SELECT records FROM skipped JOIN skip_lists ON list = skip_lists.id WHERE event_id = ?1",
+        )?;
+        let skips: Vec<Record> = list
+            .and_then(|list| serde_json::from_str(&list).ok())
+            .unwrap_or_default();
+        hooks.extend(skips.into_iter().map(|skip| skip.compared_with(&event)));
+    }
+    hooks.sort_by(|a, b| a.hook.cmp(&b.hook));
+    Ok(Some(Entry { event, hooks }))
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Newer { path, format } => {
+                write!(
+                    f,
+                    "{} is from a newer agy-hookd (format {format}, and this one knows {FORMAT}), and is left untouched. Upgrade agy-hookd, or move the file away",
+                    show(path)
+                )
+            }
+            Self::Unreadable { path, why } => write!(
+                f,
+                "cannot read {}: {why}. The daemon sets a damaged history aside when it next writes",
+                show(path)
+            ),
+        }
+    }
+}
+
+impl std::error::Error for Fault {}

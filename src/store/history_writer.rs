@@ -1,0 +1,341 @@
+//! Writes and prunes the history on a thread of its own, so that no disk and no large file holds up
+//! an event. The journal keeps each batch until it has been written.
+
+use std::fs;
+use std::hash::Hasher;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+use std::{io, thread};
+
+use anyhow::{Result, bail};
+use crossbeam_channel::{Receiver, Sender};
+use jiff::Timestamp;
+use log::{error, info, warn};
+use rusqlite::{Connection, ErrorCode, params};
+use serde::{Deserialize, Serialize};
+
+use super::folder::{StateDir, private_file};
+use super::history::{FORMAT, Fault, OUTDATED_MARK, Reader};
+use crate::model::outcome::Record;
+use crate::platform::files::sibling;
+use crate::platform::places::show;
+use crate::platform::procfs::identity;
+
+/// An event's id is its time in microseconds, made unique. `event`, `record` and `records` are JSON.
+/// Most hooks skip most events for the same reasons, so events share their lists of skips.
+const SCHEMA: &str = "
+    CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, event TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS runs (event_id INTEGER NOT NULL, hook TEXT NOT NULL, record TEXT NOT NULL,
+        PRIMARY KEY (event_id, hook)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS skipped (event_id INTEGER PRIMARY KEY, list INTEGER NOT NULL);
+    CREATE TABLE IF NOT EXISTS skip_lists (id INTEGER PRIMARY KEY, records TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS pairs (data_dir BLOB NOT NULL, conversation_id TEXT NOT NULL, state TEXT NOT NULL,
+        PRIMARY KEY (data_dir, conversation_id)) WITHOUT ROWID;";
+const LOST_RUNS: &str = "UPDATE runs SET record = json_set(record, '$.outcome', 'dropped', '$.why', 'the daemon was killed before the run ended')
+    WHERE (event_id, hook) IN (SELECT event_id, hook FROM runs ORDER BY event_id DESC LIMIT 4096) AND instr(record, '\"outcome\":\"pending\"')";
+const DAMAGED: &str = ".damaged-";
+const MICROSECONDS_A_DAY: i64 = 86_400_000_000;
+/// More batches than this are not recorded while the disk does not answer.
+const MAX_BACKLOG: usize = 16_384;
+/// How long a daemon that stops waits for the last writes. The next one makes up for the rest.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Batch {
+    pub events: Vec<Recorded>,
+    /// Each with its event's id.
+    pub runs: Vec<(i64, Record)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Recorded {
+    pub id: i64,
+    pub line: String,
+    pub skips: Vec<Record>,
+}
+
+enum Order {
+    Write(i64, Batch),
+    Keep {
+        days: u32,
+    },
+    /// The journal is new, so what the file shows as open or pending is no longer so.
+    Settle,
+}
+
+pub struct HistoryWriter {
+    orders: Sender<Order>,
+    written: Arc<AtomicI64>,
+    /// Closes when the thread ends.
+    ended: Receiver<()>,
+}
+
+struct Writer {
+    dir: StateDir,
+    sql: Option<(Connection, (u64, u64))>,
+    /// The file is from a newer release, and is never touched.
+    is_foreign: bool,
+    is_failing: bool,
+    /// `None` leaves the pruning to another process.
+    days: Option<u32>,
+    pruned_at: i64,
+}
+
+impl HistoryWriter {
+    pub fn start(dir: StateDir) -> io::Result<Self> {
+        let (orders, inbox) = crossbeam_channel::unbounded();
+        let ((alive, ended), written) =
+            (crossbeam_channel::bounded(0), Arc::<AtomicI64>::default());
+        let mut writer = Writer {
+            dir,
+            sql: None,
+            is_foreign: false,
+            is_failing: false,
+            days: None,
+            pruned_at: 0,
+        };
+        let progress = Arc::clone(&written);
+        thread::Builder::new()
+            .name("history".into())
+            .spawn(move || {
+                writer.obey(&inbox, &progress);
+                drop((writer, alive));
+            })?;
+        Ok(Self {
+            orders,
+            written,
+            ended,
+        })
+    }
+
+    /// The numbers of batches must rise.
+    pub fn write(&self, number: i64, batch: Batch) {
+        if self.orders.len() < MAX_BACKLOG {
+            let _ = self.orders.send(Order::Write(number, batch));
+        }
+    }
+
+    /// Prunes now, and from then on once an hour while there are writes, so that it needs no timer.
+    pub fn keep(&self, days: u32) {
+        let _ = self.orders.send(Order::Keep { days });
+    }
+
+    pub fn settle(&self) {
+        let _ = self.orders.send(Order::Settle);
+    }
+
+    /// The last batch that has been written, or given up on.
+    pub fn written(&self) -> i64 {
+        self.written.load(Ordering::Relaxed)
+    }
+
+    /// Returns [`Self::written`].
+    pub fn close(self) -> i64 {
+        drop(self.orders);
+        let _ = self.ended.recv_timeout(CLOSE_TIMEOUT);
+        self.written.load(Ordering::Relaxed)
+    }
+}
+
+impl Writer {
+    fn obey(&mut self, orders: &Receiver<Order>, written: &AtomicI64) {
+        while let Ok(first) = orders.recv() {
+            let (mut batches, mut has_pairs) = (Vec::new(), false);
+            for order in [first].into_iter().chain(orders.try_iter().take(1000)) {
+                match order {
+                    Order::Write(number, batch) => batches.push((number, batch)),
+                    Order::Keep { days } => (self.days, self.pruned_at) = (Some(days), 0),
+                    Order::Settle => has_pairs |= self.settle(),
+                }
+            }
+            if let Some(&(last, _)) = batches.last() {
+                self.write(|sql| batches.iter().try_for_each(|(_, batch)| insert(sql, batch)));
+                written.store(last, Ordering::Relaxed);
+            }
+            let now = Timestamp::now().as_microsecond();
+            let is_due = (now - self.pruned_at).abs() > MICROSECONDS_A_DAY / 24;
+            let has_pruned = match self.days {
+                Some(days) if is_due => self.prune(now, days),
+                _ => false,
+            };
+            if let Some((sql, _)) = self.sql.as_ref().filter(|_| has_pruned || has_pairs) {
+                // A delete leaves text in free pages and in the log. Only a new copy has none.
+                if let Err(error) = sql.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)") {
+                    warn!(
+                        "cannot erase what was pruned from the history: {error}. It is tried again in an hour"
+                    );
+                }
+            }
+        }
+    }
+
+    /// Returns whether there were pairs of format 1, which hold titles.
+    fn settle(&mut self) -> bool {
+        let _ = fs::remove_file(self.dir.path().join(OUTDATED_MARK));
+        self.dir.history().exists()
+            && self
+                .write(|sql| {
+                    sql.execute(LOST_RUNS, [])
+                        .and_then(|_| sql.execute("DELETE FROM pairs", []))
+                })
+                .is_some()
+    }
+
+    /// Returns whether the file has text that is to be erased.
+    fn prune(&mut self, now: i64, days: u32) -> bool {
+        self.pruned_at = now;
+        let oldest = if days == 0 {
+            i64::MAX
+        } else {
+            now - i64::from(days) * MICROSECONDS_A_DAY
+        };
+        for entry in fs::read_dir(self.dir.path())
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let set_aside = entry
+                .metadata()
+                .map_or(i64::MAX, |file| file.ctime().saturating_mul(1_000_000));
+            if entry.file_name().to_string_lossy().contains(DAMAGED) && set_aside < oldest {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        let delete = |sql: &Connection| {
+            sql.execute("DELETE FROM runs WHERE event_id < ?1", [oldest])?;
+            sql.execute("DELETE FROM skipped WHERE event_id < ?1", [oldest])?;
+            let deleted = sql.execute("DELETE FROM events WHERE id < ?1", [oldest])?;
+            if deleted > 0 {
+                sql.execute(
+                    "DELETE FROM skip_lists WHERE id NOT IN (SELECT list FROM skipped)",
+                    [],
+                )?;
+            }
+            // Free pages are what an erasure that was cut short has left.
+            Ok(deleted > 0
+                || sql.query_row("PRAGMA freelist_count", [], |row| row.get::<_, i64>(0))? > 0)
+        };
+        self.write(delete) == Some(true)
+    }
+
+    /// Runs one transaction. A damaged file is set aside.
+    fn write<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Option<T> {
+        let mut result = self.try_write(&work);
+        if let Err(error) = &result
+            && is_damage(error)
+        {
+            self.set_aside(error);
+            result = self.try_write(&work);
+        }
+        match (&result, self.is_failing) {
+            (Err(error), false) if self.is_foreign => {
+                warn!("{error:#}. Hooks run, and nothing is recorded")
+            }
+            (Err(error), false) => error!(
+                "cannot write the history {}: {error:#}. Hooks still run; check the disk's free space and the folder's permissions",
+                show(&self.dir.history())
+            ),
+            (Ok(_), true) => info!("the history is being written again"),
+            _ => {}
+        }
+        self.is_failing = result.is_err();
+        result.ok()
+    }
+
+    /// A connection is kept only while it works, and while its file is the one at the path.
+    fn try_write<T>(&mut self, work: &impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let current = fs::metadata(self.dir.history())
+            .ok()
+            .map(|file| identity(&file));
+        let (mut sql, file) = match self.sql.take().filter(|(_, file)| Some(*file) == current) {
+            Some(open) => open,
+            None => self.connect()?,
+        };
+        let transaction =
+            sql.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        let value = work(&transaction)?;
+        transaction.commit()?;
+        self.sql = Some((sql, file));
+        Ok(value)
+    }
+
+    /// Brings an older format up to this one, which only adds tables.
+    fn connect(&mut self) -> Result<(Connection, (u64, u64))> {
+        // This look takes no lock and writes nothing, as the file may not be ours to touch.
+        let format = Reader::new(&self.dir).format();
+        self.is_foreign = matches!(format, Err(Fault::Newer { .. }));
+        if let Err(fault @ Fault::Newer { .. }) = format {
+            bail!(fault);
+        }
+        let file = identity(&private_file(&self.dir.create()?.history())?.metadata()?);
+        let sql = Connection::open(self.dir.history())?;
+        // Another writer is a `run --events -`.
+        sql.busy_timeout(Duration::from_secs(10))?;
+        sql.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 64; PRAGMA cache_size = -128")?;
+        if !matches!(format, Ok(FORMAT)) {
+            sql.execute_batch(&format!(
+                "BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT"
+            ))?;
+        }
+        Ok((sql, file))
+    }
+
+    fn set_aside(&mut self, error: &anyhow::Error) {
+        let path = self.dir.history();
+        let aside = sibling(
+            &path,
+            &format!(
+                "{DAMAGED}{}",
+                Timestamp::now().strftime("%Y%m%dT%H%M%S%.3f")
+            ),
+        );
+        for suffix in ["", "-wal", "-shm"] {
+            // The log may not exist. If the main file cannot move, the next write says so.
+            let _ = fs::rename(sibling(&path, suffix), sibling(&aside, suffix));
+        }
+        warn!(
+            "the history is damaged ({error:#}). It is set aside as {}, and a new one begins",
+            show(&aside)
+        );
+    }
+}
+
+/// A batch that is written twice leaves the same rows.
+fn insert(sql: &Connection, batch: &Batch) -> rusqlite::Result<()> {
+    for Recorded { id, line, skips } in &batch.events {
+        sql.prepare_cached("REPLACE INTO events VALUES (?1, ?2)")?
+            .execute(params![id, line])?;
+        if !skips.is_empty() {
+            let (records, mut hash) = (
+                serde_json::to_string(skips).unwrap_or_default(),
+                fnv::FnvHasher::default(),
+            );
+            hash.write(records.as_bytes());
+            let list = hash.finish().cast_signed();
+            sql.prepare_cached("INSERT OR IGNORE INTO skip_lists VALUES (?1, ?2)")?
+                .execute(params![list, records])?;
+            sql.prepare_cached("REPLACE INTO skipped VALUES (?1, ?2)")?
+                .execute([*id, list])?;
+        }
+    }
+    for (id, record) in &batch.runs {
+        let json = serde_json::to_string(record).unwrap_or_default();
+        sql.prepare_cached("REPLACE INTO runs VALUES (?1, ?2, ?3)")?
+            .execute(params![id, record.hook, json])?;
+    }
+    Ok(())
+}
+
+/// A missing table or column counts: our own statements are known to be right.
+fn is_damage(error: &anyhow::Error) -> bool {
+    match error.downcast_ref::<rusqlite::Error>() {
+        Some(rusqlite::Error::SqlInputError { .. }) => true,
+        Some(error) => matches!(
+            error.sqlite_error_code(),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
+        ),
+        None => false,
+    }
+}

@@ -1,0 +1,342 @@
+//! What the daemon owes and has open, in a small database that is written before each hook starts.
+//!
+//! All of it is in memory too. So when the file is deleted or cannot be written, it is written anew,
+//! in a spare folder if need be. What must never be left is an old copy, which would tell things twice.
+//! No write waits for the disk: a kill loses nothing, and a power cut can lose the last seconds.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder};
+use std::mem;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use log::{error, info, warn};
+use nix::unistd::{AccessFlags, access};
+use rusqlite::Connection;
+
+use super::folder::{StateDir, private_file};
+use crate::model::memory::{Change, Memory};
+use crate::platform::clock;
+use crate::platform::files::sibling;
+use crate::platform::places::show;
+use crate::platform::procfs::identity;
+use crate::sqlite::{self, Database};
+
+const FORMAT: i64 = 1;
+/// Titles and commands lie apart, in a table that is often empty and is then wiped whole.
+const TABLES: [&str; 2] = ["plain", "private"];
+const COMMITS_IN_A_LOG: u32 = 32;
+const RETRY: Duration = Duration::from_secs(1);
+
+pub struct Journal {
+    dir: StateDir,
+    name: String,
+    /// Whether a key's value may hold titles or commands.
+    is_private: fn(&str) -> bool,
+    memory: Memory,
+    dirty: BTreeSet<String>,
+    file: Option<Open>,
+    retry_at: Instant,
+    commits: u32,
+    /// Private text has been forgotten since the files were last wiped.
+    has_leftovers: bool,
+    has_complained: bool,
+}
+
+struct Open {
+    sql: Connection,
+    path: PathBuf,
+    identity: (u64, u64),
+}
+
+/// What a journal holds, read with no lock. `None` if there is none.
+pub fn read(dir: &StateDir, name: &str) -> Option<Memory> {
+    // The spare exists only while it is the newer.
+    let spare = Some(dir.spare())
+        .filter(|spare| is_ours(spare))
+        .map(|spare| spare.join(name));
+    let path = spare
+        .filter(|path| path.exists())
+        .unwrap_or_else(|| dir.path().join(name));
+    if path.starts_with(dir.path()) && may_have_lost_its_spare(dir, &path) {
+        warn!(
+            "{} is read-only and may be out of date, so what happened while the daemon was down is not told",
+            show(&path)
+        );
+        return Some(Memory::new());
+    }
+    let read = Database::new(path.clone()).read_patiently(|snapshot| {
+        match snapshot
+            .sql
+            .query_row("PRAGMA user_version", [], |row| row.get(0))?
+        {
+            0 => Ok(Err(sqlite::Error::Missing)),
+            FORMAT => {
+                let mut query = snapshot
+                    .sql
+                    .prepare("SELECT * FROM plain UNION ALL SELECT * FROM private")?;
+                query
+                    .query_map([], |row| row.try_into())?
+                    .collect::<Result<Memory, _>>()
+                    .map(Ok)
+            }
+            format => Ok(Err(sqlite::Error::Damaged(format!(
+                "it has the format {format}, of a newer release"
+            )))),
+        }
+    });
+    match read.flatten() {
+        Ok(memory) => Some(memory),
+        Err(sqlite::Error::Missing) => None,
+        Err(why) => {
+            warn!(
+                "cannot read {}: {why}. What happened while the daemon was down is not told, and delayed runs are lost",
+                show(&path)
+            );
+            Some(Memory::new())
+        }
+    }
+}
+
+impl Journal {
+    /// If `memory` cannot be written anywhere it is dropped, or each start would catch up from it again.
+    pub fn start(dir: StateDir, name: &str, memory: Memory, is_private: fn(&str) -> bool) -> Self {
+        let mut journal = Self {
+            dir,
+            name: name.to_owned(),
+            is_private,
+            memory,
+            dirty: BTreeSet::new(),
+            file: None,
+            retry_at: Instant::now(),
+            commits: 0,
+            has_leftovers: false,
+            has_complained: false,
+        };
+        journal.write_anew();
+        if journal.file.is_none() {
+            journal.memory.clear();
+        }
+        journal
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
+        for (key, value) in changes {
+            if self.memory.get(&key) != value.as_ref() {
+                match value {
+                    Some(value) => self.memory.insert(key.clone(), value),
+                    None => self.memory.remove(&key),
+                };
+                self.dirty.insert(key);
+            }
+        }
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        !self.dirty.is_empty()
+    }
+
+    /// Writes all changes as one transaction.
+    pub fn commit(&mut self) {
+        let dirty = mem::take(&mut self.dirty);
+        if dirty.is_empty() {
+            return;
+        }
+        self.commits += 1;
+        self.has_leftovers |= dirty
+            .iter()
+            .any(|key| (self.is_private)(key) && !self.memory.contains_key(key));
+        match &self.file {
+            Some(file) if self.write(&file.sql, dirty.iter()).is_ok() => {}
+            None if Instant::now() < self.retry_at => {}
+            _ => self.write_anew(),
+        }
+    }
+
+    /// Work that no hook should wait for. With `wipe`, no forgotten text stays in the files.
+    pub fn tidy(&mut self, wipe: bool) {
+        let is_at_home = self
+            .file
+            .as_ref()
+            .is_some_and(|file| file.path.starts_with(self.dir.path()));
+        if !is_at_home && self.commits > 0 && Instant::now() >= self.retry_at {
+            self.write_anew();
+        }
+        let Some(file) = &self.file else { return };
+        // One that fails now is made up for by the next.
+        if wipe && mem::take(&mut self.has_leftovers) {
+            if !self.memory.keys().any(|key| (self.is_private)(key)) {
+                let _ = file.sql.execute_batch("DELETE FROM private");
+            }
+            let _ = file.sql.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        } else if self.commits >= COMMITS_IN_A_LOG {
+            self.commits = 0;
+            let _ = file.sql.execute_batch("PRAGMA wal_checkpoint(RESTART)");
+        }
+    }
+
+    /// Writes the file again if it is gone.
+    pub fn repair(&mut self) {
+        let is_there =
+            |file: &Open| fs::metadata(&file.path).is_ok_and(|now| identity(&now) == file.identity);
+        if !self.file.as_ref().is_some_and(is_there) {
+            self.write_anew();
+        }
+    }
+
+    /// Leaves no file if there is nothing to remember.
+    pub fn close(mut self) {
+        self.commit();
+        if !self.memory.is_empty() {
+            self.repair();
+        }
+        self.tidy(true);
+        if let Some(Open { sql, path, .. }) = self.file.take().filter(|_| self.memory.is_empty()) {
+            drop(sql);
+            remove(&path);
+        }
+    }
+
+    fn write<'a>(
+        &self,
+        sql: &Connection,
+        keys: impl Iterator<Item = &'a String>,
+    ) -> rusqlite::Result<()> {
+        const PUT: [&str; 2] = [
+            "REPLACE INTO plain VALUES (?1, ?2)",
+            "REPLACE INTO private VALUES (?1, ?2)",
+        ];
+        const DELETE: [&str; 2] = [
+            "DELETE FROM plain WHERE key = ?1",
+            "DELETE FROM private WHERE key = ?1",
+        ];
+        if sql.is_autocommit() {
+            sql.prepare_cached("BEGIN")?.execute([])?;
+        }
+        for key in keys {
+            let table = usize::from((self.is_private)(key));
+            match self.memory.get(key) {
+                Some(value) => sql.prepare_cached(PUT[table])?.execute([key, value])?,
+                None => sql.prepare_cached(DELETE[table])?.execute([key])?,
+            };
+        }
+        sql.prepare_cached("COMMIT")?.execute([]).map(drop)
+    }
+
+    fn write_anew(&mut self) {
+        let (home, spare) = (
+            self.dir.path().join(&self.name),
+            self.dir.spare().join(&self.name),
+        );
+        let (was_at_spare, mut cause) = (self.file.take().filter(|file| file.path == spare), None);
+        (self.retry_at, self.commits) = (Instant::now() + RETRY, 0);
+        let at_home = self
+            .dir
+            .create()
+            .map_err(Into::into)
+            .and_then(|_| self.create(&home));
+        self.file = match at_home {
+            Ok(file) => Some(file),
+            Err(error) => {
+                cause = Some(error);
+                drop(was_at_spare);
+                let _ = DirBuilder::new().mode(0o700).create(self.dir.spare());
+                self.create_spare(&spare).ok()
+            }
+        };
+        for old in [&home, &spare] {
+            if self.file.as_ref().is_none_or(|file| file.path != *old)
+                && (old == &home || is_ours(&self.dir.spare()))
+            {
+                remove(old);
+            }
+        }
+        match (
+            &cause,
+            mem::replace(&mut self.has_complained, cause.is_some()),
+        ) {
+            (Some(why), false) => {
+                let result = if self.file.is_some() {
+                    "a spare folder stands in until the next boot"
+                } else {
+                    "a restart will lose events"
+                };
+                error!(
+                    "cannot write {}: {why:#}. Hooks still run, and {result}. Check the disk's free space and the folder's permissions",
+                    show(&home)
+                );
+            }
+            (None, true) => info!("{} is being written again", show(&home)),
+            _ => {}
+        }
+        if cause.is_none() {
+            let _ = fs::remove_dir(self.dir.spare());
+        }
+    }
+
+    fn create_spare(&self, path: &Path) -> Result<Open> {
+        ensure!(
+            is_ours(&self.dir.spare()),
+            "the spare folder is not ours alone"
+        );
+        self.create(path)
+    }
+
+    /// The old content stays whole until the new is committed, unless it is in the way.
+    fn create(&self, path: &Path) -> Result<Open> {
+        self.fill(path).or_else(|_| {
+            remove(path);
+            self.fill(path)
+        })
+    }
+
+    fn fill(&self, path: &Path) -> Result<Open> {
+        let identity = identity(&private_file(path)?.metadata()?);
+        let sql = Connection::open(path)?;
+        sql.execute_batch(
+            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;
+             PRAGMA secure_delete = ON; PRAGMA cache_size = -128; BEGIN",
+        )?;
+        for table in TABLES {
+            sql.execute_batch(&format!("DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (key TEXT PRIMARY KEY, value TEXT NOT NULL)"))?;
+        }
+        sql.pragma_update(None, "user_version", FORMAT)?;
+        self.write(&sql, self.memory.keys())?;
+        sql.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+        Ok(Open {
+            sql,
+            path: path.to_owned(),
+            identity,
+        })
+    }
+}
+
+/// A spare goes with its runtime folder, at a logout or a reboot. What it had told is then unknown.
+fn may_have_lost_its_spare(dir: &StateDir, journal: &Path) -> bool {
+    let written = fs::metadata(journal).and_then(|file| file.modified());
+    let runtime_made = dir
+        .spare()
+        .parent()
+        .and_then(|runtime| fs::metadata(runtime).ok()?.created().ok());
+    let is_older = written.is_ok_and(|written| Some(written) < runtime_made.max(clock::boot()));
+    is_older && access(dir.path(), AccessFlags::W_OK).is_err()
+}
+
+/// The spare folder may lie where anyone can make one.
+fn is_ours(folder: &Path) -> bool {
+    fs::symlink_metadata(folder).is_ok_and(|it| {
+        it.is_dir() && it.uid() == nix::unistd::geteuid().as_raw() && it.mode() & 0o077 == 0
+    })
+}
+
+fn remove(path: &Path) {
+    for suffix in ["", "-wal"] {
+        let _ = fs::remove_file(sibling(path, suffix));
+    }
+}

@@ -1,0 +1,1 @@
+//! What a turn did: its files, its quota, its answers and its cost.

@@ -1,0 +1,1 @@
+//! Notifications follow the state of their conversations.

@@ -1,0 +1,1 @@
+//! Where a hook runs, and on whose events.

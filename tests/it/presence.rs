@@ -1,0 +1,1 @@
+//! Whether the user is there, and whether they have seen an end.

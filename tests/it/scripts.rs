@@ -1,0 +1,1 @@
+//! `wait` and `check`, as scripts and new users call them.
