@@ -15,7 +15,7 @@ use crate::platform::socket;
 use crate::store::StateDir;
 
 /// The sender may be of another release than ours. A change of [`Request`] needs a new name.
-const ROLE: &str = "notifications-1";
+const ROLE: &str = "notifications-2";
 /// A desktop that has not shown it by then counts as absent.
 const DESKTOP_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -6,7 +6,14 @@
 pub mod bell;
 pub mod bus;
 pub mod client;
+mod jump;
 pub mod note;
+mod notifier;
 pub mod sender;
 mod shown;
 pub mod wording;
+
+pub use jump::go_to;
+pub use note::{BUS_VARIABLE, Delivery, Note, Request};
+pub use notifier::Notifier;
+pub use shown::{OnScreen, on_screen};

@@ -28,9 +28,25 @@ pub enum Request {
         topic: String,
     },
     Clear,
+    /// Takes a topic's notification down if it is about the event at this time, or with `None` in any case.
+    TakeDown {
+        topic: String,
+        time: Option<Timestamp>,
+    },
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+/// What became of a note.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    /// It reached the desktop or the terminal, or was taken down before it could.
+    Shown,
+    /// There is no desktop and no terminal.
+    Nowhere,
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     pub topic: String,
     /// Plain text, both.
@@ -39,6 +55,8 @@ pub struct Note {
     /// It stays up until it is taken down, and a new desktop is shown it again.
     pub urgent: bool,
     pub is_dialog: bool,
+    /// Asks the desktop to play its own sound.
+    pub sound: bool,
     pub time: Timestamp,
     /// Where a click goes.
     pub terminal: Terminal,
@@ -56,9 +74,18 @@ impl Note {
             body: wording::body(event),
             urgent: event.kind == Kind::Waiting || event.reason == Some(Reason::Error),
             is_dialog: event.kind == Kind::Waiting,
+            sound: false,
             time: event.time,
             terminal: event.terminal.clone(),
             bus: env::var(BUS_VARIABLE).ok(),
+        }
+    }
+
+    /// Something to know that is no event and no fault, such as a quota that is back.
+    pub fn news(topic: &str, summary: &str, body: &str) -> Self {
+        Self {
+            urgent: false,
+            ..Self::problem(topic, summary, body)
         }
     }
 
@@ -70,6 +97,7 @@ impl Note {
             body: body.to_owned(),
             urgent: true,
             is_dialog: false,
+            sound: false,
             time: Timestamp::now(),
             terminal: Terminal::default(),
             bus: env::var(BUS_VARIABLE).ok(),

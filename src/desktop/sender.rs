@@ -146,6 +146,9 @@ impl Sender {
                     .retain(|_, old| time.duration_since(*old).abs() < OVERTAKEN);
                 self.answered.insert(topic, time);
             }
+            Request::TakeDown { topic, time } => self.take_down_if(&topic, |posted| {
+                time.is_none_or(|time| time.as_microsecond() == posted.event_time.as_microsecond())
+            }),
             Request::Clear => {
                 for topic in Vec::from_iter(self.shown.keys().cloned()) {
                     self.take_down_if(&topic, |_| true);

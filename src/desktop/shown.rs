@@ -46,3 +46,20 @@ pub fn save(state: &StateDir, shown: &Shown) {
         let _ = state.replace(&state.notifications(), &content);
     }
 }
+
+/// A notification that was up when a sender last wrote them down.
+pub struct OnScreen {
+    pub topic: String,
+    /// Of the event that it is about.
+    pub time: Timestamp,
+    pub is_dialog: bool,
+}
+
+pub fn on_screen(state: &StateDir) -> Vec<OnScreen> {
+    let describe = |(topic, posted): (String, Posted)| OnScreen {
+        topic,
+        time: posted.event_time,
+        is_dialog: posted.is_dialog,
+    };
+    load(state).into_iter().map(describe).collect()
+}
