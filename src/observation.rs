@@ -42,9 +42,11 @@ pub struct NextRead {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     pub start: Start,
+    /// Give only the oldest so many steps from `start` on. `None` gives the newest [`MAX_ROWS`].
+    pub page: Option<usize>,
     /// Earlier steps to give as well.
     pub also: Vec<i64>,
-    pub after_run: Option<i64>,
+    pub after_execution: Option<i64>,
     /// A step to give as [`StoreView::anchor`].
     pub anchor: Option<i64>,
 }
@@ -136,11 +138,13 @@ pub struct StoreView {
     /// Oldest first.
     pub steps: Vec<Step>,
     /// Oldest first, without those that a later run shows to have lost their steps to a rewind.
-    pub runs: Vec<Run>,
+    #[serde(alias = "runs")]
+    pub executions: Vec<Execution>,
     /// One past the store's last step.
     pub end: i64,
     /// The number of the store's last run, selected or not.
-    pub last_run: Option<i64>,
+    #[serde(alias = "last_run")]
+    pub last_execution: Option<i64>,
     /// The selected anchor, if that step is still a prompt or a system message.
     pub anchor: Option<Opener>,
     /// When the file was made. What is older in it was copied from another conversation.
@@ -208,7 +212,7 @@ pub struct Opener {
 
 /// One round of agy's work, from a prompt or a system message until the model stops.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Run {
+pub struct Execution {
     pub number: i64,
     /// agy's own code for `reason`, which only its Stop payload shows.
     pub code: i32,

@@ -18,4 +18,4 @@ mod summaries;
 mod transcript;
 
 pub use layout::Layout;
-pub use source::{Seen, Source};
+pub use source::{Observed, Source};

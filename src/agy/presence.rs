@@ -27,7 +27,7 @@ const SURVEYS_MS: &[u64] = &[0, 20, 200];
 
 /// Searches are numbered. One that is asked for after a read shows every lock taken before it.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub struct Ticket(u64);
+pub struct SearchNumber(u64);
 
 pub struct Presence {
     pub layout: Layout,
@@ -38,7 +38,7 @@ pub struct Presence {
     abandoned: BTreeSet<String>,
     next: Option<Search>,
     running: Option<Receiver<io::Result<Findings>>>,
-    finished: Ticket,
+    finished: SearchNumber,
     wakeup: Sender<()>,
 }
 
@@ -53,7 +53,7 @@ impl Presence {
             abandoned: BTreeSet::new(),
             next: None,
             running: None,
-            finished: Ticket::default(),
+            finished: SearchNumber::default(),
             wakeup,
         }
     }
@@ -89,18 +89,18 @@ impl Presence {
     }
 
     /// Asks who holds a lock now. [`Self::start_search`] must follow.
-    pub fn ask(&mut self, id: &str) -> Ticket {
+    pub fn ask(&mut self, id: &str) -> SearchNumber {
         self.next.get_or_insert_default().ids.insert(id.to_owned());
-        Ticket(self.finished.0 + 1 + u64::from(self.running.is_some()))
+        SearchNumber(self.finished.0 + 1 + u64::from(self.running.is_some()))
     }
 
-    pub fn has_answered(&self, ticket: Ticket) -> bool {
+    pub fn has_answered(&self, ticket: SearchNumber) -> bool {
         self.finished >= ticket
     }
 
     /// Whether the first survey is done.
     pub fn is_ready(&self) -> bool {
-        self.has_answered(Ticket(1))
+        self.has_answered(SearchNumber(1))
     }
 
     /// Takes the looks that are due. Returns the conversations whose lock has changed hands.

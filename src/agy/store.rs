@@ -11,7 +11,9 @@ use rusqlite::{Connection, OptionalExtension, Result, params};
 use super::codes::{self, RunData, step_status as status, step_type as kind};
 use super::{failure, step};
 use crate::model::Reason;
-use crate::observation::{MAX_ROWS, Opener, Run, Selection, Start, Step, StepState, StoreView};
+use crate::observation::{
+    Execution, MAX_ROWS, Opener, Selection, Start, Step, StepState, StoreView,
+};
 use crate::text::clean_some;
 
 /// A larger blob is not loaded, and counts as unreadable.
@@ -31,9 +33,9 @@ pub fn read(sql: &Connection, selection: &Selection) -> Result<StoreView> {
     steps.reverse();
     Ok(StoreView {
         steps,
-        runs: runs(sql, selection.after_run, from..end)?,
+        executions: runs(sql, selection.after_execution, from..end)?,
         end,
-        last_run: highest(sql, "SELECT max(idx) FROM executor_metadata")?,
+        last_execution: highest(sql, "SELECT max(idx) FROM executor_metadata")?,
         anchor: match selection.anchor {
             Some(at) => opener_in(sql, at..at.saturating_add(1))?,
             None => None,
@@ -130,7 +132,7 @@ fn steps_in(sql: &Connection, steps: Range<i64>) -> Result<Vec<Step>> {
 }
 
 /// The runs after one, back to the first that ends before these steps. Oldest first.
-fn runs(sql: &Connection, after: Option<i64>, steps: Range<i64>) -> Result<Vec<Run>> {
+fn runs(sql: &Connection, after: Option<i64>, steps: Range<i64>) -> Result<Vec<Execution>> {
     let mut query = sql.prepare_cached("SELECT idx, iif(octet_length(data) <= ?2, data, NULL) FROM executor_metadata WHERE idx > ?1 ORDER BY idx DESC")?;
     let rows = query.query_map([after.unwrap_or(-1), MAX_BLOB], |row| {
         let data = row
@@ -167,7 +169,7 @@ fn runs(sql: &Connection, after: Option<i64>, steps: Range<i64>) -> Result<Vec<R
         if last_step >= bound {
             continue;
         }
-        runs.push(Run {
+        runs.push(Execution {
             number,
             code,
             reason,

@@ -41,15 +41,16 @@ fn store(words: &str) -> StoreView {
                 continue;
             }
             reason => {
-                let (number, reason) = (view.runs.len() as i64, Reason::parse(reason).unwrap());
-                view.runs.push(Run {
+                let (number, reason) =
+                    (view.executions.len() as i64, Reason::parse(reason).unwrap());
+                view.executions.push(Execution {
                     number,
                     code: 0,
                     reason,
                     last_step: view.end - 1,
                     error: None,
                 });
-                view.last_run = Some(number);
+                view.last_execution = Some(number);
                 continue;
             }
         };
@@ -93,7 +94,7 @@ fn where_the_first_turn_ends() {
         ("prompt reply Failed prompt", 4, None),
     ] {
         let view = store(words);
-        let turn = Cut::default().turn(&view.steps, &view.runs, 0..view.end);
+        let turn = Cut::default().turn(&view.steps, &view.executions, 0..view.end);
         assert_eq!((turn.end, turn.border), (end, border), "{words}");
     }
 }

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 
 use super::{Cut, Look, TurnSteps};
-use crate::observation::{LoggedDeny, Opener, Run, Step, StepKind, Store};
+use crate::observation::{Execution, LoggedDeny, Opener, Step, StepKind, Store};
 
 #[derive(Default)]
 pub struct Cursor {
@@ -17,7 +17,7 @@ pub struct Cursor {
     /// Earlier steps that were still open when it passed them. Each may yet ask something.
     pub lingering: Vec<i64>,
     /// Runs up to this one are used up.
-    pub after_run: Option<i64>,
+    pub after_execution: Option<i64>,
     /// The last opener and the last step that we have seen. A rewind changes or removes them.
     pub anchor: Option<(Opener, i64)>,
     /// An Esc adds no line to the transcript, so an earlier turn's deny can stay at its end.
@@ -28,7 +28,7 @@ impl Cursor {
     /// If steps that we have seen are gone, returns the time from which to read the store again.
     pub fn check_rewind(&mut self, look: &Look) -> Option<Timestamp> {
         let view = look.seen.store.view()?;
-        self.after_run = self.after_run.min(view.last_run);
+        self.after_execution = self.after_execution.min(view.last_execution);
         let is_gone = |&mut (opener, last): &mut _| view.anchor != Some(opener) || view.end <= last;
         let (opener, _) = self.anchor.take_if(is_gone)?;
         self.lingering.clear();
@@ -41,12 +41,12 @@ impl Cursor {
         if let (Some(from), Some(view)) = (self.next, store.view()) {
             let first = self.lingering.first().copied().unwrap_or(from);
             let steps = &view.steps[view.steps.partition_point(|step| step.at < first)..];
-            let is_used = |run: &Run| Some(run.number) <= self.after_run;
-            let runs = &view.runs[view.runs.partition_point(is_used)..];
+            let is_used = |run: &Execution| Some(run.number) <= self.after_execution;
+            let runs = &view.executions[view.executions.partition_point(is_used)..];
             turn = cut.turn(steps, runs, from..view.end.max(from));
-            (turn.is_read, turn.last_run) = (true, view.last_run);
+            (turn.is_read, turn.last_execution) = (true, view.last_execution);
             if turn.is_followed() {
-                turn.last_run = turn.runs.last().map(|run| run.number);
+                turn.last_execution = turn.runs.last().map(|run| run.number);
             }
         } else if store.logged_deny() != self.used_deny.as_ref() {
             turn.logged_deny = store.logged_deny();
@@ -71,7 +71,7 @@ impl Cursor {
     /// Moves past a turn.
     pub fn pass(&mut self, turn: &TurnSteps) {
         self.used_deny = turn.logged_deny.cloned().or(self.used_deny.take());
-        self.after_run = self.after_run.max(turn.last_run);
+        self.after_execution = self.after_execution.max(turn.last_execution);
         self.hold(turn.steps);
         if turn.is_read {
             self.pass_count(turn.end);
@@ -92,9 +92,9 @@ impl Cursor {
             *step = count.max(seen).min(*step);
         }
         if let Some(view) = store.view()
-            && view.runs.last().map(|run| run.last_step) >= Some(view.end.max(count))
+            && view.executions.last().map(|run| run.last_step) >= Some(view.end.max(count))
         {
-            self.after_run = view.last_run;
+            self.after_execution = view.last_execution;
         }
     }
 

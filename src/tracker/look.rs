@@ -18,7 +18,7 @@ pub enum Mode {
 }
 
 #[derive(Debug, Default)]
-pub struct Outcome {
+pub struct Conclusions {
     pub events: Vec<Event>,
     pub whys: Vec<&'static str>,
 }
@@ -34,7 +34,7 @@ pub struct Look<'a> {
     pub read_until: Timestamp,
     /// An event with the fields that come from the conversation's row and process.
     pub about: Event,
-    pub outcome: Outcome,
+    pub outcome: Conclusions,
 }
 
 impl Look<'_> {

@@ -29,7 +29,7 @@ use conversation::Conversation;
 use cursor::Cursor;
 use decide::Decision;
 use dialogs::{Dialog, Dialogs};
-pub use look::Outcome;
+pub use look::Conclusions;
 use look::{Look, Mode};
 use owner::{Hold, Owner, Session};
 use steps::{Border, Cut, TurnSteps, Witness};
@@ -69,7 +69,7 @@ impl Tracker {
         saved::store(self.conversations.get(id).filter(|it| it.has_pairs())?)
     }
 
-    pub fn observe(&mut self, id: &str, seen: &Observation, read: ReadTime) -> Outcome {
+    pub fn observe(&mut self, id: &str, seen: &Observation, read: ReadTime) -> Conclusions {
         let read_until = self.read_until.unwrap_or(read.ended.wall);
         let it = self.conversations.entry(id.to_owned()).or_insert_with(|| {
             let mut new = Conversation::default();
@@ -90,7 +90,7 @@ impl Tracker {
             now: read.ended,
             read_until,
             about: Event::new(Kind::TurnStart, id, read.ended.wall),
-            outcome: Outcome::default(),
+            outcome: Conclusions::default(),
         };
         it.observe(&mut look);
         if look.mode == Mode::FirstLook {
@@ -125,8 +125,9 @@ impl Tracker {
         Some(NextRead {
             steps: Selection {
                 start: cursor.next.map_or(Start::Time(cursor.since), Start::Step),
+                page: None,
                 also: cursor.lingering.clone(),
-                after_run: cursor.after_run,
+                after_execution: cursor.after_execution,
                 anchor: cursor.anchor.map(|(opener, _)| opener.step),
             },
             holder: it.owner.process.clone(),

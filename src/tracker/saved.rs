@@ -71,7 +71,8 @@ struct RowFields {
 struct StoredCursor {
     next_step: Option<i64>,
     lingering: Vec<i64>,
-    after_run: Option<i64>,
+    #[serde(rename = "after_run")]
+    after_execution: Option<i64>,
     anchor: Option<(Opener, i64)>,
     /// In format 1, the steps below these three were used up, but not below `counted` if `unsure`.
     floor: Option<i64>,
@@ -137,7 +138,7 @@ pub fn store(it: &Conversation) -> Option<String> {
         cursor: StoredCursor {
             next_step: it.cursor.next,
             lingering: it.cursor.lingering.clone(),
-            after_run: it.cursor.after_run,
+            after_execution: it.cursor.after_execution,
             anchor: it.cursor.anchor,
             ..StoredCursor::default()
         },
@@ -161,7 +162,7 @@ pub fn load(it: &mut Conversation, text: &str, now: Moment) -> serde_json::Resul
     let cursor = stored.cursor;
     let used_up = cursor.floor.max(cursor.counted.filter(|_| !cursor.unsure));
     it.cursor.next = cursor.next_step.or(used_up.map(|it| it.max(cursor.spent)));
-    (it.cursor.after_run, it.cursor.anchor) = (cursor.after_run, cursor.anchor);
+    (it.cursor.after_execution, it.cursor.anchor) = (cursor.after_execution, cursor.anchor);
     it.cursor.lingering = cursor.lingering;
     it.activity = match (stored.turns.into_iter().next(), stored.rest) {
         (Some(stored), _) => {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::timer::{APPROVAL, LAG};
 use crate::model::moment::{Moment, between};
 use crate::model::{End, Reason};
-use crate::observation::{Call, LoggedDeny, Opener, Process, Run, Step, StepKind, StepState};
+use crate::observation::{Call, Execution, LoggedDeny, Opener, Process, Step, StepKind, StepState};
 
 /// One turn as the store tells it.
 #[derive(Clone, Copy, Default)]
@@ -33,14 +33,14 @@ pub struct TurnSteps<'a> {
     /// A step whose dialog closed and which then came to nothing, as after a deny in any words.
     pub refused: Option<&'a Step>,
     /// The runs that end on these steps. There are several if a Stop hook continued the turn.
-    pub runs: &'a [Run],
+    pub runs: &'a [Execution],
     /// The one that reaches the last step. It can be written before the last word on a dialog,
     /// and that word tells a deny from an Esc, so none counts while a dialog waits.
-    pub run: Option<&'a Run>,
+    pub run: Option<&'a Execution>,
     /// The last run that it uses up.
-    pub last_run: Option<i64>,
+    pub last_execution: Option<i64>,
     /// Esc can come before the prompt is stored. Then the turn has a cancelled run and no step.
-    pub early_esc: Option<&'a Run>,
+    pub early_esc: Option<&'a Execution>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,7 +81,12 @@ pub struct Cut<'a> {
 
 impl Cut<'_> {
     /// The first turn in a span of steps. Earlier steps that are still open may lead them.
-    pub fn turn<'a>(&self, steps: &'a [Step], runs: &'a [Run], span: Range<i64>) -> TurnSteps<'a> {
+    pub fn turn<'a>(
+        &self,
+        steps: &'a [Step],
+        runs: &'a [Execution],
+        span: Range<i64>,
+    ) -> TurnSteps<'a> {
         for (count, step) in steps.iter().enumerate() {
             let is_next = self.next_turn_at.is_some_and(|at| step.at >= at);
             if is_next || step.opener().is_some() {
@@ -128,7 +133,12 @@ impl Cut<'_> {
         })
     }
 
-    fn gather<'a>(&self, steps: &'a [Step], runs: &'a [Run], span: Range<i64>) -> TurnSteps<'a> {
+    fn gather<'a>(
+        &self,
+        steps: &'a [Step],
+        runs: &'a [Execution],
+        span: Range<i64>,
+    ) -> TurnSteps<'a> {
         let (mut turn, mut tail) = (TurnSteps::default(), 0);
         for (at, step) in steps.iter().enumerate() {
             turn.opener = turn.opener.or(step.opener());
@@ -153,8 +163,8 @@ impl Cut<'_> {
             }
         }
 
-        let is_esc = |run: &&Run| run.reason == Reason::Interrupted;
-        let reaches = |run: &Run| turn.last.is_none_or(|last| run.last_step >= last.at);
+        let is_esc = |run: &&Execution| run.reason == Reason::Interrupted;
+        let reaches = |run: &Execution| turn.last.is_none_or(|last| run.last_step >= last.at);
         let newest = runs.iter().rfind(|run| run.last_step <= span.end);
         turn.early_esc = newest.filter(|run| is_esc(run) && turn.last.is_none());
         let runs = &runs[..runs.partition_point(|run| run.last_step < span.end)];

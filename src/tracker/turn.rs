@@ -193,8 +193,8 @@ impl Turn {
         }
         let duration = self.duration(steps, reason, look);
         let denied = steps.denied.or(steps.logged_deny.map(|deny| &deny.call));
-        let last_run = steps.run.or(steps.early_esc);
-        let run = last_run.filter(|run| run.reason == reason);
+        let last_execution = steps.run.or(steps.early_esc);
+        let run = last_execution.filter(|run| run.reason == reason);
         let last_tool = steps.steps.iter().rfind(|step| step.call.tool.is_some());
         let plan = last_tool.filter(|step| step.needs_review && reason == Reason::Completed);
 

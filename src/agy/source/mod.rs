@@ -14,7 +14,7 @@ use log::warn;
 
 use super::busy_retry::BusyRetry;
 use super::layout::{self, Layout};
-use super::presence::{Presence, Ticket};
+use super::presence::{Presence, SearchNumber};
 use super::refill::{Arrival, Refill};
 use super::store_reader::StoreReader;
 use super::summaries::Summaries;
@@ -37,7 +37,7 @@ pub struct Source {
     /// The conversations to read at the next look.
     due: BTreeMap<String, Due>,
     /// What has been read of these waits for a search of the locks.
-    held: BTreeMap<String, (Ticket, Seen)>,
+    held: BTreeMap<String, (SearchNumber, Observed)>,
     /// The stores that were read last, oldest first. Only they keep SQLite's memory.
     connected: VecDeque<String>,
     next_look: Option<Instant>,
@@ -62,15 +62,15 @@ struct Followed {
     last_opener: Option<Opener>,
 }
 
-pub struct Seen {
+pub struct Observed {
     pub id: String,
     pub observation: Observation,
     pub read: ReadTime,
 }
 
 #[derive(Default)]
-pub struct Look {
-    pub seen: Vec<Seen>,
+pub struct Observations {
+    pub seen: Vec<Observed>,
     /// With these, every change until then has been given out.
     pub complete_until: Option<Moment>,
 }
@@ -78,14 +78,14 @@ pub struct Look {
 #[derive(Default)]
 struct Due {
     arrival: Arrival,
-    tell: Tell,
+    tell: ReportWhen,
     /// A subagent's first ancestor, once its row has been read.
     root: Option<String>,
 }
 
 /// When the tracker hears of a conversation that is due.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Tell {
+enum ReportWhen {
     IfRowChanged,
     #[default]
     IfAnythingChanged,
@@ -166,7 +166,7 @@ impl Source {
 
     /// Has the next look report on a conversation, whether or not it has changed.
     pub fn revisit(&mut self, id: &str, now: Instant) {
-        self.due.entry(id.to_owned()).or_default().tell = Tell::Always;
+        self.due.entry(id.to_owned()).or_default().tell = ReportWhen::Always;
         self.look_at(now);
     }
 
@@ -193,8 +193,9 @@ impl Source {
 
     /// Whether the first look is still going on.
     pub fn is_starting(&self) -> bool {
-        let is_first =
-            |(_, seen): &(Ticket, Seen)| seen.observation.row_origin == RowOrigin::FirstLook;
+        let is_first = |(_, seen): &(SearchNumber, Observed)| {
+            seen.observation.row_origin == RowOrigin::FirstLook
+        };
         self.scan_arrival == Arrival::FirstLook
             || self.held.values().any(is_first)
             || self
@@ -243,7 +244,7 @@ impl Source {
 
     /// Reads what is due. Locks come first, so that a release is never newer than the row.
     /// Of a conversation that is not followed, what has happened `since` is of interest.
-    pub fn look(&mut self, now: Instant, since: Option<Timestamp>) -> Look {
+    pub fn look(&mut self, now: Instant, since: Option<Timestamp>) -> Observations {
         let began = clock::moment();
         for id in self.presence.look(now) {
             self.lock_changed(&id, now);
@@ -254,7 +255,7 @@ impl Source {
             .failure
             .as_mut()
             .is_some_and(|failure| failure.take_due(now));
-        let mut look = Look::default();
+        let mut look = Observations::default();
         if !self.presence.is_ready() {
             self.next_look = None;
         } else if (self.next_look.take_if(is_due).is_some() || scan || retry || self.is_unread())
@@ -310,7 +311,7 @@ impl Source {
             .iter()
             .filter(|(_, followed)| followed.root == id || followed.wanted.leaving);
         for id in concerned.map(|(id, _)| id.as_str()).chain([id]) {
-            self.due.entry(id.to_owned()).or_default().tell = Tell::Always;
+            self.due.entry(id.to_owned()).or_default().tell = ReportWhen::Always;
         }
         self.look_at(now);
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{Due, Seen, Source, Tell};
+use super::{Due, Observed, ReportWhen, Source};
 use crate::agy::refill::Arrival;
 use crate::agy::store_reader::{Change, Outcome};
 use crate::model::moment::{ReadTime, Steady};
@@ -38,7 +38,7 @@ impl Source {
         since: Option<Timestamp>,
         began: Steady,
         now: Instant,
-    ) -> Vec<Seen> {
+    ) -> Vec<Observed> {
         let drafts: Vec<Draft> = rows
             .into_iter()
             .filter_map(|(id, row)| self.draft(id, row, since, now))
@@ -79,7 +79,7 @@ impl Source {
                     id.clone(),
                     (
                         ticket,
-                        Seen {
+                        Observed {
                             id,
                             observation,
                             read,
@@ -91,7 +91,7 @@ impl Source {
             if self.presence.take_abandoned(&id) && observation.lock == Lock::Free {
                 observation.lock = Lock::Abandoned;
             }
-            kept.push(Seen {
+            kept.push(Observed {
                 id,
                 observation,
                 read,
@@ -101,11 +101,11 @@ impl Source {
     }
 
     /// The observations whose search of the locks has finished. Each is then read afresh.
-    pub(super) fn release_held(&mut self, now: Instant) -> Vec<Seen> {
+    pub(super) fn release_held(&mut self, now: Instant) -> Vec<Observed> {
         let answered = self
             .held
             .extract_if(.., |_, (ticket, _)| self.presence.has_answered(*ticket));
-        let mut released: Vec<Seen> = answered.map(|(_, (_, seen))| seen).collect();
+        let mut released: Vec<Observed> = answered.map(|(_, (_, seen))| seen).collect();
         for seen in &mut released {
             let root = self.entry(&seen.id).root.clone();
             seen.observation.lock = self.lock(&seen.id, &root);
@@ -160,7 +160,7 @@ impl Source {
                 return None;
             }
         }
-        if !row_changed && due.tell == Tell::IfRowChanged {
+        if !row_changed && due.tell == ReportWhen::IfRowChanged {
             return None;
         }
         if row_changed && self.presence.check_released(&root, now) {
@@ -193,7 +193,7 @@ impl Source {
                 return None;
             }
         };
-        if !(due.tell == Tell::Always || row_changed || change == Change::News) {
+        if !(due.tell == ReportWhen::Always || row_changed || change == Change::News) {
             self.dull_commits += u32::from(change == Change::Dull);
             return None;
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use log::{info, warn};
 
-use super::{Due, Source, Tell};
+use super::{Due, ReportWhen, Source};
 use crate::agy::refill::Arrival;
 use crate::agy::row::Entry;
 use crate::agy::summaries::Interest;
@@ -93,7 +93,7 @@ impl Source {
                 self.scan_arrival
             };
             let due = self.due.entry(id.clone()).or_insert(Due {
-                tell: Tell::IfRowChanged,
+                tell: ReportWhen::IfRowChanged,
                 ..Due::default()
             });
             (due.arrival, due.root) = (due.arrival.max(arrival), roots.remove(id));

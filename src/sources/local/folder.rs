@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use log::{debug, warn};
 
 use super::trace::Trace;
-use crate::agy::{Layout, Seen, Source};
+use crate::agy::{Layout, Observed, Source};
 use crate::model::memory::{self, Change, FOLDER, Memory, PAIRS};
 use crate::model::{ConversationId, Event, Kind, Reason, Snapshot};
 use crate::platform::clock;
@@ -90,7 +90,7 @@ impl Folder {
             self.source.revisit(&id, now);
         }
         let (look, mut events) = (self.source.look(now, self.tracker.read_until()), Vec::new());
-        for Seen {
+        for Observed {
             id,
             observation,
             read,

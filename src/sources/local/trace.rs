@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::Event;
 use crate::model::moment::{Moment, ReadTime};
 use crate::observation::Observation;
-use crate::tracker::{Outcome, Tracker};
+use crate::tracker::{Conclusions, Tracker};
 
 /// `None` once a write has failed.
 pub struct Trace(Option<File>);
@@ -56,7 +56,7 @@ impl Trace {
         id: &str,
         read: ReadTime,
         observation: Observation,
-        outcome: &Outcome,
+        outcome: &Conclusions,
     ) {
         self.write(&Line::Observed {
             folder,
@@ -87,7 +87,7 @@ pub struct Replayed {
     pub conversation_id: String,
     /// The names of the events that it gave then.
     pub recorded: Vec<String>,
-    pub outcome: Outcome,
+    pub outcome: Conclusions,
 }
 
 pub fn replay(trace: &str) -> serde_json::Result<Vec<Replayed>> {

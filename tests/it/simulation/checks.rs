@@ -49,7 +49,7 @@ impl fmt::Display for Story<'_> {
                 for step in &view.steps {
                     write!(out, " {}:{:?}:{:?}", step.at, step.kind, step.state)?;
                 }
-                for run in &view.runs {
+                for run in &view.executions {
                     write!(out, " {} at {}", run.reason, run.last_step)?;
                 }
             }
