@@ -70,6 +70,40 @@ pub fn go_to(terminal: &Terminal) -> Result<()> {
     raise(on_terminal(terminal).context("it has no terminal that is still open")?)
 }
 
+/// The same after a click on a notification, with the activation token that came with it.
+pub fn go_to_after_click(terminal: &Terminal, _token: Option<&str>) -> Result<()> {
+    go_to(terminal)
+}
+
+/// Where only a click can raise agy's window, the desktop entry that the notification must name.
+pub fn needs_click(_terminal: &Terminal) -> Option<&'static str> {
+    None
+}
+
+/// The processes whose environment names the terminal program that the user sits at.
+#[derive(Default)]
+pub struct Viewers {
+    /// The one that was used last comes first.
+    pub pids: Vec<i32>,
+    pub through_tmux: bool,
+    /// tmux passes a wrapped escape sequence on from agy's pane, as it is shown or hidden now.
+    pub tmux_allows_passthrough: bool,
+}
+
+pub fn viewers(terminal: &Terminal) -> Viewers {
+    match Pane::of(terminal, QUESTION_TIMEOUT) {
+        Some(pane) => Viewers {
+            pids: pane.clients().map(|client| client.pid).collect(),
+            through_tmux: true,
+            tmux_allows_passthrough: false,
+        },
+        None => Viewers {
+            pids: Vec::from_iter(on_terminal(terminal)),
+            ..Viewers::default()
+        },
+    }
+}
+
 /// agy, or after its exit the shell that it ran in.
 fn on_terminal(terminal: &Terminal) -> Option<i32> {
     let tty = terminal.tty.as_ref()?;
