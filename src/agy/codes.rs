@@ -12,6 +12,7 @@ pub mod row_status {
 /// The `app_data_dir` of a row that is mirrored from the desktop app.
 pub const DESKTOP_APP: &str = "antigravity";
 pub const QUESTION_TOOL: &str = "ask_question";
+pub const MCP_TOOL: &str = "call_mcp_tool";
 pub const PERMISSION_TOOL: &str = "ask_permission";
 
 pub mod step_type {
@@ -37,7 +38,9 @@ pub mod step_status {
     pub const INTERRUPTED: i64 = 12;
 }
 
-pub mod run_code {
+pub use execution_code as run_code;
+
+pub mod execution_code {
     pub const ERROR: i32 = 1;
     pub const USER_CANCELED: i32 = 2;
     pub const MAX_INVOCATIONS: i32 = 3;
@@ -46,14 +49,22 @@ pub mod run_code {
 
 /// Why a run ended: agy's code, its name in a Stop payload, and our reason.
 const RUN_ENDS: [(i32, &str, Reason); 9] = [
-    (run_code::ERROR, "ERROR", Reason::Error),
+    (execution_code::ERROR, "ERROR", Reason::Error),
     (
-        run_code::USER_CANCELED,
+        execution_code::USER_CANCELED,
         "USER_CANCELED",
         Reason::Interrupted,
     ),
-    (run_code::MAX_INVOCATIONS, "MAX_INVOCATIONS", Reason::Limit),
-    (run_code::NO_TOOL_CALL, "NO_TOOL_CALL", Reason::Completed),
+    (
+        execution_code::MAX_INVOCATIONS,
+        "MAX_INVOCATIONS",
+        Reason::Limit,
+    ),
+    (
+        execution_code::NO_TOOL_CALL,
+        "NO_TOOL_CALL",
+        Reason::Completed,
+    ),
     (6, "MAX_FORCED_INVOCATIONS", Reason::Limit),
     (8, "TERMINAL_STEP_TYPE", Reason::Completed),
     (9, "TERMINAL_CUSTOM_HOOK", Reason::Completed),

@@ -4,7 +4,10 @@
 //! SQLite in WAL mode and real `flock`, and with no busy timeout: any lock of ours would fail it.
 
 mod process;
+mod proto;
 mod script;
+mod step;
 
 pub use process::{Agy, serve};
 pub use script::{Ending, STORE_SCHEMA, SUMMARIES_SCHEMA, Script, Write, quote};
+pub use step::{Response, Usage};

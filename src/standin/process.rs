@@ -41,9 +41,15 @@ pub struct Agy {
 
 impl Agy {
     /// `program` runs the `agy-hookd` binary, in the folder and environment that agy should have.
-    pub fn start(mut program: Command, data_dir: &Path) -> Result<Self> {
+    pub fn start(program: Command, data_dir: &Path) -> Result<Self> {
+        Self::start_with(program, data_dir, &[])
+    }
+
+    /// An agy with these words on its command line, such as `-p` and a prompt. It ignores them.
+    pub fn start_with(mut program: Command, data_dir: &Path, arguments: &[&str]) -> Result<Self> {
         let mut child = program
             .arg("standin")
+            .args(arguments)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
