@@ -136,7 +136,11 @@ enum Command {
     Presence(presence::Question),
     /// The process behind `standin::Agy`
     #[command(hide = true)]
-    Standin,
+    Standin {
+        /// Ignored: they only give the process a command line like agy's
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        agy_arguments: Vec<std::ffi::OsString>,
+    },
 }
 
 impl Cli {
@@ -172,7 +176,7 @@ impl Cli {
             Command::Resume => pause::resume()?,
             Command::Import(arguments) => import::run(&arguments)?,
             Command::Completions { shell } => io::stdout().write_all(&completions(shell))?,
-            Command::Standin => standin::serve()?,
+            Command::Standin { .. } => standin::serve()?,
         }
         Ok(ExitCode::SUCCESS)
     }

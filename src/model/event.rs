@@ -61,6 +61,8 @@ pub struct Terminal {
     pub tty: Option<PathBuf>,
     pub tmux_pane: Option<String>,
     pub tmux_socket: Option<PathBuf>,
+    /// When agy started. A shell or a tmux server that is younger is a stranger's.
+    pub started: Option<Timestamp>,
 }
 
 /// What agy's store has recorded of a dialog, or of a turn that has ended.
@@ -102,6 +104,7 @@ impl Terminal {
         Self {
             pid: Some(process.pid),
             tty: process.tty.as_ref().map(Into::into),
+            started: process.started,
             tmux_pane: process.tmux_pane.clone(),
             tmux_socket: process.tmux_socket.as_ref().map(Into::into),
         }

@@ -23,6 +23,7 @@ pub struct Stored {
 pub struct Rest {
     began: Option<Timestamp>,
     record: TurnRecord,
+    process_started: Option<Timestamp>,
     origin: Origin,
     catch_up: CatchUp,
     /// Given where the line, which has one workspace and only UTF-8, loses something.
@@ -52,6 +53,7 @@ impl Rest {
         Self {
             began: event.began,
             record: event.record.clone(),
+            process_started: event.terminal.started,
             origin: Origin {
                 remote: event.conversation.remote.clone(),
                 folder: event.conversation.data_dir.clone(),
@@ -70,6 +72,7 @@ impl Rest {
     pub fn add_to(self, event: &mut Event) {
         event.began = self.began;
         event.record = self.record;
+        event.terminal.started = self.process_started;
         event.conversation.remote = self.origin.remote;
         event.conversation.data_dir = self.origin.folder;
         event.catch_up = self.catch_up;
