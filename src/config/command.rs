@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::template::Template;
 use super::value::{Problem, Value};
-use crate::model::FIELDS;
+use crate::model::{FIELDS, Field};
 
 /// As a program's name, this means the running binary.
 pub const OWN_PROGRAM: &str = "agy-hookd";
@@ -19,7 +19,16 @@ const RUN_EACH_COMMAND_OPTION: [&str; 4] = ["fish", "su", "runuser", "flock"];
 const EXPANDERS: [&str; 2] = ["ssh", "tmux"];
 const LANGUAGES: [&str; 4] = ["python", "perl", "ruby", "node"];
 /// The fields whose text a model or a stranger's repository can choose.
-const FREE_TEXT: [&str; 6] = ["title", "detail", "message", "tool", "project", "workspace"];
+const FREE_TEXT: [&str; 8] = [
+    "title",
+    "detail",
+    "message",
+    "tool",
+    "tool_input",
+    "project",
+    "workspace",
+    "files",
+];
 
 #[derive(Debug)]
 pub enum Command {
@@ -28,6 +37,8 @@ pub enum Command {
         arguments: Vec<Template>,
     },
     Shell(String),
+    /// The daemon shows it, and starts no process.
+    BuiltInNotification,
 }
 
 impl Command {
@@ -74,6 +85,10 @@ impl Command {
             let (name, variable) = (field.name, field.variable());
             return Err(value.problem(format!("the placeholder {{{name}}} in a shell's -c script would run agy's text as code. Write \"${variable}\" instead")));
         }
+        let holds_files = |word: &&Template| word.has("files") && !word.is_only("files");
+        if let Some(word) = arguments.iter().find(holds_files) {
+            return Err(value.problem(format!("{{files}} becomes one argument for each file, so it cannot be a part of `{word}`. Make it a word of its own")));
+        }
         let wants_shell = |word: &&String| {
             word.starts_with(">>")
                 || word.starts_with(">~")
@@ -115,26 +130,59 @@ impl Command {
         Ok(Self::Shell(script.to_owned()))
     }
 
-    pub fn templates(&self) -> &[Template] {
+    pub fn has_placeholder(&self, name: &str) -> bool {
         match self {
-            Self::Run { arguments, .. } => arguments,
-            Self::Shell(_) => &[],
+            Self::Run { arguments, .. } => arguments.iter().any(|word| word.has(name)),
+            Self::Shell(_) | Self::BuiltInNotification => false,
+        }
+    }
+
+    /// Whether its text names a field's variable. A script in a file of its own is not looked into.
+    pub fn reads_variable(&self, field: &Field) -> bool {
+        let variable = field.variable();
+        let is_separator = |c: char| !(c.is_ascii_alphanumeric() || c == '_');
+        self.text().split(is_separator).any(|word| word == variable)
+    }
+
+    /// Whether it runs `agy-hookd notify`: by any path, in a script, or behind a program such as `env`.
+    pub(super) fn runs_notify(&self) -> bool {
+        let text = self.text();
+        let is_separator = |c: char| c.is_whitespace() || ";|&()<>`'\"\\".contains(c);
+        let words: Vec<&str> = text
+            .lines()
+            .flat_map(|line| line.split(is_separator).take_while(|word| *word != "#"))
+            .filter(|word| !word.is_empty())
+            .collect();
+        (0..words.len()).any(|start| is_notify(&words[start..]))
+    }
+
+    /// Whether it is `agy-hookd notify` and no more.
+    pub(super) fn is_only_notify(&self) -> bool {
+        let text = self.text();
+        let words: Vec<&str> = text.split_whitespace().collect();
+        words.len() == 2 && is_notify(&words)
+    }
+
+    /// As it was written, near enough to search.
+    fn text(&self) -> String {
+        match self {
+            Self::Run { program, arguments } => {
+                let mut words = vec![program.to_string_lossy().into_owned()];
+                words.extend(arguments.iter().map(Template::to_string));
+                words.join(" ")
+            }
+            Self::Shell(script) => {
+                let is_comment = |line: &&str| line.trim_start().starts_with('#');
+                Vec::from_iter(script.lines().filter(|line| !is_comment(line))).join("\n")
+            }
+            Self::BuiltInNotification => format!("{OWN_PROGRAM} notify"),
         }
     }
 
     /// Whether it seems to show a desktop notification.
     pub fn notifies(&self) -> bool {
-        let text = match self {
-            Self::Run { program, .. } if program == OWN_PROGRAM => return true,
-            Self::Run { program, arguments } => [program.clone()]
-                .into_iter()
-                .chain(arguments.iter().filter_map(Template::literal))
-                .collect::<OsString>(),
-            Self::Shell(script) => script.into(),
-        };
-        ["notify", "dunstify"]
-            .iter()
-            .any(|name| text.to_string_lossy().contains(name))
+        let text = self.text();
+        text.contains("notify") || text.contains("dunstify")
     }
 
     /// The program's last component, for a hook's default name.
@@ -146,12 +194,31 @@ impl Command {
                 .to_string_lossy()
                 .into_owned(),
             Self::Shell(_) => "sh".to_owned(),
+            Self::BuiltInNotification => OWN_PROGRAM.to_owned(),
         }
     }
 }
 
 fn program_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or_default()
+}
+
+/// Whether the words start with our program and its command `notify`.
+fn is_notify(words: &[&str]) -> bool {
+    let [program, rest @ ..] = words else {
+        return false;
+    };
+    if !program_name(program).starts_with(OWN_PROGRAM) {
+        return false;
+    }
+    let mut rest = rest;
+    loop {
+        rest = match rest {
+            ["--config" | "--data-dir", _, more @ ..] => more,
+            [option, more @ ..] if option.starts_with('-') => more,
+            _ => return rest.first() == Some(&"notify"),
+        };
+    }
 }
 
 /// The places of the words that a shell would run as code, wherever the shell stands in the

@@ -5,46 +5,64 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::command::Command;
-use super::filter::{Globs, Workspace};
+use super::filter::{Choice, Filter, Skip};
 use super::keys;
+use super::notifications::Notifications;
 use super::template::Template;
-use super::value::{Problem, Value, suggest};
-use crate::model::{Focus, Kind, Reason};
+use super::value::{Problem, Table, Value, suggest};
+use crate::model::{Event, Field, Focus, Kind, PrivateFields, Reason};
 use crate::text::clean;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const SHORTEST_REPEAT: Duration = Duration::from_millis(100);
+/// The fields that are paths on the machine where agy runs.
+const PATH_FIELDS: [&str; 4] = ["workspace", "files", "transcript", "data_dir"];
 
 #[derive(Debug)]
 pub struct Hook {
     pub name: String,
-    /// What an owed run finds it by. A default name would pass to another hook when one above goes.
+    /// What a saved run finds its hook by. A default name would not do: it changes when a hook
+    /// above this one is removed.
     pub key: String,
-    /// In the config, from 1.
+    /// In the config, from 1. The built-in notifications have 0.
     pub place: usize,
-    /// Each event, with the one reason that `event:reason` ties it to.
-    pub on: Vec<(Kind, Option<Reason>)>,
-    /// Empty for any.
-    pub reasons: Vec<Reason>,
-    pub workspaces: Vec<Workspace>,
-    pub tools: Globs,
-    pub details: Globs,
-    pub hosts: Globs,
+    pub filter: Filter,
     pub command: Command,
     pub timeout: Duration,
     /// The config's folder, where a relative `cwd` starts.
     pub folder: PathBuf,
-    pub cwd: Option<Template>,
+    pub cwd: Cwd,
     pub env: Vec<(String, String)>,
-    pub min_duration: Option<Duration>,
-    pub background: Option<bool>,
-    pub subagents: bool,
-    pub nested: bool,
-    pub after: Duration,
+    pub delay: Delay,
+    /// As written. [`Self::repeat_for`] says whether one event repeats.
     pub repeat: Option<Duration>,
     /// How sure we must be that the user is looking, to skip it.
     pub unless_focused: Option<Focus>,
-    pub message: bool,
+    pub unless_seen: bool,
+    pub private: PrivateFields,
     pub notify_failure: bool,
     pub ignore_pause: bool,
     pub payload: Payload,
+    shows_notification: bool,
+}
+
+/// Where a hook runs.
+#[derive(Debug)]
+pub enum Cwd {
+    /// The default, since a workspace may hold code that nobody has approved.
+    ConfigFolder,
+    /// The default for a hook that names its workspaces.
+    Workspace,
+    Given(Template),
+}
+
+/// What a run waits for, by `after`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Delay {
+    None,
+    For(Duration),
+    /// Until the event's `resets_at`.
+    QuotaReset,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,199 +71,273 @@ pub enum Payload {
     Agy,
 }
 
+/// What a hook needs to know of the config around it.
+pub(super) struct Surroundings<'a> {
+    pub folder: &'a Path,
+    /// The host that a line of `run --events` names when it comes from this machine.
+    pub this_host: Option<&'a str>,
+}
+
 impl Hook {
-    /// `on`, as it is best written.
-    pub fn triggers(&self) -> impl Iterator<Item = String> {
-        self.on
-            .iter()
-            .map(|(kind, only)| only.map_or(kind.to_string(), |reason| format!("{kind}:{reason}")))
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.command, Command::BuiltInNotification)
     }
 
-    /// `place` counts from 1, and `at` is the offset of the `[[hook]]` line.
+    /// Whether it is built in, or runs `agy-hookd notify`.
+    pub fn shows_notification(&self) -> bool {
+        self.shows_notification
+    }
+
+    /// The built-in notification of a dialog comes even while the user is looking.
+    pub fn unless_focused_for(&self, event: &Event) -> Option<Focus> {
+        if self.is_built_in() && event.kind != Kind::TurnEnd {
+            return None;
+        }
+        self.unless_focused
+    }
+
+    /// `None` also for an event after which nothing would end the repeat.
+    pub fn repeat_for(&self, event: &Event) -> Option<Duration> {
+        let is_last = event.kind == Kind::TurnEnd && event.reason == Some(Reason::Exited);
+        if is_last && !self.unless_seen {
+            return None;
+        }
+        self.repeat
+    }
+
+    /// Whether it wants an event, as far as that can be told without touching a path.
+    pub fn choose(&self, event: &Event) -> Choice {
+        match self.check_timing(event) {
+            Ok(()) => self.filter.choose(event),
+            Err(skip) => match self.filter.choose(event) {
+                Choice::Skip(earlier) => Choice::Skip(earlier),
+                _ => Choice::Skip(skip),
+            },
+        }
+    }
+
+    /// The index of the workspace that matched. It follows symlinks, so a dead mount can hang it.
+    pub fn choose_by_real_paths(&self, event: &Event) -> Result<usize, Skip> {
+        let workspace = self.filter.choose_by_real_paths(event)?;
+        self.check_timing(event)?;
+        Ok(workspace)
+    }
+
+    /// For the sample event of `test`, whose times are made up and so hold nothing back.
+    pub fn choose_sample(&self, event: &Event) -> Result<usize, Skip> {
+        self.filter.choose_by_real_paths(event)
+    }
+
+    fn check_timing(&self, event: &Event) -> Result<(), Skip> {
+        self.filter.check_lateness(event)?;
+        if !self.is_built_in() || event.reason == Some(Reason::Completed) {
+            self.filter.check_duration(event)?;
+        }
+        if self.delay == Delay::QuotaReset && event.resets_at.is_none() {
+            let wanted = "an error that says when the quota comes back";
+            return Err(Skip::new("after", wanted));
+        }
+        Ok(())
+    }
+
+    /// The built-in notifications, as a hook.
+    pub(super) fn built_in(name: String, key: String, table: &Notifications) -> Self {
+        // After a deny or Esc the user is there, and knows.
+        let ends = [
+            Reason::Completed,
+            Reason::Error,
+            Reason::Limit,
+            Reason::Exited,
+            Reason::Unknown,
+        ];
+        let mut on = vec![(Kind::Waiting, None)];
+        on.extend(ends.map(|reason| (Kind::TurnEnd, Some(reason))));
+        Self {
+            name,
+            key,
+            place: 0,
+            filter: Filter::of_events(on, table.min_duration),
+            command: Command::BuiltInNotification,
+            timeout: DEFAULT_TIMEOUT,
+            folder: PathBuf::from("/"),
+            cwd: Cwd::ConfigFolder,
+            env: Vec::new(),
+            delay: Delay::None,
+            repeat: None,
+            unless_focused: Some(Focus::Certain),
+            unless_seen: false,
+            private: PrivateFields {
+                message: table.message,
+                tool_input: false,
+            },
+            notify_failure: false,
+            ignore_pause: false,
+            payload: Payload::Event,
+            shows_notification: true,
+        }
+    }
+
+    /// `place` counts from 1.
     pub(super) fn parse(
-        entries: Vec<Value<'_>>,
-        at: usize,
+        table: &Table<'_>,
         place: usize,
-        folder: &Path,
+        around: &Surroundings<'_>,
         warnings: &mut Vec<Problem>,
     ) -> Result<Self, Problem> {
-        keys::check(&entries, keys::HOOK, "hook")?;
-        let get = |key: &str| entries.iter().copied().find(|entry| entry.key == key);
-        let list = |key| get(key).map_or(Ok(Vec::new()), Value::list);
-        let flag = |key| get(key).map(Value::flag).transpose();
-        let duration = |key, least| get(key).map(|value| value.duration(least)).transpose();
-
-        let on = get("on").ok_or_else(|| {
-            Problem::new(
-                at,
-                "this hook has no `on`. Add one, such as on = \"turn_end\"",
-            )
-        })?;
-        let triggers = on.list()?;
-        let parse = |value: &Value<'_>| trigger(value.text()?).map_err(|why| value.problem(why));
-        let on: Vec<_> = triggers.iter().map(parse).collect::<Result<_, _>>()?;
-        let kinds: Vec<Kind> = on.iter().map(|&(kind, _)| kind).collect();
-        let command = match (get("run"), get("shell")) {
-            (Some(run), None) => Command::run(run, warnings)?,
-            (None, Some(shell)) => Command::shell(shell, warnings)?,
-            (Some(_), Some(shell)) => {
-                return Err(shell.problem("this hook has both `run` and `shell`. Keep one"));
+        keys::check(table, keys::HOOK, "[[hook]]")?;
+        let mut filter = Filter::parse(table, around.folder, warnings)?;
+        let command = command(table, warnings)?;
+        let cwd = cwd(table, &filter, &command)?;
+        if let Some(field) = local_path(&command, &cwd) {
+            filter.keep_to_this_machine(field, around.this_host);
+        }
+        if command.has_placeholder("files") {
+            filter.require_files();
+        }
+        let is_asked_for = |field: &str| -> Result<bool, Problem> {
+            let in_cwd = matches!(&cwd, Cwd::Given(cwd) if cwd.has(field));
+            Ok(table.flag(field)? == Some(true) || command.has_placeholder(field) || in_cwd)
+        };
+        let private = PrivateFields {
+            message: is_asked_for("message")?,
+            tool_input: is_asked_for("tool_input")?,
+        };
+        let (name, key) = match table.get("name") {
+            Some(name) => {
+                let name = clean(name.text()?);
+                (name.clone(), name)
             }
-            (None, None) => {
-                return Err(Problem::new(
-                    at,
-                    "this hook has no command. Add `run` or `shell`",
-                ));
+            None => {
+                let name = clean(&format!("{place}-{}", command.label()));
+                (name, fingerprint(table)?)
             }
         };
-        let reasons: Vec<_> = list("reason")?
-            .into_iter()
-            .map(|value| reason(value.text()?, &kinds).map_err(|why| value.problem(why)))
-            .collect::<Result<_, _>>()?;
-        for (value, &(kind, only)) in triggers.iter().zip(&on) {
-            let passes = |reason: &Reason| {
-                kind.reasons().contains(reason) && only.is_none_or(|only| only == *reason)
-            };
-            if !(reasons.is_empty() || kind.reasons().is_empty() || reasons.iter().any(passes)) {
-                warnings.push(value.problem(format!("`reason` never lets {} through. Tie each reason to its event instead, as in on = [\"waiting\", \"turn_end:denied\"]", value.text()?)));
-            }
-        }
-        let has_calls = kinds
-            .iter()
-            .any(|kind| matches!(kind, Kind::Waiting | Kind::Answered | Kind::TurnEnd));
-        if let (Some(filter), false) = (get("tool").or(get("detail")), has_calls) {
-            warnings.push(filter.problem("this never lets an event through, as only waiting, answered and turn_end have a tool or a detail"));
-        }
-        let cwd = get("cwd")
-            .map(|cwd| Template::parse(cwd.text()?).map_err(|why| cwd.problem(why)))
-            .transpose()?;
-        let name = get("name").map(|name| name.text().map(clean)).transpose()?;
-        let mut fingerprint = fnv::FnvHasher::default();
-        for value in ["on", "run", "shell"]
-            .into_iter()
-            .map(list)
-            .collect::<Result<Vec<_>, _>>()?
-            .concat()
-        {
-            fingerprint.write(value.scalar()?.as_bytes());
-        }
-        Ok(Self {
-            key: name
-                .clone()
-                .unwrap_or_else(|| format!("#{:x}", fingerprint.finish())),
-            name: name.unwrap_or_else(|| clean(&format!("{place}-{}", command.label()))),
+        let variables = table.get("env").map_or(Ok(Vec::new()), Value::variables)?;
+        let timeout = table.duration("timeout", Duration::from_millis(1))?;
+        let hook = Self {
+            name,
+            key,
             place,
-            reasons,
-            tools: Globs::parse(list("tool")?)?,
-            details: Globs::parse(list("detail")?)?,
-            hosts: Globs::parse(list("host")?)?,
-            repeat: duration("repeat", Duration::from_millis(100))?,
-            message: flag("message")?.unwrap_or(false)
-                || command
-                    .templates()
-                    .iter()
-                    .chain(&cwd)
-                    .flat_map(Template::placeholders)
-                    .any(|name| name == "message"),
-            notify_failure: flag("notify_failure")?.unwrap_or(false),
-            workspaces: list("workspace")?
-                .into_iter()
-                .map(|value| Workspace::parse(value, folder))
-                .collect::<Result<_, _>>()?,
-            timeout: duration("timeout", Duration::from_millis(1))?
-                .unwrap_or(Duration::from_secs(30)),
-            folder: folder.to_owned(),
+            shows_notification: command.runs_notify(),
+            filter,
+            command,
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            folder: around.folder.to_owned(),
             cwd,
-            env: get("env")
-                .map_or(Ok(Vec::new()), Value::table)?
+            env: variables
                 .into_iter()
                 .map(variable)
                 .collect::<Result<_, _>>()?,
-            min_duration: duration("min_duration", Duration::ZERO)?,
-            background: flag("background")?,
-            subagents: flag("subagents")?.unwrap_or(false),
-            nested: flag("nested")?.unwrap_or(false),
-            after: duration("after", Duration::ZERO)?.unwrap_or_default(),
-            unless_focused: get("unless_focused").map_or(Ok(None), focus)?,
-            ignore_pause: flag("ignore_pause")?.unwrap_or(false),
-            payload: get("payload").map_or(Ok(Payload::Event), payload)?,
-            on,
-            command,
-        })
+            delay: table.get("after").map_or(Ok(Delay::None), delay)?,
+            repeat: table.duration("repeat", SHORTEST_REPEAT)?,
+            unless_focused: table.get("unless_focused").map_or(Ok(None), focus)?,
+            unless_seen: table.flag("unless_seen")?.unwrap_or(false),
+            private,
+            notify_failure: table.flag("notify_failure")?.unwrap_or(true),
+            ignore_pause: table.flag("ignore_pause")?.unwrap_or(false),
+            payload: table.get("payload").map_or(Ok(Payload::Event), payload)?,
+        };
+        hook.check_waiting(table, warnings)?;
+        Ok(hook)
+    }
+
+    /// Checks that `after`, `repeat` and `unless_seen` make sense with the hook's events.
+    fn check_waiting(&self, table: &Table<'_>, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
+        if self.unless_seen && self.delay == Delay::None && self.repeat.is_none() {
+            return Err(table.problem_at(
+                "unless_seen",
+                "`unless_seen` needs time in which you can see it. Add `after` or `repeat`, as in after = \"5m\"",
+            ));
+        }
+        if self.delay == Delay::QuotaReset && !self.filter.takes(Kind::TurnEnd, Reason::Error) {
+            warnings.push(table.problem_at(
+                "after",
+                "this hook never runs, as only an error says when the quota comes back. Write on = \"turn_end:error\"",
+            ));
+        }
+        if self.repeat.is_some()
+            && !self.unless_seen
+            && let Some(last) = self.filter.last_event()
+        {
+            return Err(table.problem_at(
+                "repeat",
+                format!("this `repeat` would never stop: it stops at the conversation's next event, and none follows {last}. Leave that event out, or remove `repeat`, or add unless_seen = true"),
+            ));
+        }
+        Ok(())
     }
 }
 
-/// An event with the one reason, if any, that `event:reason` ties it to.
-pub fn trigger(text: &str) -> Result<(Kind, Option<Reason>), String> {
-    /// What other programs call our events, and what people guess.
-    const OTHER_NAMES: [(&str, &str); 8] = [
-        ("deny", "turn_end:denied"),
-        ("esc", "turn_end:interrupted"),
-        ("notification", "waiting"),
-        ("permissionrequest", "waiting:permission"),
-        ("sessionend", "conversation_close"),
-        ("sessionstart", "conversation_open"),
-        ("userpromptsubmit", "turn_start"),
-        ("stop", "turn_end"),
-    ];
-    if text.contains(',') {
-        return Err(
-            "give several events as a list, as in on = [\"waiting\", \"turn_end\"]".to_owned(),
-        );
+fn command(table: &Table<'_>, warnings: &mut Vec<Problem>) -> Result<Command, Problem> {
+    match (table.get("run"), table.get("shell")) {
+        (Some(run), None) => Command::run(run, warnings),
+        (None, Some(shell)) => Command::shell(shell, warnings),
+        (Some(_), Some(shell)) => {
+            Err(shell.problem("this hook has both `run` and `shell`. Keep one"))
+        }
+        (None, None) => Err(table.problem("this hook has no command. Add `run` or `shell`")),
     }
-    let (name, only) = text
-        .split_once(':')
-        .map_or((text, None), |(name, only)| (name, Some(only)));
-    if let Some(kind) = Kind::parse(name) {
-        return Ok((kind, only.map(|only| reason(only, &[kind])).transpose()?));
-    }
-    let plain = name.trim().replace(['_', '-', ' '], "").to_lowercase();
-    let owner = Reason::parse(name).and_then(|reason| {
-        Kind::ALL
-            .into_iter()
-            .rfind(|kind| kind.reasons().contains(&reason))
-    });
-    Err(
-        match (OTHER_NAMES.iter().find(|(other, _)| *other == plain), owner) {
-            (Some((_, ours)), _) => format!("unknown event `{name}`: did you mean `{ours}`?"),
-            (None, Some(kind)) => {
-                format!("unknown event `{name}`, which is a reason: did you mean `{kind}:{name}`?")
-            }
-            (None, None) => suggest("event", name, Kind::ALL.into_iter().map(Kind::name)),
-        },
-    )
 }
 
-fn reason(name: &str, kinds: &[Kind]) -> Result<Reason, String> {
-    let possible: Vec<Reason> = Reason::ALL
-        .into_iter()
-        .filter(|reason| kinds.iter().any(|kind| kind.reasons().contains(reason)))
-        .collect();
-    let names = || possible.iter().map(|reason| reason.name());
-    let events = kinds
-        .iter()
-        .map(|kind| kind.name())
-        .collect::<Vec<_>>()
-        .join(" or ");
-    Err(match Reason::parse(name) {
-        Some(reason) if possible.contains(&reason) => return Ok(reason),
-        _ if possible.is_empty() => format!("{events} never has a reason. Remove `{name}`"),
-        Some(reason) => format!(
-            "{events} never has the reason `{reason}`. Use one of: {}",
-            names().collect::<Vec<_>>().join(", ")
-        ),
-        None => suggest("reason", name, names()),
-    })
+fn cwd(table: &Table<'_>, filter: &Filter, command: &Command) -> Result<Cwd, Problem> {
+    let Some(value) = table.get("cwd") else {
+        // A notification uses no folder, and must come for a remote's workspace too.
+        if filter.workspaces().is_empty() || command.is_only_notify() {
+            return Ok(Cwd::ConfigFolder);
+        }
+        return Ok(Cwd::Workspace);
+    };
+    let template = Template::parse(value.text()?).map_err(|why| value.problem(why))?;
+    if template.has("files") {
+        return Err(value.problem("`cwd` is one folder, and {files} is a list. Try {workspace}"));
+    }
+    Ok(Cwd::Given(template))
+}
+
+/// A field of the event that the hook would take for a path on this machine.
+fn local_path(command: &Command, cwd: &Cwd) -> Option<&'static str> {
+    let is_used = |name: &&str| {
+        let in_cwd = match cwd {
+            Cwd::ConfigFolder => false,
+            Cwd::Workspace => *name == "workspace",
+            // A folder such as ~/code/{project} is the workspace by another name.
+            Cwd::Given(cwd) => cwd.has(name) || (*name == "workspace" && cwd.has("project")),
+        };
+        let in_script = Field::named(name).is_some_and(|field| command.reads_variable(field));
+        in_cwd || in_script || command.has_placeholder(name)
+    };
+    PATH_FIELDS.into_iter().find(is_used)
+}
+
+/// The key of a hook with no name. Saved runs hold it, so the way it is made must not change.
+fn fingerprint(table: &Table<'_>) -> Result<String, Problem> {
+    let mut hasher = fnv::FnvHasher::default();
+    for key in ["on", "run", "shell"] {
+        for value in table.list(key)? {
+            hasher.write(value.scalar()?.as_bytes());
+        }
+    }
+    Ok(format!("#{:x}", hasher.finish()))
+}
+
+fn delay(value: Value<'_>) -> Result<Delay, Problem> {
+    if value.is_word("reset") {
+        return Ok(Delay::QuotaReset);
+    }
+    match value.duration(Duration::ZERO) {
+        Ok(Duration::ZERO) => Ok(Delay::None),
+        Ok(duration) => Ok(Delay::For(duration)),
+        Err(problem) => Err(value.problem(format!("{}, or else \"reset\"", problem.message))),
+    }
 }
 
 fn focus(value: Value<'_>) -> Result<Option<Focus>, Problem> {
-    match (value.flag(), value.string()) {
-        (Ok(is_on), _) => Ok(is_on.then_some(Focus::Likely)),
-        (_, Ok(text)) if text.trim().eq_ignore_ascii_case("certain") => Ok(Some(Focus::Certain)),
-        _ => {
-            Err(value
-                .problem("`unless_focused` must be true or false, without quotes, or \"certain\""))
-        }
+    if value.is_word("certain") {
+        return Ok(Some(Focus::Certain));
+    }
+    match value.flag() {
+        Ok(is_on) => Ok(is_on.then_some(Focus::Likely)),
+        Err(problem) => Err(value.problem(format!("{}, or \"certain\"", problem.message))),
     }
 }
 

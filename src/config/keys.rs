@@ -1,6 +1,6 @@
 //! Every key of the config. The parser accepts these and no others, and the manual prints them.
 
-use super::value::{Problem, Value};
+use super::value::{Problem, Table, Value};
 
 pub type Keys = &'static [(&'static str, &'static str)];
 
@@ -8,31 +8,33 @@ pub fn names(keys: Keys) -> impl Iterator<Item = &'static str> {
     keys.iter().map(|&(name, _)| name)
 }
 
-/// Refuses a key that a `[[hook]]` or a `[[remote]]` does not have.
-pub(super) fn check(entries: &[Value<'_>], keys: Keys, table: &str) -> Result<(), Problem> {
+/// Refuses a key that a table does not have. `heading` is its first line, such as `[[hook]]`.
+pub(super) fn check(table: &Table<'_>, keys: Keys, heading: &str) -> Result<(), Problem> {
     let is_in = |keys, entry: &Value<'_>| names(keys).any(|name| name == entry.key);
-    match entries.iter().find(|entry| !is_in(keys, entry)) {
-        None => Ok(()),
-        Some(stray) if is_in(TOP, stray) => Err(stray.key_problem(format!(
-            "`{}` is not a {table}'s key. Move it above the first [[{table}]]",
+    let Some(stray) = table.entries().iter().find(|entry| !is_in(keys, entry)) else {
+        return Ok(());
+    };
+    if is_in(TOP, stray) {
+        return Err(stray.key_problem(format!(
+            "`{}` is not a key of {heading}. Move it above the first line in brackets",
             stray.key
-        ))),
-        Some(stray) => Err(stray.unknown_key(names(keys))),
+        )));
     }
+    Err(stray.unknown_key(names(keys)))
 }
 
 pub const TOP: Keys = &[
     (
         "data_dir",
-        "agy's data directory, or a list of them. The default is ~/.gemini/antigravity-cli. --data-dir overrides it. If you remove one, what is open in it gets no closing event until you add it again.",
+        "The folder where agy keeps its conversations, or a list of them. The default is ~/.gemini/antigravity-cli, and --data-dir overrides it.",
     ),
     (
         "max_parallel",
-        "How many hooks may be running at once, from 1 to 256. The default is 8.",
+        "How many hooks may run at the same time, from 1 to 256. The default is 8.",
     ),
     (
         "poll_interval",
-        "Also look at the files this often, for a file system with no inotify. Off by default.",
+        "Also look at agy's files this often, as in \"2s\", for a file system that does not report changes.",
     ),
     (
         "history_days",
@@ -40,38 +42,61 @@ pub const TOP: Keys = &[
     ),
 ];
 
+pub const NOTIFICATIONS: Keys = &[
+    (
+        "enabled",
+        "false turns the built-in notifications off. They also give way to a hook of yours that runs agy-hookd notify, so that nothing is shown twice.",
+    ),
+    (
+        "message",
+        "false keeps agy's replies and commands off the screen. You still see which project needs you.",
+    ),
+    (
+        "min_duration",
+        "No notification for a turn that completed in less than this, as in \"30s\". Dialogs and errors are always shown.",
+    ),
+    (
+        "sound",
+        "true asks the desktop to play its own sound with each notification. The default is false.",
+    ),
+];
+
 pub const HOOK: Keys = &[
     (
         "name",
-        "The hook's name in the log and the history. The default is made of its place and its program, such as 2-curl.",
+        "The hook's name in the log and the history. The default is made of its number and its program, such as 2-curl.",
     ),
     (
         "on",
-        "An event, or a list of them. Required. Write event:reason, as in turn_end:denied, to take an event for that reason only.",
+        "The event that runs the hook, or a list of them. Required. To take an event for one reason only, write event:reason, as in turn_end:denied.",
     ),
     (
         "reason",
-        "A reason, or a list of them, for all the events of on: another way to write event:reason. An event that has no reason passes.",
+        "A reason, or a list of them, that applies to all the events in on. It is another way to write event:reason. An event that has no reason passes.",
     ),
     (
         "workspace",
-        "A folder or a glob, or a list of them, starting with /, ~ or *. A folder matches what is below it, through symlinks too. An event with no workspace does not pass. This only picks events: to run in the workspace, set cwd.",
+        "Take only the events of this project: a folder or a glob, or a list of them, starting with /, ~ or *. A folder also matches what is below it, through symlinks too. If a conversation has several workspaces, any of them can match. The hook gets the one that matched, and runs in it unless you set cwd.",
     ),
     (
         "tool",
-        "A glob, or a list of them, for the tool of a dialog or a deny, as in run_command. An event with no tool does not pass.",
+        "Take only a dialog or a deny for this tool: a glob, or a list of them, as in run_command. An event with no tool does not pass.",
     ),
     (
         "detail",
-        "The same for the whole detail, as in [\"rm *\", \"git push*\"]. Here * matches slashes too, and case counts.",
+        "Take only an event whose detail, such as the command, matches: a glob, or a list of them, as in [\"rm *\", \"git push*\"]. It may match the whole text, however long, or any one line of it. Here * matches slashes too, and case counts.",
+    ),
+    (
+        "files",
+        "Take only a turn that changed a matching file: a glob, or a list of them. A name such as *.rs matches at any depth, and a path such as src/**/*.rs or docs/ starts at the workspace. If the hook also has workspace, both match only inside that workspace. The hook gets only the files that match.",
     ),
     (
         "host",
-        "The same for the host: a remote's name, or this machine's own.",
+        "Take only the events of this machine or remote: a glob for its name, or a list of them. Without host, a hook takes every machine's events, unless it would use their paths here: that is, unless it runs in the workspace, or its command names the workspace, the files, the transcript or the data directory. Such a hook takes only this machine's.",
     ),
     (
         "run",
-        "A program and its arguments, as a list or as a string that is split like a shell's words. No shell runs. Placeholders are filled after the split, so a value never becomes two arguments. A word that starts with ~/ starts at the home folder. The program agy-hookd means the running binary.",
+        "The program to run and its arguments, as a list, or as a string that is split into words as a shell would. No shell runs. A placeholder such as {detail} stays inside its one argument, whatever it holds. The word {files} becomes one argument for each changed file, and the hook is skipped when there is none. A word that starts with ~/ starts at your home folder. The program agy-hookd means the running binary.",
     ),
     (
         "shell",
@@ -79,63 +104,89 @@ pub const HOOK: Keys = &[
     ),
     (
         "timeout",
-        "After this long the command's process group gets SIGTERM, and 2 seconds later SIGKILL. The default is 30s.",
+        "How long the command may run. Then it and its children get SIGTERM, and 2 seconds later SIGKILL. The default is 30s.",
     ),
     (
         "cwd",
-        "The working directory. It may hold placeholders: write {workspace} to run where agy works. The default is the config's folder.",
+        "The folder to run in. It may hold placeholders: {workspace} is where agy works. The default is the workspace if the hook has the key workspace, and otherwise the config's folder, where git is kept from finding any repository above it.",
     ),
     (
         "env",
-        "A table of variables to add to the daemon's environment, as in { LANG = \"C\" }.",
+        "More environment variables for the command, as in { LANG = \"C\" }.",
     ),
     (
         "min_duration",
-        "Skip an event that closes something shorter than this. An event with no duration passes.",
+        "Skip the end of a turn, a dialog or a conversation that took less than this. An event with no duration passes.",
     ),
     (
         "background",
-        "true or false: take only the turn ends whose background field is so. Other events pass.",
+        "false takes a turn's end only when no background command or subagent still runs, and true only when one does. Other events pass.",
+    ),
+    (
+        "quota",
+        "true takes only the errors that are a used-up quota, and false takes everything else.",
+    ),
+    (
+        "headless",
+        "true takes only the events of agy -p, as scripts run it, and false takes everything else.",
+    ),
+    (
+        "late",
+        "What to do with the events that happened while the daemon was stopped or a remote was out of reach. By default a hook runs for each conversation's last end, and for the events of the last 10 minutes. true runs it for all of them, as a log needs. false runs it for none.",
     ),
     (
         "subagents",
-        "true to take a subagent's turns too. Its dialogs always count.",
+        "true also takes a subagent's turns. Its dialogs always count.",
     ),
     (
         "nested",
-        "true to take the events of an agy that a hook started. They are skipped by default, so that a hook cannot loop.",
+        "true also takes the events of an agy that a hook started. They are skipped by default, so that a hook cannot loop.",
     ),
     (
         "after",
-        "Wait this long first. If the conversation has a newer event by then, the command does not run.",
+        "Wait this long, as in \"5m\", and run only if the conversation has not moved on by then. \"reset\" waits until a used-up quota is back, even if agy exits meanwhile. It skips an error that does not say when that is.",
     ),
     (
         "repeat",
-        "Run the command again at this interval, of 100ms or more, until the conversation has a newer event.",
+        "Run the command again at this interval, of 100ms or more, until the conversation moves on or closes. A repeat that nothing would stop is refused: on conversation_close, on a subagent's turn_end, or on turn_end:exited alone. With unless_seen, seeing it stops those too.",
     ),
     (
         "unless_focused",
-        "true or \"certain\": skip it while you are looking at agy, in its tmux pane or, on X11 and sway, in its window. When we are unsure it runs, as with tabs, or several windows of one process. Without `set -g focus-events on`, tmux takes any attached terminal to be in front: true believes that, and \"certain\" only if the window system agrees.",
+        "true or \"certain\": hold the hook back while you are looking at agy, which means that it is in front, the screen is not locked, and you have used the keyboard or mouse in the last 30 seconds. For a turn's end that you have still not seen 20 seconds later, it runs after all. When we cannot tell, it runs. true believes tmux that its pane is in front, and \"certain\" only if tmux or the desktop really knows.",
+    ),
+    (
+        "unless_seen",
+        "true, together with after or repeat: do not run once you have seen the turn's end, by going to agy, clicking its notification or using jump. With after = \"5m\", it means \"tell my phone if I have not seen it in five minutes\".",
     ),
     (
         "message",
-        "true to get the field message, which is private and otherwise empty. A {message} placeholder asks for it too.",
+        "true gives the hook the field message, which is private and otherwise empty. A {message} placeholder does the same.",
+    ),
+    (
+        "tool_input",
+        "true gives the hook the field tool_input, which is private and otherwise empty. A {tool_input} placeholder does the same. It can hold a whole file: over 128 KiB it is on standard input only.",
     ),
     (
         "notify_failure",
-        "true for a desktop notification when the command fails or times out, with its last line of output. It goes when the hook next succeeds in that conversation.",
+        "When the command fails or times out, you get one notification for this hook, which goes when it next succeeds. false turns that off.",
     ),
-    ("ignore_pause", "true to run during agy-hookd pause."),
+    (
+        "ignore_pause",
+        "true runs the hook even during agy-hookd pause.",
+    ),
     (
         "payload",
-        "\"agy\" to get agy's own Stop payload on standard input, so that a script written for agy runs unchanged. Its terminationReason is agy's own where known, and USER_CANCELED for denied, interrupted and exited. executionNum counts within the turn, from 0. It has no modelName, lastUserInput or continuationActive. The default is \"event\".",
+        "What the command gets on standard input. The default, \"event\", is the event as JSON. \"agy\" is what agy gives its own Stop hooks, so that a script written for agy runs unchanged. There, terminationReason is agy's own where known, and USER_CANCELED for denied, interrupted and exited; executionNum counts within the turn, from 0; and there is no modelName, lastUserInput or continuationActive.",
     ),
 ];
 
 pub const REMOTE: Keys = &[
-    ("name", "What its events have as their host. Required."),
+    (
+        "name",
+        "Your name for the other machine. Its events have it as their host. Required.",
+    ),
     (
         "run",
-        "The command that runs agy-hookd there, as in \"ssh box agy-hookd\" or \"docker exec -i dev agy-hookd\". We append the arguments. It must not ask for a password. Required.",
+        "The command that runs agy-hookd there, as in \"ssh box agy-hookd\" or \"docker exec -i dev agy-hookd\". The daemon adds the arguments. It must not ask for a password. Required.",
     ),
 ];

@@ -1,13 +1,17 @@
 //! TOML in, validated hooks out. What loads here cannot be wrong in form later.
 
 mod command;
+mod doubts;
 mod error;
 mod filter;
 mod hook;
 pub mod keys;
+mod notifications;
+mod patterns;
 mod remote;
 mod template;
 mod text;
+mod trigger;
 mod value;
 
 use std::path::{Path, PathBuf};
@@ -17,19 +21,25 @@ use std::time::Duration;
 use toml::de::DeTable;
 
 pub use command::{Command, OWN_PROGRAM};
+pub use doubts::doubts;
 pub use error::Error;
-pub use filter::{Globs, Workspace};
-pub use hook::{Hook, Payload, trigger};
+pub use filter::{Choice, Skip};
+use hook::Surroundings;
+pub use hook::{Cwd, Delay, Hook, Payload};
+pub use notifications::Notifications;
 pub use remote::Remote;
 pub use template::Template;
-use value::{Problem, Value};
+pub use trigger::trigger;
+use value::{Problem, Table, Value};
 pub use value::{duration as parse_duration, suggest};
 
 use crate::agy::layout::DEFAULT_DATA_DIR;
+use crate::model::PrivateFields;
 use crate::platform::places;
 use crate::text::count;
 
 pub const BUILT_IN: &str = include_str!("../../config.example.toml");
+const BUILT_IN_NAME: &str = "notifications";
 const MAX_HOOKS: usize = 256;
 const MAX_REMOTES: usize = 32;
 
@@ -41,6 +51,10 @@ pub struct Config {
     pub max_parallel: usize,
     pub poll_interval: Option<Duration>,
     pub history_days: u32,
+    pub notifications: Notifications,
+    /// The built-in notifications. `None` when they are turned off, or when a hook shows its own.
+    pub built_in: Option<Arc<Hook>>,
+    /// The user's own.
     pub hooks: Vec<Arc<Hook>>,
     pub remotes: Vec<Remote>,
     /// What is allowed and probably not meant, each with its file and line.
@@ -72,7 +86,7 @@ impl Origin {
                 None,
                 "no such file. Check the path, or write one with `agy-hookd init`",
             )),
-            None => Config::parse(BUILT_IN, None),
+            None => Config::parse("", None),
         }
     }
 }
@@ -101,18 +115,15 @@ impl Config {
             max_parallel: 8,
             poll_interval: None,
             history_days: 30,
+            notifications: Notifications::default(),
+            built_in: None,
             hooks: Vec::new(),
             remotes: Vec::new(),
             warnings: Vec::new(),
             text: text.to_owned(),
         };
-        let mut warnings = Vec::new();
-        for value in Value::entries(table.get_ref()) {
-            config.set(value, &folder, &mut warnings).map_err(locate)?;
-        }
-        if config.hooks.is_empty() {
-            warnings.push(Problem::new(0, "there is no [[hook]], so nothing will run. Add one, or delete the file and restart the daemon for the built-in notifications"));
-        }
+        let entries = Value::entries(table.get_ref());
+        let warnings = config.fill(&entries, &folder).map_err(locate)?;
         config.warnings = warnings
             .into_iter()
             .map(|warning| locate(warning).to_string())
@@ -120,12 +131,88 @@ impl Config {
         Ok(config)
     }
 
-    fn set(
-        &mut self,
-        value: Value<'_>,
-        folder: &Path,
-        warnings: &mut Vec<Problem>,
-    ) -> Result<(), Problem> {
+    /// Returns the warnings.
+    fn fill(&mut self, entries: &[Value<'_>], folder: &Path) -> Result<Vec<Problem>, Problem> {
+        let mut warnings = Vec::new();
+        let mut hooks = Vec::new();
+        for &value in entries {
+            match value.key {
+                "hook" => hooks = value.tables()?,
+                _ => self.set(value, folder)?,
+            }
+        }
+        // A remote that has been given this machine's name is still another machine.
+        let this_host = places::this_host()
+            .filter(|name| !self.remotes.iter().any(|remote| remote.name == *name));
+        let around = Surroundings {
+            folder,
+            this_host: this_host.as_deref(),
+        };
+        for table in &hooks {
+            let hook = Hook::parse(table, self.hooks.len() + 1, &around, &mut warnings)?;
+            self.add_hook(hook, table)?;
+        }
+
+        let table = entries.iter().find(|value| value.key == "notifications");
+        match (self.notifications.enabled, self.own_notifier(), table) {
+            (true, None, _) => self.add_built_in(),
+            (true, Some(hook), Some(table)) => warnings.push(table.key_problem(format!(
+                "[notifications] has no effect, as the hook {} runs `agy-hookd notify` in their place. Remove one of the two",
+                hook.name
+            ))),
+            (false, _, Some(table)) if self.hooks.is_empty() => warnings.push(table.key_problem(
+                "notifications are off and there is no [[hook]], so nothing will run".to_owned(),
+            )),
+            _ => {}
+        }
+        Ok(warnings)
+    }
+
+    fn add_hook(&mut self, mut hook: Hook, table: &Table<'_>) -> Result<(), Problem> {
+        if self.hooks.iter().any(|other| other.name == hook.name) {
+            let name = &hook.name;
+            return Err(table.problem(format!("two hooks are named {name:?}. Rename this one")));
+        }
+        if self.hooks.len() == MAX_HOOKS {
+            return Err(table.problem(format!(
+                "more than {MAX_HOOKS} hooks. Let one script do the work of several"
+            )));
+        }
+        hook.key = self.unused_key(hook.key);
+        self.hooks.push(Arc::new(hook));
+        Ok(())
+    }
+
+    fn add_built_in(&mut self) {
+        let mut name = BUILT_IN_NAME.to_owned();
+        while self.hooks.iter().any(|hook| hook.name == name) {
+            name = format!("built-in-{name}");
+        }
+        let key = self.unused_key(format!("#{BUILT_IN_NAME}"));
+        self.built_in = Some(Arc::new(Hook::built_in(name, key, &self.notifications)));
+    }
+
+    fn unused_key(&self, mut key: String) -> String {
+        while self.hooks.iter().any(|hook| hook.key == key) {
+            key.push('+');
+        }
+        key
+    }
+
+    fn add_remote(&mut self, table: &Table<'_>, folder: &Path) -> Result<(), Problem> {
+        let remote = Remote::parse(table, folder)?;
+        if self.remotes.iter().any(|other| other.name == remote.name) {
+            let name = &remote.name;
+            return Err(table.problem(format!("two remotes are named {name:?}. Rename this one")));
+        }
+        if self.remotes.len() == MAX_REMOTES {
+            return Err(table.problem(format!("more than {MAX_REMOTES} remotes. Remove some")));
+        }
+        self.remotes.push(remote);
+        Ok(())
+    }
+
+    fn set(&mut self, value: Value<'_>, folder: &Path) -> Result<(), Problem> {
         match value.key {
             "data_dir" => {
                 self.data_dirs = value
@@ -140,45 +227,10 @@ impl Config {
                 self.poll_interval = Some(value.duration(Duration::from_millis(10))?)
             }
             "history_days" => self.history_days = value.number(0..=36500)?,
-            "hook" => {
-                for (at, table) in value.tables()? {
-                    let mut hook = Hook::parse(table, at, self.hooks.len() + 1, folder, warnings)?;
-                    while self.hooks.iter().any(|other| other.key == hook.key) {
-                        hook.key.push('+');
-                    }
-                    if self.hooks.iter().any(|other| other.name == hook.name) {
-                        return Err(Problem::new(
-                            at,
-                            format!("two hooks are named {:?}. Rename this one", hook.name),
-                        ));
-                    }
-                    if self.hooks.len() == MAX_HOOKS {
-                        return Err(Problem::new(
-                            at,
-                            format!(
-                                "more than {MAX_HOOKS} hooks. Let one script do the work of several"
-                            ),
-                        ));
-                    }
-                    self.hooks.push(Arc::new(hook));
-                }
-            }
+            "notifications" => self.notifications = Notifications::parse(&value.table()?)?,
             "remote" => {
-                for (at, table) in value.tables()? {
-                    let remote = Remote::parse(&table, at, folder)?;
-                    if self.remotes.iter().any(|other| other.name == remote.name) {
-                        return Err(Problem::new(
-                            at,
-                            format!("two remotes are named {:?}. Rename this one", remote.name),
-                        ));
-                    }
-                    if self.remotes.len() == MAX_REMOTES {
-                        return Err(Problem::new(
-                            at,
-                            format!("more than {MAX_REMOTES} remotes. Remove some"),
-                        ));
-                    }
-                    self.remotes.push(remote);
+                for table in value.tables()? {
+                    self.add_remote(&table, folder)?;
                 }
             }
             key if keys::names(keys::HOOK).any(|name| name == key) => {
@@ -186,7 +238,15 @@ impl Config {
                     "`{key}` belongs to a hook. Put a [[hook]] line above it"
                 )));
             }
-            _ => return Err(value.unknown_key(keys::names(keys::TOP).chain(["hook", "remote"]))),
+            key if keys::names(keys::NOTIFICATIONS).any(|name| name == key) => {
+                return Err(value.key_problem(format!(
+                    "`{key}` belongs to the notifications. Put a [notifications] line above it"
+                )));
+            }
+            _ => {
+                let tables = ["hook", "remote", "notifications"];
+                return Err(value.unknown_key(keys::names(keys::TOP).chain(tables)));
+            }
         }
         Ok(())
     }
@@ -203,8 +263,40 @@ impl Config {
         format!("{} from {}", count(self.hooks.len(), "hook"), self.name())
     }
 
+    /// The built-in notifications, and then the user's hooks.
+    pub fn all_hooks(&self) -> impl Iterator<Item = &Arc<Hook>> {
+        self.built_in.iter().chain(&self.hooks)
+    }
+
+    /// The private fields that some hook has asked for.
+    pub fn private_fields(&self) -> PrivateFields {
+        PrivateFields {
+            message: self.all_hooks().any(|hook| hook.private.message),
+            tool_input: self.all_hooks().any(|hook| hook.private.tool_input),
+        }
+    }
+
     pub fn wants_messages(&self) -> bool {
-        self.hooks.iter().any(|hook| hook.message)
+        self.private_fields().message
+    }
+
+    /// Which notifications apply, to follow `notifications: `.
+    pub fn describe_notifications(&self) -> String {
+        let own = self.hooks.iter().filter(|hook| hook.shows_notification());
+        let names = Vec::from_iter(own.map(|hook| hook.name.as_str()));
+        match names[..] {
+            [] => self.notifications.to_string(),
+            [name] => format!("from your hook {name}, in place of the built-in ones"),
+            _ => format!(
+                "from your hooks {}, in place of the built-in ones",
+                names.join(", ")
+            ),
+        }
+    }
+
+    /// The first of the user's hooks that runs `agy-hookd notify`.
+    fn own_notifier(&self) -> Option<&Arc<Hook>> {
+        self.hooks.iter().find(|hook| hook.shows_notification())
     }
 
     pub fn has_text_of(&self, other: &Self) -> bool {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::command::Command;
 use super::keys;
 use super::template::Template;
-use super::value::{Problem, Value};
+use super::value::{Problem, Table};
 use crate::text::clean;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,19 +20,17 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// `at` is the offset of the `[[remote]]` line.
-    pub(super) fn parse(entries: &[Value<'_>], at: usize, folder: &Path) -> Result<Self, Problem> {
-        keys::check(entries, keys::REMOTE, "remote")?;
+    pub(super) fn parse(table: &Table<'_>, folder: &Path) -> Result<Self, Problem> {
+        keys::check(table, keys::REMOTE, "[[remote]]")?;
         let get = |key: &str, example: &str| {
-            let found = entries.iter().copied().find(|entry| entry.key == key);
-            found.ok_or_else(|| {
-                Problem::new(
-                    at,
-                    format!("this remote has no `{key}`. Add one, such as {key} = \"{example}\""),
-                )
+            table.get(key).ok_or_else(|| {
+                table.problem(format!(
+                    "this remote has no `{key}`. Add one, such as {key} = \"{example}\""
+                ))
             })
         };
-        let (name, run) = (get("name", "box")?, get("run", "ssh box agy-hookd")?);
+        let name = get("name", "box")?;
+        let run = get("run", "ssh box agy-hookd")?;
         let refuse = |why: &str| {
             run.problem(format!(
                 "a remote's `run` {why}. End it with the program, as in \"ssh box agy-hookd\""

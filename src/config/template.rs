@@ -99,6 +99,22 @@ impl Template {
         })
     }
 
+    pub fn has(&self, placeholder: &str) -> bool {
+        self.placeholders().any(|name| name == placeholder)
+    }
+
+    /// Whether it is this placeholder and nothing else.
+    pub fn is_only(&self, placeholder: &str) -> bool {
+        match &self.0[..] {
+            [
+                Part::Text(before),
+                Part::Placeholder(name),
+                Part::Text(after),
+            ] => before.is_empty() && *name == placeholder && after.is_empty(),
+            _ => false,
+        }
+    }
+
     pub fn fields(&self) -> impl Iterator<Item = &'static Field> {
         self.placeholders().filter_map(Field::named)
     }

@@ -77,6 +77,11 @@ impl<'a> Value<'a> {
             || self.value.get_ref().as_str() == Some("off")
     }
 
+    pub fn is_word(self, word: &str) -> bool {
+        self.string()
+            .is_ok_and(|text| text.trim().eq_ignore_ascii_case(word))
+    }
+
     /// Any string that a process can be given.
     pub fn string(self) -> Result<&'a str, Problem> {
         let string = self
@@ -174,7 +179,22 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn table(self) -> Result<Vec<Self>, Problem> {
+    /// The table of a `[key]`.
+    pub fn table(self) -> Result<Table<'a>, Problem> {
+        let Some(table) = self.value.get_ref().as_table() else {
+            return Err(self.key_problem(format!(
+                "`{0}` is a table. Write the line [{0}], in single brackets, and its keys below it",
+                self.key
+            )));
+        };
+        Ok(Table {
+            at: self.key_at,
+            entries: Self::entries(table),
+        })
+    }
+
+    /// The entries of a table whose keys are the user's own.
+    pub fn variables(self) -> Result<Vec<Self>, Problem> {
         self.value
             .get_ref()
             .as_table()
@@ -182,8 +202,8 @@ impl<'a> Value<'a> {
             .ok_or_else(|| self.mistyped("a table, as in { NAME = \"value\" }"))
     }
 
-    /// The tables of a `[[key]]`, each with its offset.
-    pub fn tables(self) -> Result<Vec<(usize, Vec<Self>)>, Problem> {
+    /// The tables of a `[[key]]`.
+    pub fn tables(self) -> Result<Vec<Table<'a>>, Problem> {
         let wrong = || {
             self.key_problem(format!(
                 "start each one with [[{}]], in double brackets",
@@ -194,12 +214,52 @@ impl<'a> Value<'a> {
         items
             .iter()
             .map(|item| {
-                Ok((
-                    item.span().start,
-                    Self::entries(item.get_ref().as_table().ok_or_else(wrong)?),
-                ))
+                Ok(Table {
+                    at: item.span().start,
+                    entries: Self::entries(item.get_ref().as_table().ok_or_else(wrong)?),
+                })
             })
             .collect()
+    }
+}
+
+/// A `[[hook]]`, a `[[remote]]` or `[notifications]`, in which any key may be absent.
+pub struct Table<'a> {
+    /// The offset of its first line.
+    at: usize,
+    entries: Vec<Value<'a>>,
+}
+
+impl<'a> Table<'a> {
+    pub fn entries(&self) -> &[Value<'a>] {
+        &self.entries
+    }
+
+    pub fn get(&self, key: &str) -> Option<Value<'a>> {
+        self.entries.iter().copied().find(|entry| entry.key == key)
+    }
+
+    pub fn list(&self, key: &str) -> Result<Vec<Value<'a>>, Problem> {
+        self.get(key).map_or(Ok(Vec::new()), Value::list)
+    }
+
+    pub fn flag(&self, key: &str) -> Result<Option<bool>, Problem> {
+        self.get(key).map(Value::flag).transpose()
+    }
+
+    pub fn duration(&self, key: &str, least: Duration) -> Result<Option<Duration>, Problem> {
+        self.get(key).map(|value| value.duration(least)).transpose()
+    }
+
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem::new(self.at, message)
+    }
+
+    pub fn problem_at(&self, key: &str, message: impl Into<String>) -> Problem {
+        match self.get(key) {
+            Some(value) => value.problem(message),
+            None => self.problem(message),
+        }
     }
 }
 

@@ -68,17 +68,14 @@ impl Job {
 
     /// The event as this run gets it.
     pub fn own_event(&self) -> Event {
-        let mut event = self.event.with_only(crate::model::PrivateFields {
-            message: self.hook.message,
-            tool_input: false,
-        });
-        let was_put_off = self.is_recorded || !self.hook.after.is_zero();
+        let mut event = Event::clone(&self.event);
+        let was_put_off = self.is_recorded || !after(&self.hook).is_zero();
         if let (Ticket::Event(id), Kind::Waiting, true) = (self.ticket, event.kind, was_put_off) {
             // The event's own times may be by another machine's clock.
             let since_told = between(Timestamp::from_microsecond(id).ok(), Some(Timestamp::now()));
             let until_told = between(event.began, Some(event.time));
             event.duration = Some(
-                since_told.unwrap_or_default().max(self.hook.after)
+                since_told.unwrap_or_default().max(after(&self.hook))
                     + until_told.unwrap_or_default(),
             );
         }
@@ -136,4 +133,11 @@ impl StoredJob {
 /// The keys sort as the events came.
 fn key(event_id: i64, hook_key: &str) -> String {
     format!("{RUN} {event_id:020} {}", memory::word(hook_key))
+}
+
+pub fn after(hook: &Hook) -> Duration {
+    match hook.delay {
+        crate::config::Delay::For(duration) => duration,
+        _ => Duration::ZERO,
+    }
 }

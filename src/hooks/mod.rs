@@ -1,14 +1,16 @@
-//! Events in, processes out.
-//!
-//! `rules` says which hooks want an event and `scheduler` which starts next. `runner` joins them,
-//! and says what to remember of each `job` so that a restart neither loses nor repeats it.
+//! Runs a hook's command for one event, and says how it ended. Which hooks run, and when, is
+//! decided elsewhere.
 
+mod folder;
+mod invocation;
 mod job;
-mod launch;
-mod rules;
+mod program;
+mod run;
 mod runner;
 mod scheduler;
 
+pub use invocation::{Launch, Preview, preview};
 pub use job::{RUN, Ticket};
-pub use launch::find_program;
+pub use program::find_program;
+pub use run::{Running, start};
 pub use runner::{Conditions, Report, Runner};

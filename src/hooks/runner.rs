@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 use log::{debug, warn};
 
+use super::job::after;
 use super::job::{Job, RUN, Stage, StoredJob, Ticket};
 use super::scheduler::{MAX_QUEUED, Scheduler};
-use super::{launch, rules};
+use super::{Launch, Running, start};
 use crate::config::{Config, Hook};
 use crate::model::memory::{self, Change, Memory};
 use crate::model::outcome::{Outcome, Record};
 use crate::model::{ConversationId, Event, Focus, Kind};
-use crate::platform::process::Process;
 
 /// A run that is this far overdue is no use to anyone.
 const MAX_OVERDUE: Duration = Duration::from_secs(600);
@@ -30,7 +30,7 @@ pub struct Runner {
     /// These have their slots, and wait to learn whether the user is looking.
     asking: Vec<Job>,
     chosen: Vec<Job>,
-    running: Vec<(Job, Process)>,
+    running: Vec<(Job, (Running, crossbeam_channel::Receiver<Record>))>,
     /// What each run is given once the daemon is stopping.
     stop_grace: Option<Duration>,
     /// No more events will come, so nothing repeats or waits for a pause to end.
@@ -86,12 +86,7 @@ impl Runner {
                 ..
             } = stored;
             let mut event = Event::from(event);
-            let Some(hook) = config
-                .hooks
-                .iter()
-                .find(|hook| hook.key == hook_key)
-                .cloned()
-            else {
+            let Some(hook) = hooks(config).find(|hook| hook.key == hook_key).cloned() else {
                 if !is_recorded {
                     self.report(
                         ticket,
@@ -102,7 +97,7 @@ impl Runner {
                 }
                 continue;
             };
-            if hook.message && event.kind == Kind::TurnEnd {
+            if hook.private.message && event.kind == Kind::TurnEnd {
                 event.message = message(&event);
             }
             let job = Job {
@@ -131,9 +126,10 @@ impl Runner {
 
     /// Gives each waiting run its hook as it is now.
     pub fn follow_config(&mut self, config: &Config) {
-        let edited = |job: &Job| config.hooks.iter().find(|hook| hook.key == job.hook.key);
+        let edited = |job: &Job| hooks(config).find(|hook| hook.key == job.hook.key);
         let current = |job: &Job| {
-            edited(job).filter(|hook| !job.is_real() || rules::skip(hook, &job.event).is_none())
+            edited(job)
+                .filter(|hook| !job.is_real() || hook.choose_by_real_paths(&job.event).is_ok())
         };
         for job in self.scheduler.take(|job| current(job).is_none()) {
             let why = edited(&job).map_or(REMOVED, |_| CHANGED);
@@ -157,7 +153,7 @@ impl Runner {
     ) -> Vec<Record> {
         self.supersede(|older| older.conversation == event.conversation);
         let mut skips = Vec::new();
-        for hook in &config.hooks {
+        for hook in hooks(config) {
             let mut job = Job {
                 ticket,
                 hook: Arc::clone(hook),
@@ -168,9 +164,12 @@ impl Runner {
                 is_recorded: false,
                 is_outdated: false,
             };
-            if let Some((key, wanted)) =
-                rules::skip(hook, event).filter(|&(key, _)| job.is_real() || key != "min_duration")
-            {
+            let choice = if job.is_real() {
+                hook.choose_by_real_paths(event)
+            } else {
+                hook.choose_sample(event)
+            };
+            if let Err(crate::config::Skip { key, wanted }) = choice {
                 debug!(
                     "hook {} on {} of {} skipped by `{key}`",
                     hook.name,
@@ -183,8 +182,8 @@ impl Runner {
                 });
                 continue;
             }
-            if job.is_real() && !hook.after.is_zero() {
-                (job.stage, job.due) = (Stage::Delayed, at.now + hook.after);
+            if job.is_real() && !after(hook).is_zero() {
+                (job.stage, job.due) = (Stage::Delayed, at.now + after(hook));
             }
             if is_muted(&job, at) {
                 self.mute(job);
@@ -223,13 +222,10 @@ impl Runner {
     }
 
     /// Reaps what has ended, and enforces time limits.
-    pub fn reap(&mut self, now: Instant) {
-        for (job, mut process) in mem::take(&mut self.running) {
-            match process.poll(now) {
-                Some(exit) => {
-                    let record = launch::outcome(&job, exit, self.stop_grace.is_some());
-                    self.conclude(job, record, true);
-                }
+    pub fn reap(&mut self, _: Instant) {
+        for (job, process) in mem::take(&mut self.running) {
+            match process.1.try_recv().ok() {
+                Some(record) => self.conclude(job, record, true),
                 None => self.running.push((job, process)),
             }
         }
@@ -291,7 +287,10 @@ impl Runner {
                 self.mute(job);
             } else if !at.input_waits && at.now.saturating_duration_since(job.due) > MAX_OVERDUE {
                 self.end(Job { due: at.now, ..job }, Outcome::Dropped, OVERDUE);
-            } else if job.hook.unless_focused.is_some() && job.is_real() && ask(&job.event) {
+            } else if job.hook.unless_focused_for(&job.event).is_some()
+                && job.is_real()
+                && ask(&job.event)
+            {
                 self.asking.push(job);
             } else {
                 self.mark(job, at.now);
@@ -321,32 +320,33 @@ impl Runner {
     pub fn spawn_chosen(&mut self, environment: &[(String, String)]) -> bool {
         let has_any = !self.chosen.is_empty();
         for job in mem::take(&mut self.chosen) {
-            match launch::spawn(&job, environment) {
-                Ok(mut process) => {
-                    if let Some(grace) = self.stop_grace {
-                        process.stop_at(Instant::now() + grace);
-                    }
-                    self.running.push((job, process));
-                }
-                Err(why) => {
-                    let record = Record::new(&job.name, Outcome::Failed, Some(&why));
-                    self.conclude(job, record, true);
-                }
+            let launch = Launch {
+                hook: Arc::clone(&job.hook),
+                name: job.name.clone(),
+                event: job.own_event(),
+                workspace: job.hook.choose_sample(&job.event).unwrap_or(0),
+                is_test: !job.is_real(),
+                environment: environment.to_vec(),
+            };
+            let (done, record) = crossbeam_channel::bounded(1);
+            let running = start(launch, move |record| {
+                let _ = done.send(record);
+                let _ = signal_hook::low_level::raise(signal_hook::consts::SIGCHLD);
+            });
+            if let Some(grace) = self.stop_grace {
+                running.stop_within(grace);
             }
+            self.running.push((job, (running, record)));
         }
         has_any
     }
 
     pub fn deadline(&self, is_current: impl Fn(&Event) -> bool) -> Option<Instant> {
-        let limits = self
-            .running
-            .iter()
-            .filter_map(|(_, process)| process.deadline());
         let delayed = self
             .scheduler
             .waiting()
             .filter(|job| job.stage == Stage::Delayed && is_current(&job.event));
-        limits.chain(delayed.map(|job| job.due)).min()
+        delayed.map(|job| job.due).min()
     }
 
     pub fn is_full(&self) -> bool {
@@ -373,10 +373,10 @@ impl Runner {
     }
 
     /// Gives each run this long at most, from now or from its start. What waits stays owed.
-    pub fn stop(&mut self, grace: Duration, now: Instant) {
+    pub fn stop(&mut self, grace: Duration, _: Instant) {
         self.stop_grace = Some(grace);
         for (_, process) in &mut self.running {
-            process.stop_at(now + grace);
+            process.0.stop_within(grace);
         }
     }
 
@@ -502,4 +502,10 @@ impl Runner {
 
 fn is_muted(job: &Job, at: Conditions) -> bool {
     at.is_paused && job.is_real() && !job.hook.ignore_pause
+}
+
+fn hooks(config: &Config) -> impl Iterator<Item = &Arc<Hook>> {
+    config
+        .all_hooks()
+        .filter(|hook| config.file.is_none() || !hook.is_built_in())
 }

@@ -25,7 +25,7 @@ use crate::control;
 use crate::hooks::{Conditions, Runner, Ticket};
 use crate::model::memory::{Change, Memory};
 use crate::model::{Event, Focus, Kind};
-use crate::platform::process::{self, OWN_PATH};
+use crate::platform::process::OWN_PATH;
 use crate::platform::session::Session;
 use crate::platform::watch::WatchKind;
 use crate::presence::lookout::Lookout;
@@ -290,7 +290,7 @@ impl Daemon {
             recv(self.signals) -> signal => match signal {
                 Ok(SIGHUP) if is_running => self.reload(true),
                 Ok(SIGINT | SIGTERM) => self.stop(),
-                _ => process::reap_detached(),
+                _ => {}
             },
             recv(calls) -> call => {
                 if let Ok(call) = call {

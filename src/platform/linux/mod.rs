@@ -1,13 +1,16 @@
 //! What is about Linux: `/proc`, processes, files, clocks and paths. A port would replace this folder.
 
+mod children;
 pub mod clock;
 pub mod files;
 mod output;
 pub mod places;
 pub mod process;
 pub mod procfs;
+pub mod service;
 pub mod session;
 pub mod signals;
 pub mod socket;
 pub mod stdio;
+pub mod supervise;
 pub mod watch;

@@ -1,0 +1,147 @@
+//! Starts one run on threads of its own, and reports how it ended.
+
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::folder::Folder;
+use super::invocation::{Invocation, Launch};
+use super::program;
+use crate::config::Hook;
+use crate::model::outcome::{Outcome, Record};
+use crate::platform::process::small_thread;
+use crate::platform::supervise::{self, Ending, Exit, Interest, Started, Stopper};
+use crate::text;
+
+/// A run that has been started. Dropping this does not stop it.
+pub struct Running(Option<Stopper>);
+
+impl Running {
+    /// Gives the run this long at most. Then it is stopped as at its timeout.
+    pub fn stop_within(&self, grace: Duration) {
+        if let Some(stopper) = &self.0 {
+            stopper.stop_within(grace);
+        }
+    }
+}
+
+/// Returns at once, and touches no path.
+///
+/// `on_end` is called exactly once, at most 3 s after the hook's timeout. That is on another thread,
+/// unless the system has no thread or descriptor left: then it is called before this returns.
+pub fn start(launch: Launch, on_end: impl FnOnce(Record) + Send + 'static) -> Running {
+    let report = Report {
+        hook: Arc::clone(&launch.hook),
+        name: launch.name.clone(),
+        is_test: launch.is_test,
+        folder: Arc::default(),
+    };
+    // The supervising thread is handed its work only once it exists, so a failure leaves it with us.
+    let (hand_over, work) = crossbeam_channel::bounded::<Box<dyn FnOnce() + Send>>(1);
+    let begin = || -> io::Result<_> {
+        let (starter, supervisor, stopper) = supervise::prepare(launch.hook.timeout)?;
+        let folder = Arc::clone(&report.folder);
+        starter.start(move |interest| spawn(launch, &folder, interest))?;
+        small_thread("hook", move || work.into_iter().for_each(|work| work()))?;
+        Ok((supervisor, stopper))
+    };
+    match begin() {
+        Ok((supervisor, stopper)) => {
+            let _ = hand_over.send(Box::new(move || on_end(report.record(supervisor.wait()))));
+            Running(Some(stopper))
+        }
+        Err(error) => {
+            let why = program::explain("the hook", &error);
+            on_end(Record::new(&report.name, Outcome::Failed, Some(&why)));
+            Running(None)
+        }
+    }
+}
+
+/// Notes the folder in `used`, for the report.
+fn spawn(launch: Launch, used: &OnceLock<Folder>, interest: &Interest) -> Result<Started, String> {
+    let name = program::name(&launch.hook).to_owned();
+    let invocation = Invocation::of(launch);
+    let folder = invocation.folder()?.or_spare()?;
+    let folder = used.get_or_init(|| folder);
+    let mut command = invocation.command(folder)?;
+    if !name.as_encoded_bytes().contains(&b'/') {
+        command.arg0(name);
+    }
+    // A mount that comes back must not start a run that has been reported as failed.
+    if !interest.is_awaited() {
+        return Err(String::new());
+    }
+    Started::spawn(
+        &mut command,
+        &invocation.input(),
+        Some(invocation.logging()),
+    )
+    .map_err(|error| program::explain(&folder.show(Path::new(command.get_program())), &error))
+}
+
+/// What turns a process's exit into the record of its run.
+struct Report {
+    hook: Arc<Hook>,
+    name: String,
+    is_test: bool,
+    folder: Arc<OnceLock<Folder>>,
+}
+
+impl Report {
+    fn record(&self, exit: Exit) -> Record {
+        let (outcome, why) = self.judge(&exit);
+        let mut record = Record::new(&self.name, outcome, why.as_deref());
+        if !matches!(exit.ending, Ending::NotStarted(_)) {
+            record.duration_ms = exit.took.as_millis().try_into().ok();
+        }
+        if self.is_test {
+            record.output = exit.printed.start;
+        } else if outcome != Outcome::Ok {
+            record.output =
+                String::from_iter(exit.printed.last_lines.iter().flat_map(|line| [line, "\n"]));
+        }
+        if let Some(folder) = self.folder.get() {
+            folder.leave();
+        }
+        record
+    }
+
+    fn judge(&self, exit: &Exit) -> (Outcome, Option<String>) {
+        // A test shows the whole output instead.
+        let last_words = match exit.printed.last_lines.last() {
+            Some(line) if !self.is_test => format!(" ({})", text::shorten(line, 200)),
+            _ => String::new(),
+        };
+        let limit = text::duration(self.hook.timeout);
+        let (outcome, why) = match &exit.ending {
+            Ending::Exited(status) if status.success() => return (Outcome::Ok, None),
+            Ending::Exited(status) => {
+                let how = match status.code() {
+                    Some(code) => format!("exit code {code}"),
+                    None => format!("killed by signal {}", status.signal().unwrap_or(0)),
+                };
+                let hint = self.folder.get().and_then(|folder| folder.hint(&self.hook));
+                let hint = hint.map(|hint| format!(". {hint}")).unwrap_or_default();
+                (Outcome::Failed, format!("{how}{last_words}{hint}"))
+            }
+            Ending::NotStarted(why) => (Outcome::Failed, why.clone()),
+            Ending::Stopped => (Outcome::TimedOut, "the daemon stopped".to_owned()),
+            Ending::TimedOut => (
+                Outcome::TimedOut,
+                format!(
+                    "stopped after {limit}{last_words}; raise its `timeout` if it needs longer"
+                ),
+            ),
+            Ending::StartHung => (
+                Outcome::TimedOut,
+                format!(
+                    "it could not be started within {limit}. Its folder or its program may be on a mount that does not answer"
+                ),
+            ),
+        };
+        (outcome, Some(why))
+    }
+}

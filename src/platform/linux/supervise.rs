@@ -1,0 +1,338 @@
+//! Follows one child from its start to its end: feeds it, reads it, and enforces its time limit.
+//!
+//! Two threads share the work. One starts the child and waits for its exit. It may hang, as on a
+//! dead mount. The other touches no path, and so can always report the end in time.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
+use nix::unistd::Pid;
+
+use super::children::{abandon, detach, small_thread, without_terminal};
+use super::output::Output;
+pub use super::output::{Logging, Printed, SHORTEST_QUOTE, Secret};
+
+/// Between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+/// A process that outlasts SIGKILL by this long is stuck in the kernel, and is not waited for.
+const AFTER_KILL: Duration = Duration::from_secs(1);
+/// How often we look whether the rest of a group has followed its leader.
+const GROUP_POLL: Duration = Duration::from_millis(10);
+/// Leaves the processor to others while a child floods its output.
+const FLOOD_PAUSE: Duration = Duration::from_micros(200);
+
+/// A child that has just started, in a process group of its own and with no terminal.
+pub struct Started {
+    child: Child,
+    output: Output,
+}
+
+pub struct Exit {
+    pub ending: Ending,
+    pub took: Duration,
+    pub printed: Printed,
+}
+
+pub enum Ending {
+    Exited(ExitStatus),
+    /// We stopped it at its time limit.
+    TimedOut,
+    /// We stopped it before that, by [`Stopper::stop_within`].
+    Stopped,
+    /// Its time ran out before it could be started.
+    StartHung,
+    /// With the reason.
+    NotStarted(String),
+}
+
+/// Brings a child's time limit forward.
+pub struct Stopper(Mail);
+
+/// Tells the thread that starts a child whether anyone still waits for it.
+pub struct Interest(Arc<AtomicBool>);
+
+/// The half that waits for a child. See [`prepare`].
+pub struct Supervisor {
+    inbox: Receiver<News>,
+    bell: Arc<EventFd>,
+    is_awaited: Arc<AtomicBool>,
+    began: Instant,
+    timeout: Duration,
+    grace: Duration,
+    stop_at: Option<Instant>,
+    started: Option<Result<Started, String>>,
+    has_exited: bool,
+}
+
+/// The half that starts a child. See [`prepare`].
+pub struct Starter {
+    mail: Mail,
+    interest: Interest,
+}
+
+#[derive(Clone)]
+struct Mail {
+    sender: Sender<News>,
+    bell: Arc<EventFd>,
+}
+
+enum News {
+    Started(Result<Started, String>),
+    Exited,
+    StopAt(Instant),
+}
+
+/// The parts that follow one child. The first two each need a thread.
+pub fn prepare(timeout: Duration) -> io::Result<(Starter, Supervisor, Stopper)> {
+    let flags = EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK;
+    let bell = Arc::new(EventFd::from_flags(flags)?);
+    let (sender, inbox) = crossbeam_channel::unbounded();
+    let is_awaited = Arc::new(AtomicBool::new(true));
+    let mail = Mail {
+        sender,
+        bell: Arc::clone(&bell),
+    };
+    let starter = Starter {
+        mail: mail.clone(),
+        interest: Interest(Arc::clone(&is_awaited)),
+    };
+    let supervisor = Supervisor {
+        inbox,
+        bell,
+        is_awaited,
+        began: Instant::now(),
+        timeout,
+        grace: GRACE,
+        stop_at: None,
+        started: None,
+        has_exited: false,
+    };
+    Ok((starter, supervisor, Stopper(mail)))
+}
+
+impl Started {
+    /// Starts `command` with `input` on its stdin. Its output is kept, and may be logged.
+    pub fn spawn(command: &mut Command, input: &str, logging: Option<Logging>) -> io::Result<Self> {
+        // Unlike a pipe, a file in memory cannot block us.
+        let stdin = File::from(memfd_create("event", MFdFlags::MFD_CLOEXEC)?);
+        stdin.write_all_at(input.as_bytes(), 0)?;
+        let (reader, writer) = io::pipe()?;
+        let output = Output::new(reader, logging)?;
+        command
+            .stdin(stdin)
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+        let child = without_terminal(command).spawn();
+        // `command` must not keep the pipe open.
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        Ok(Self {
+            child: child?,
+            output,
+        })
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id().cast_signed())
+    }
+
+    /// Ends a child that nobody waits for.
+    fn discard(self) {
+        let _ = killpg(self.pid(), Signal::SIGKILL);
+        abandon(self.child);
+    }
+}
+
+impl Interest {
+    pub fn is_awaited(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
+}
+
+impl Starter {
+    /// Calls `start` on a new thread, which then waits for the child's exit.
+    pub fn start(
+        self,
+        start: impl FnOnce(&Interest) -> Result<Started, String> + Send + 'static,
+    ) -> io::Result<()> {
+        small_thread("start", move || {
+            let started = start(&self.interest);
+            let pid = started.as_ref().ok().map(Started::pid);
+            let has_arrived = self.mail.send(News::Started(started));
+            if let Some(pid) = pid.filter(|_| has_arrived) {
+                // The supervisor reaps it. Until then its group's id cannot pass to a stranger.
+                let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+                while waitid(Id::Pid(pid), flags) == Err(Errno::EINTR) {}
+                self.mail.send(News::Exited);
+            }
+        })
+    }
+}
+
+impl Stopper {
+    pub fn stop_within(&self, grace: Duration) {
+        self.0.send(News::StopAt(Instant::now() + grace));
+    }
+}
+
+impl Mail {
+    /// Returns whether the supervisor is still there.
+    fn send(&self, news: News) -> bool {
+        match self.sender.send(news) {
+            Ok(()) => {
+                let _ = self.bell.write(1);
+                true
+            }
+            Err(returned) => {
+                if let News::Started(Ok(started)) = returned.into_inner() {
+                    started.discard();
+                }
+                false
+            }
+        }
+    }
+}
+
+impl Supervisor {
+    /// SIGKILL then follows SIGTERM at once.
+    pub fn without_grace(mut self) -> Self {
+        self.grace = Duration::ZERO;
+        self
+    }
+
+    /// Waits for the child's end. After a normal exit, what it left in the background is left alone.
+    pub fn wait(mut self) -> Exit {
+        while !self.has_exited
+            && !matches!(self.started, Some(Err(_)))
+            && Instant::now() < self.limit()
+        {
+            self.take_news(self.limit());
+        }
+        let stopped = match self.stop_at {
+            Some(at) if at < self.began + self.timeout => Ending::Stopped,
+            _ => Ending::TimedOut,
+        };
+        let ending = match &mut self.started {
+            None if matches!(stopped, Ending::Stopped) => stopped,
+            None => Ending::StartHung,
+            Some(Err(why)) => Ending::NotStarted(std::mem::take(why)),
+            Some(Ok(started)) => match started.child.try_wait() {
+                Ok(Some(status)) => Ending::Exited(status),
+                _ => {
+                    let group = started.pid();
+                    self.stop(group);
+                    stopped
+                }
+            },
+        };
+        Exit {
+            ending,
+            took: self.began.elapsed(),
+            printed: self.finish_output(),
+        }
+    }
+
+    fn limit(&self) -> Instant {
+        let timeout = self.began + self.timeout;
+        self.stop_at.map_or(timeout, |at| at.min(timeout))
+    }
+
+    /// Sleeps until there is output or news, or until `limit`.
+    fn take_news(&mut self, limit: Instant) {
+        let output = match &mut self.started {
+            Some(Ok(started)) => Some(&mut started.output),
+            _ => None,
+        };
+        let mut sources = vec![PollFd::new(self.bell.as_fd(), PollFlags::POLLIN)];
+        let pipe = output.as_ref().and_then(|output| output.pipe());
+        sources.extend(pipe.map(|pipe| PollFd::new(pipe, PollFlags::POLLIN)));
+        // `poll` counts whole milliseconds, and must not wake just before the limit.
+        let left = limit.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
+        let _ = poll(
+            &mut sources,
+            PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX),
+        );
+        if let Some(output) = output {
+            output.drain();
+            if output.is_flooding() {
+                thread::sleep(FLOOD_PAUSE);
+            }
+        }
+        let _ = self.bell.read();
+        for news in self.inbox.try_iter() {
+            match news {
+                News::Started(started) => self.started = Some(started),
+                News::Exited => self.has_exited = true,
+                News::StopAt(at) => self.stop_at = Some(self.stop_at.map_or(at, |old| old.min(at))),
+            }
+        }
+    }
+
+    /// Asks the whole group to end, and kills what is left of it after the grace.
+    fn stop(&mut self, group: Pid) {
+        // These fail only if the whole group is gone.
+        let _ = killpg(group, Signal::SIGTERM);
+        let _ = killpg(group, Signal::SIGCONT);
+        let grace_end = Instant::now() + self.grace;
+        while !self.is_gone(group) {
+            if Instant::now() >= grace_end {
+                let _ = killpg(group, Signal::SIGKILL);
+                break;
+            }
+            self.take_news(grace_end.min(Instant::now() + GROUP_POLL));
+        }
+        let last = Instant::now() + AFTER_KILL;
+        while !self.has_exited && Instant::now() < last {
+            self.take_news(last);
+        }
+    }
+
+    /// Reaps the leader if it has exited. The group's id stays taken while any member lives.
+    fn is_gone(&mut self, group: Pid) -> bool {
+        if let (true, Some(Ok(started))) = (self.has_exited, &mut self.started) {
+            let _ = started.child.try_wait();
+        }
+        self.has_exited && killpg(group, None).is_err()
+    }
+
+    fn finish_output(&mut self) -> Printed {
+        let Some(Ok(Started { child, output })) = self.started.take() else {
+            return Printed::default();
+        };
+        abandon(child);
+        let (printed, still_written) = output.finish();
+        if let Some(pipe) = still_written {
+            // What it left in the background may print long after we have gone, and must not die of it.
+            let mut sink = Command::new("/bin/sh");
+            let _ = detach(sink.args(["-c", "exec cat"]).stdin(pipe));
+        }
+        printed
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.is_awaited.store(false, Ordering::SeqCst);
+        for news in self.inbox.try_iter() {
+            if let News::Started(Ok(started)) = news {
+                started.discard();
+            }
+        }
+    }
+}
