@@ -21,8 +21,11 @@ const MAX_VARIABLE: usize = 128 * 1024;
 /// How many of the texts inside a `tool_input` are looked for in the output, each on its own.
 const MAX_SECRETS: usize = 64;
 
+/// Gives the variables to add to the daemon's own. It is called on the run's thread, and may block briefly.
+pub type Environment = Arc<dyn Fn() -> Vec<(String, String)> + Send + Sync>;
+
 /// One run of a hook.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Launch {
     pub hook: Arc<Hook>,
     /// The hook's name in the history. One with no name of its own gets another when it is moved.
@@ -31,8 +34,7 @@ pub struct Launch {
     /// The index of the event's workspace that the hook's filter matched.
     pub workspace: usize,
     pub is_test: bool,
-    /// Adds to the daemon's own.
-    pub environment: Vec<(String, String)>,
+    pub environment: Environment,
 }
 
 /// What a run would start, and where.
@@ -89,7 +91,7 @@ impl Invocation {
         let path = env::var_os("PATH").unwrap_or_else(|| program::DEFAULT_PATH.into());
         let mut command = Command::new(program::find(hook, Some(folder), &path)?);
         command.args(self.arguments());
-        command.envs(environment.iter().cloned());
+        command.envs(environment());
         folder.enter(&mut command);
         for field in FIELDS {
             match self.variable(field)? {

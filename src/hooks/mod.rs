@@ -9,7 +9,7 @@ mod run;
 mod runner;
 mod scheduler;
 
-pub use invocation::{Launch, Preview, preview};
+pub use invocation::{Environment, Launch, Preview, preview};
 pub use job::{RUN, Ticket};
 pub use program::find_program;
 pub use run::{Running, start};

@@ -29,7 +29,7 @@ impl Running {
 
 /// Returns at once, and touches no path.
 ///
-/// `on_end` is called exactly once, at most 3 s after the hook's timeout. That is on another thread,
+/// `on_end` is called exactly once, at most 6 s after the hook's timeout. That is on another thread,
 /// unless the system has no thread or descriptor left: then it is called before this returns.
 pub fn start(launch: Launch, on_end: impl FnOnce(Record) + Send + 'static) -> Running {
     let report = Report {

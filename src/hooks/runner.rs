@@ -326,7 +326,10 @@ impl Runner {
                 event: job.own_event(),
                 workspace: job.hook.choose_sample(&job.event).unwrap_or(0),
                 is_test: !job.is_real(),
-                environment: environment.to_vec(),
+                environment: {
+                    let all = environment.to_vec();
+                    Arc::new(move || all.clone())
+                },
             };
             let (done, record) = crossbeam_channel::bounded(1);
             let running = start(launch, move |record| {

@@ -26,6 +26,8 @@ use super::children::{abandon, detach, small_thread, without_terminal};
 use super::output::Output;
 pub use super::output::{Logging, Printed, SHORTEST_QUOTE, Secret};
 
+/// A slow start takes up to this long before it counts against the time limit.
+const START_ALLOWANCE: Duration = Duration::from_secs(3);
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 /// A process that outlasts SIGKILL by this long is stuck in the kernel, and is not waited for.
@@ -72,6 +74,7 @@ pub struct Supervisor {
     is_awaited: Arc<AtomicBool>,
     began: Instant,
     timeout: Duration,
+    times_out: Instant,
     grace: Duration,
     stop_at: Option<Instant>,
     started: Option<Result<Started, String>>,
@@ -116,6 +119,7 @@ pub fn prepare(timeout: Duration) -> io::Result<(Starter, Supervisor, Stopper)> 
         is_awaited,
         began: Instant::now(),
         timeout,
+        times_out: Instant::now() + START_ALLOWANCE + timeout,
         grace: GRACE,
         stop_at: None,
         started: None,
@@ -225,7 +229,7 @@ impl Supervisor {
             self.take_news(self.limit());
         }
         let stopped = match self.stop_at {
-            Some(at) if at < self.began + self.timeout => Ending::Stopped,
+            Some(at) if at < self.times_out => Ending::Stopped,
             _ => Ending::TimedOut,
         };
         let ending = match &mut self.started {
@@ -249,8 +253,8 @@ impl Supervisor {
     }
 
     fn limit(&self) -> Instant {
-        let timeout = self.began + self.timeout;
-        self.stop_at.map_or(timeout, |at| at.min(timeout))
+        self.stop_at
+            .map_or(self.times_out, |at| at.min(self.times_out))
     }
 
     /// Sleeps until there is output or news, or until `limit`.
@@ -277,7 +281,10 @@ impl Supervisor {
         let _ = self.bell.read();
         for news in self.inbox.try_iter() {
             match news {
-                News::Started(started) => self.started = Some(started),
+                News::Started(started) => {
+                    self.started = Some(started);
+                    self.times_out = self.times_out.min(Instant::now() + self.timeout);
+                }
                 News::Exited => self.has_exited = true,
                 News::StopAt(at) => self.stop_at = Some(self.stop_at.map_or(at, |old| old.min(at))),
             }
