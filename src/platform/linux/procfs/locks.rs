@@ -1,25 +1,14 @@
-//! What `/proc` says of locks and processes. Nothing here opens a lock file.
+//! Who holds which `flock`. Nothing here opens a lock file.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use jiff::Timestamp;
 use nix::fcntl::OFlag;
-use nix::time::{ClockId, clock_gettime};
 
-use crate::model::Process;
-use crate::text::clean_some;
-
-/// `USER_HZ`, which is 100 wherever agy runs.
-const TICK: Duration = Duration::from_millis(10);
-const PF_EXITING: u64 = 0x4;
 /// A lock table shorter than this came in one piece.
 const ONE_PAGE: usize = 3900;
 const HALF_A_PAGE: u64 = 2048;
@@ -148,151 +137,6 @@ pub fn mount_device(folder: &Path) -> Option<u64> {
 
 pub fn identity(file: &Metadata) -> (u64, u64) {
     (file.dev(), file.ino())
-}
-
-struct Stat {
-    exiting: bool,
-    parent: i32,
-    session: i32,
-    tty: u64,
-    ticks: u64,
-}
-
-fn stat(pid: i32) -> Option<Stat> {
-    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The command's name comes before these, in parentheses, and may hold anything.
-    let after_name = bytes.rsplit(|&byte| byte == b')').next()?;
-    let fields: Vec<&str> = str::from_utf8(after_name)
-        .ok()?
-        .split_whitespace()
-        .collect();
-    let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
-    Some(Stat {
-        exiting: number(9)? & PF_EXITING != 0,
-        parent: number(4)?.try_into().ok()?,
-        session: number(6).unwrap_or(0).try_into().ok()?,
-        tty: number(7).unwrap_or(0),
-        ticks: number(22)?,
-    })
-}
-
-/// When a live process started, in ticks. A process closes its files after it has begun to exit.
-pub fn start_ticks(pid: i32) -> Option<u64> {
-    stat(pid)
-        .filter(|stat| !stat.exiting)
-        .map(|stat| stat.ticks)
-}
-
-pub fn process(pid: i32) -> Option<Process> {
-    let stat = stat(pid).filter(|stat| !stat.exiting)?;
-    // The rest of its environment may be secrets.
-    let [pane, tmux, event] = variables(pid, ["TMUX_PANE", "TMUX", "AGY_EVENT"]);
-    // SOCKET,PID,SESSION, where the socket's path may hold commas too.
-    let socket = tmux
-        .as_ref()
-        .and_then(|tmux| tmux.as_bytes().rsplitn(3, |&byte| byte == b',').last());
-    Some(Process {
-        pid,
-        ticks: stat.ticks,
-        started: started(stat.ticks),
-        cwd: fs::read_link(format!("/proc/{pid}/cwd"))
-            .ok()
-            .map(Into::into),
-        tty: terminal(pid).map(Into::into),
-        tmux_pane: pane.and_then(|pane| clean_some(&pane.to_string_lossy())),
-        tmux_socket: socket
-            .filter(|socket| !socket.is_empty())
-            .map(|socket| OsString::from_vec(socket.to_vec())),
-        nested: event.is_some(),
-        headless: None,
-    })
-}
-
-/// A process's controlling terminal, or else the one that it reads or writes.
-pub fn terminal(pid: i32) -> Option<PathBuf> {
-    let standard = |fd| {
-        fs::read_link(descriptor(pid, fd))
-            .ok()
-            .filter(|path| path.starts_with("/dev/pts"))
-    };
-    controlling_terminal(&stat(pid)?).or_else(|| (0..3).find_map(standard))
-}
-
-fn controlling_terminal(stat: &Stat) -> Option<PathBuf> {
-    match (
-        nix::sys::stat::major(stat.tty),
-        nix::sys::stat::minor(stat.tty),
-    ) {
-        (136, minor) => Some(format!("/dev/pts/{minor}").into()),
-        (4, minor @ 1..64) => Some(format!("/dev/tty{minor}").into()),
-        _ => None,
-    }
-}
-
-/// A process's parent, that one's parent, and so on.
-pub fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
-    let parent = |&pid: &i32| {
-        stat(pid)
-            .map(|stat| stat.parent)
-            .filter(|&parent| parent > 1)
-    };
-    std::iter::successors(Some(pid), parent).skip(1).take(64)
-}
-
-/// The first process on a terminal, such as the shell in a window.
-pub struct Leader {
-    pub pid: i32,
-    pub parent: i32,
-    pub terminal: PathBuf,
-}
-
-pub fn leaders() -> Vec<Leader> {
-    let leader = |entry: fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let stat = stat(pid).filter(|stat| stat.session == pid)?;
-        Some(Leader {
-            pid,
-            parent: stat.parent,
-            terminal: controlling_terminal(&stat)?,
-        })
-    };
-    fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(leader)
-        .collect()
-}
-
-/// Never later than the truth, or a process's own prompt could seem older than it. So the wall clock
-/// is read first: a stall before the next line errs early, as whole ticks do.
-fn started(ticks: u64) -> Option<Timestamp> {
-    let now = Timestamp::now();
-    let uptime = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
-    let age = uptime.checked_sub(TICK.checked_mul(ticks.try_into().ok()?)?)?;
-    now.checked_sub(age).ok()
-}
-
-/// A process's command line, without the program's name. It can hold a prompt.
-pub fn arguments(pid: i32) -> Option<Vec<OsString>> {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-    let words = line.strip_suffix(b"\0")?.split(|&byte| byte == 0).skip(1);
-    Some(
-        words
-            .map(|word| OsString::from_vec(word.to_vec()))
-            .collect(),
-    )
-}
-
-/// These variables of a process's environment, as it was at its start.
-pub fn variables<const N: usize>(pid: i32, names: [&str; N]) -> [Option<OsString>; N] {
-    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    names.map(|name| {
-        let value = environment
-            .split(|&byte| byte == 0)
-            .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
-        value.map(|value| OsString::from_vec(value.to_vec()))
-    })
 }
 
 #[cfg(test)]

@@ -1,0 +1,59 @@
+//! All that we keep about an agy process.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use super::locks::identity;
+use super::processes::{start_ticks, time_of_ticks, variables};
+use super::terminals::{as_seen_by, terminal};
+use crate::model::Process;
+use crate::text::clean_some;
+
+pub fn process(pid: i32) -> Option<Process> {
+    let ticks = start_ticks(pid)?;
+    // The rest of its environment may be secrets.
+    let [pane, tmux, event] = variables(pid, ["TMUX_PANE", "TMUX", "AGY_EVENT"]);
+    let mut tmux_pane = pane.and_then(|pane| clean_some(&pane.to_string_lossy()));
+    let mut tmux_socket = tmux.as_ref().and_then(socket_in);
+    if let Some(socket) = &tmux_socket
+        && !is_the_same_file_here(pid, Path::new(socket))
+    {
+        tmux_pane = None;
+        tmux_socket = None;
+    }
+    Some(Process {
+        pid,
+        ticks,
+        started: time_of_ticks(ticks),
+        cwd: fs::read_link(format!("/proc/{pid}/cwd"))
+            .ok()
+            .map(Into::into),
+        tty: terminal(pid).map(Into::into),
+        tmux_pane,
+        tmux_socket,
+        nested: event.is_some(),
+        headless: None,
+    })
+}
+
+/// `$TMUX` is SOCKET,PID,SESSION, where the socket's path may hold commas too.
+fn socket_in(tmux: &OsString) -> Option<OsString> {
+    let socket = tmux.as_bytes().rsplitn(3, |&byte| byte == b',').last()?;
+    (!socket.is_empty()).then(|| OsString::from_vec(socket.to_vec()))
+}
+
+/// The path is touched only for a process in a container or a sandbox.
+fn is_the_same_file_here(pid: i32, path: &Path) -> bool {
+    let view = |process: &str| {
+        ["ns/mnt", "root"].map(|link| fs::read_link(format!("/proc/{process}/{link}")).ok())
+    };
+    if view(&pid.to_string()) == view("self") {
+        return true;
+    }
+    match (fs::metadata(as_seen_by(pid, path)), fs::metadata(path)) {
+        (Ok(theirs), Ok(ours)) => identity(&theirs) == identity(&ours),
+        _ => false,
+    }
+}

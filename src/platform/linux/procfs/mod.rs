@@ -1,0 +1,19 @@
+//! What the kernel says of other processes: their locks, their terminals and their sockets.
+
+mod describe;
+mod locks;
+mod processes;
+mod reads;
+mod sockets;
+mod terminals;
+
+pub use describe::process;
+pub use locks::{
+    Descriptors, Flock, descriptor, flocks, holds, identity, locking_descriptor, mount_device,
+};
+pub use processes::{
+    ancestors, arguments, executable, open_files, start_ticks, start_time, variables,
+};
+pub use reads::TerminalReads;
+pub use sockets::connected_to;
+pub use terminals::{Leader, last_read, leaders, runs_full_screen, terminal};
