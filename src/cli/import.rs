@@ -10,7 +10,7 @@ use toml::Value;
 
 use crate::agy::layout::DEFAULT_HOOKS_FILE;
 use crate::agy::stop_hooks::{self, ENDS_WITHOUT_STOP};
-use crate::config::{BUILT_IN, Config, Template};
+use crate::config::{Config, Template};
 use crate::platform::places::{self, show};
 use crate::text::{count, printable, shorten};
 
@@ -24,7 +24,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (file, mut text) = (places::absolute(&arguments.file)?, String::new());
+    let file = places::absolute(&arguments.file)?;
+    let mut text = String::new();
     let read = File::open(&file).and_then(|file| file.take(MAX_SIZE + 1).read_to_string(&mut text));
     let size = read.with_context(|| {
         format!(
@@ -46,12 +47,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         "# The Stop hooks of {}, for the ends at which agy does not run them.\n",
         show(&file)
     );
-    // The output may be added to the built-in config, so that one's names are taken.
-    let mut names: BTreeSet<String> = Config::parse(BUILT_IN, None)?
-        .hooks
-        .iter()
-        .map(|hook| hook.name.clone())
-        .collect();
+    // The output may be added to a config from an earlier `init`, which has hooks of these names.
+    let mut names = BTreeSet::from(["notify", "notify-waiting"].map(String::from));
     for hook in &listing.hooks {
         let base = shorten(&printable(&hook.group), 100);
         let mut candidates = (1..).map(|nth| {
@@ -77,17 +74,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             hook.timeout_s,
         );
     }
-    // This config replaces the built-in one, so its notifications are offered too.
-    let built_in = BUILT_IN
-        .split("\n\n")
-        .filter(|paragraph| paragraph.lines().any(|line| line == "[[hook]]"));
-    config += "\n# If this is your whole config, uncomment these hooks to keep the built-in notifications.\n";
-    config.extend(
-        built_in
-            .flat_map(str::lines)
-            .filter(|line| !line.starts_with('#'))
-            .map(|line| format!("# {line}\n")),
-    );
     Config::parse(&config, None).map_err(|error| {
         anyhow::anyhow!("a hook in {} cannot be imported: {error}", show(&file))
     })?;

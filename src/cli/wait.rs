@@ -1,28 +1,36 @@
 //! `wait`: a turn's end as an exit code.
 
+use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use log::{info, warn};
 
 use super::options::{self, Options};
+use crate::agy::layout::{Layout, id_of_store};
 use crate::config::parse_duration;
 use crate::control;
-use crate::model::{Event, Kind, Reason};
-use crate::platform::places::{self, real};
+use crate::model::{ConversationId, Event, Kind, Reason};
+use crate::platform::places::{self, real, show};
 use crate::screen::Palette;
 use crate::sources::local::Feed;
 use crate::store::StateDir;
 use crate::table::Table;
+use crate::text::printable;
+
+const DENIED: u8 = 3;
+const INTERRUPTED: u8 = 4;
+const NOT_COMPLETED: u8 = 5;
+const TIMED_OUT: u8 = 124;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Only this conversation: its id, or the first 8 characters that `status` shows
     id: Option<String>,
-    /// Only a conversation whose workspace is this folder or below it
+    /// Only a conversation that works in this folder, below it, or in the workspace that holds it
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
     /// Give up after this long, such as 90s or 5m
@@ -32,66 +40,157 @@ pub struct Arguments {
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     let limit = arguments.timeout.map(|timeout| Instant::now() + timeout);
-
-    let workspace = arguments
-        .workspace
-        .as_deref()
-        .map(places::absolute)
-        .transpose()?
-        .map(|dir| real(&dir));
-    let is_awaited = |event: &Event| {
-        let by_id = arguments
-            .id
-            .as_ref()
-            .map_or(event.parent_id.is_none(), |id| {
-                event.conversation.is_called(id)
-            });
-        let by_workspace = workspace.as_ref().is_none_or(|dir| {
-            event
-                .workspace()
-                .is_some_and(|path| real(path).starts_with(dir))
-        });
-        event.kind == Kind::TurnEnd && !event.late && by_id && by_workspace
+    let awaited = Awaited {
+        id: arguments.id.as_deref(),
+        folder: arguments
+            .workspace
+            .as_deref()
+            .map(real_folder)
+            .transpose()?,
     };
-
     let state = StateDir::locate()?;
-    if let Some(id) = &arguments.id
-        && let Some(snapshot) = control::snapshot(&state, None)
-    {
-        let table = Table::from_stored(snapshot.entries);
-        let mut called = table
-            .entries()
-            .filter(|(_, entry)| entry.latest.conversation.is_called(id))
-            .peekable();
-        let is_remote =
-            called.peek().is_some() && called.all(|(origin, _)| origin.remote.is_some());
-        ensure!(
-            !is_remote,
-            "{id} is on another machine, and `wait` sees only this one. Run it there"
-        );
-    }
-
     let settings = options.reader_settings()?;
     let mut feed = Feed::default();
     options::inform(&mut feed, &settings, &state);
     feed.watch(settings.config.poll_interval)?;
-    let mut events = feed.first_look().events;
-    info!("watching {}", feed.describe());
-    loop {
-        if let Some(end) = events.into_iter().find(is_awaited) {
-            // The exit code is the answer, so a closed stdout must not change it.
-            let _ = writeln!(io::stdout(), "{}", Palette::of(&io::stdout()).event(&end));
-            return Ok(ExitCode::from(match end.reason {
-                Some(Reason::Completed | Reason::Unknown) => 0,
-                Some(Reason::Denied) => 3,
-                Some(Reason::Interrupted) => 4,
-                _ => 5,
-            }));
-        }
-        if limit.is_some_and(|limit| limit <= Instant::now()) {
-            warn!("timed out before a turn ended. `agy-hookd status` lists the open conversations");
-            return Ok(ExitCode::from(124));
-        }
-        events = feed.wait(limit).events;
+
+    let events = feed.first_look().events;
+    if let Some(code) = awaited.report_end(&events, &feed) {
+        return Ok(code);
     }
+    if let Some(id) = awaited.id
+        && !is_open(id, &feed)
+    {
+        return report_not_open(id, settings.data_dirs(), &state);
+    }
+    info!("watching {}", feed.describe());
+    while limit.is_none_or(|limit| Instant::now() < limit) {
+        let events = feed.wait(limit).events;
+        if let Some(code) = awaited.report_end(&events, &feed) {
+            return Ok(code);
+        }
+    }
+    warn!("timed out before a turn ended. `agy-hookd status` lists the open conversations");
+    Ok(ExitCode::from(TIMED_OUT))
+}
+
+struct Awaited<'a> {
+    id: Option<&'a str>,
+    /// With its symlinks resolved.
+    folder: Option<PathBuf>,
+}
+
+impl Awaited<'_> {
+    /// Prints the first event that ends the wait, and returns its exit code.
+    fn report_end(&self, events: &[Event], feed: &Feed) -> Option<ExitCode> {
+        let end = events.iter().find(|event| self.is_ended_by(event, feed))?;
+        // The exit code is the answer, so a closed stdout must not change it.
+        let _ = writeln!(io::stdout(), "{}", Palette::of(&io::stdout()).event(end));
+        Some(match end.reason {
+            Some(Reason::Completed) => ExitCode::SUCCESS,
+            Some(Reason::Denied) => ExitCode::from(DENIED),
+            Some(Reason::Interrupted) => ExitCode::from(INTERRUPTED),
+            _ => ExitCode::from(NOT_COMPLETED),
+        })
+    }
+
+    /// A late event happened before the wait began.
+    fn is_ended_by(&self, event: &Event, feed: &Feed) -> bool {
+        let is_its_conversation = match self.id {
+            Some(id) => event.conversation.is_called(id),
+            None => event.parent_id.is_none(),
+        };
+        if !is_its_conversation {
+            return false;
+        }
+        match (event.kind, self.id) {
+            (Kind::TurnEnd, _) => !event.late && self.is_in_folder(event, feed),
+            (Kind::ConversationClose, Some(id)) => !event.late || !is_open(id, feed),
+            _ => false,
+        }
+    }
+
+    fn is_in_folder(&self, event: &Event, feed: &Feed) -> bool {
+        let Some(folder) = &self.folder else {
+            return true;
+        };
+        let Some(distance) = distance_up(folder, event) else {
+            return false;
+        };
+        // An agy that works in ~ holds every project, and must not answer for one that has its own.
+        let is_nearer =
+            |other: &Event| distance_up(folder, other).is_some_and(|other| other < distance);
+        self.id.is_some() || !open_conversations(feed).iter().any(is_nearer)
+    }
+}
+
+/// How many levels above `folder` the event's nearest workspace is: 0 if it is at or below it.
+fn distance_up(folder: &Path, event: &Event) -> Option<usize> {
+    let distance = |workspace: &PathBuf| {
+        let workspace = real(workspace);
+        if workspace.starts_with(folder) {
+            return Some(0);
+        }
+        folder.ancestors().position(|above| above == workspace)
+    };
+    event.workspaces.iter().filter_map(distance).min()
+}
+
+fn real_folder(path: &Path) -> Result<PathBuf> {
+    let folder = places::absolute(path)?;
+    ensure!(
+        folder.is_dir(),
+        "{} is not a folder. Give --workspace the folder that agy works in",
+        show(&folder)
+    );
+    Ok(real(&folder))
+}
+
+/// The latest opening event of each.
+fn open_conversations(feed: &Feed) -> Vec<Event> {
+    let all = feed.all_open().into_iter();
+    all.filter_map(|(_, mut snapshot)| snapshot.pairs.pop())
+        .collect()
+}
+
+fn is_open(id: &str, feed: &Feed) -> bool {
+    let open = open_conversations(feed);
+    open.iter().any(|event| event.conversation.is_called(id))
+}
+
+fn report_not_open(id: &str, data_dirs: &[PathBuf], state: &StateDir) -> Result<ExitCode> {
+    let shown = printable(id);
+    if is_on_a_remote(id, state) {
+        bail!("{shown} is on another machine, and `wait` sees only this one. Run it there");
+    }
+    ensure!(
+        data_dirs.iter().any(|data_dir| has_store(id, data_dir)),
+        "no conversation has the id {shown}. `agy-hookd status` lists the open ones"
+    );
+    warn!("the conversation {shown} is not open in any agy, so no turn of it can end");
+    Ok(ExitCode::from(NOT_COMPLETED))
+}
+
+fn is_on_a_remote(id: &str, state: &StateDir) -> bool {
+    let Some(snapshot) = control::snapshot(state, None) else {
+        return false;
+    };
+    let table = Table::from_stored(snapshot.entries);
+    let mut conversations = table.entries().map(|(conversation, _)| conversation);
+    conversations.any(|conversation| conversation.is_called(id) && !conversation.is_local())
+}
+
+fn has_store(id: &str, data_dir: &Path) -> bool {
+    let Ok(files) = fs::read_dir(Layout(data_dir.to_owned()).stores()) else {
+        return false;
+    };
+    files.flatten().any(|file| {
+        let conversation = ConversationId {
+            id: id_of_store(&file.file_name())
+                .unwrap_or_default()
+                .to_owned(),
+            ..ConversationId::default()
+        };
+        !conversation.id.is_empty() && conversation.is_called(id)
+    })
 }

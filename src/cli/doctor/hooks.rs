@@ -4,39 +4,29 @@ use std::env;
 
 use super::finding::Finding::{Fail, Ok as Fine, Warn};
 use super::finding::Findings;
-use crate::config::Config;
+use crate::config::{Config, doubts};
 use crate::control::About;
 use crate::hooks::find_program;
 
 pub fn hooks(config: &Config, daemon: Option<&About>) -> Findings {
-    let path = daemon
-        .map(|about| about.path.clone())
-        .or(env::var_os("PATH"))
-        .unwrap_or_default();
-    let whose = if daemon.is_some() {
-        "the daemon's"
-    } else {
-        "this shell's"
-    };
+    let mut findings = vec![("config", Fine(config.summary()))];
+    for warning in &config.warnings {
+        findings.push(("config", Warn(warning.clone())));
+    }
+    for doubt in doubts(&config.hooks, &config.remotes) {
+        findings.push(("config", Warn(doubt)));
+    }
 
-    let programs = config
-        .hooks
-        .iter()
-        .map(|hook| match find_program(hook, &path) {
-            Ok(()) => (
-                "hook",
-                Fine(format!("{}: can start, with {whose} PATH", hook.name)),
-            ),
-            Err(why) => ("hook", Fail(format!("{}: {why}", hook.name))),
-        });
-    [("config", Fine(config.summary()))]
-        .into_iter()
-        .chain(
-            config
-                .warnings
-                .iter()
-                .map(|warning| ("config", Warn(warning.clone()))),
-        )
-        .chain(programs)
-        .collect()
+    let (path, whose) = match daemon {
+        Some(about) => (about.path.clone(), "the daemon's"),
+        None => (env::var_os("PATH").unwrap_or_default(), "this shell's"),
+    };
+    for hook in &config.hooks {
+        let finding = match find_program(hook, &path) {
+            Ok(()) => Fine(format!("{}: can start, with {whose} PATH", hook.name)),
+            Err(why) => Fail(format!("{}: {why}", hook.name)),
+        };
+        findings.push(("hook", finding));
+    }
+    findings
 }
