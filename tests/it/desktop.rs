@@ -1,355 +1,291 @@
-//! `notify`, against a real dunst on a private bus and display.
+//! A desktop for tests: a real dunst on a private bus and display, and a record of what it is sent.
+//!
+//! Start it before the daemon, as it adds its addresses to the world's environment.
 
-use std::process::Stdio;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::{fs, thread};
 
-use crate::tmux::Tmux;
+use futures_lite::StreamExt;
+use zbus::connection::Builder;
+use zbus::{Message, MessageStream, OwnedVariant, block_on};
+
 use crate::world::*;
 
-struct Desktop {
-    /// Dunst, the bus and the display, in the order in which they must end.
-    servers: Vec<Running>,
+/// One call of `Notify`.
+#[derive(Clone, Debug)]
+pub struct Banner {
+    pub summary: String,
+    /// With markup escaped.
+    pub body: String,
+    pub is_urgent: bool,
+    pub sound: Option<String>,
+    pub desktop_entry: Option<String>,
+    pub icon: String,
+    /// In milliseconds: 0 for never, and -1 for the desktop's default.
+    pub timeout: i32,
+    /// The caller and its serial number, by which the reply is known.
+    call: (String, u32),
+    /// dunst's id for it, while it is up.
+    id: Option<u32>,
+}
+
+pub struct Desktop {
+    /// Stop it with [`Running::frozen`] for a desktop that hangs.
+    pub dunst: Running,
+    bus: Running,
+    display: Running,
+    home: PathBuf,
+    banners: Arc<Mutex<Vec<Banner>>>,
 }
 
 impl Desktop {
-    fn start(world: &mut World) -> Self {
-        let first_line = |server: &Running| {
-            until("its address", || {
-                lines(&server.out).pop().ok_or_else(|| server.log())
-            })
-        };
-        let display = world.spawn(world.program("Xvfb").args([
-            "-displayfd",
-            "1",
-            "-nolisten",
-            "tcp",
-            "-noreset",
-        ]));
-        // This bus starts no service on demand.
-        let policy = "<policy context='default'><allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy>";
-        let config = world.write(
-            "bus.conf",
-            format!(
-                "<busconfig><listen>unix:path={}</listen>{policy}</busconfig>",
-                world.path("bus").display()
-            ),
-        );
-        let bus = world.spawn(
-            world
-                .program("dbus-daemon")
-                .args(["--nofork", "--print-address", "--config-file"])
-                .arg(config),
-        );
+    pub fn start(world: &mut World) -> Self {
+        let arguments = ["-displayfd", "1", "-nolisten", "tcp", "-noreset"];
+        let display = world.spawn(world.program("Xvfb").args(arguments));
+        let bus = start_bus(world);
         world.env.extend([
             ("DISPLAY".into(), format!(":{}", first_line(&display))),
             ("DBUS_SESSION_BUS_ADDRESS".into(), first_line(&bus)),
         ]);
+        let banners = Arc::default();
+        record(&first_line(&bus), Arc::clone(&banners));
         Self {
-            servers: vec![Self::dunst(world), bus, display],
+            dunst: start_dunst(world, &first_line(&bus)),
+            bus,
+            display,
+            home: world.home.clone(),
+            banners,
         }
     }
 
-    fn dunst(world: &World) -> Running {
-        let config = world.write(
-            "dunstrc",
-            "[global]\nmarkup = full\nstack_duplicates = false\n[urgency_normal]\ntimeout = 0\n",
-        );
-        let dunst = world.spawn(world.program("dunst").arg("-conf").arg(config));
-        until_true("dunst", || {
-            world
-                .program("dunstctl")
-                .arg("count")
-                .output()
-                .unwrap()
-                .status
-                .success()
+    /// All that it has been sent so far, in order.
+    pub fn sent(&self) -> Vec<Banner> {
+        self.banners.lock().unwrap().clone()
+    }
+
+    /// What is on the screen, the oldest first.
+    pub fn up(&self) -> Vec<Banner> {
+        let mut banners = self.sent();
+        banners.retain(|banner| banner.id.is_some());
+        banners
+    }
+
+    /// Waits until the screen has one notification for each of these parts of a summary, and no
+    /// other. Returns them in the order of the parts.
+    #[track_caller]
+    pub fn await_up(&self, parts: &[&str]) -> Vec<Banner> {
+        until(&format!("the notifications {parts:?}"), || {
+            let mut others = self.up();
+            let seen = format!("{others:#?}");
+            let mut found = Vec::new();
+            for part in parts {
+                match others.iter().position(|up| up.summary.contains(part)) {
+                    Some(index) => found.push(others.remove(index)),
+                    None => return Err(seen),
+                }
+            }
+            others.is_empty().then_some(found).ok_or(seen)
+        })
+    }
+
+    /// The same for one notification.
+    #[track_caller]
+    pub fn await_only(&self, part: &str) -> Banner {
+        self.await_up(&[part]).remove(0)
+    }
+
+    /// Clicks the notification at the top.
+    pub fn click(&self, world: &World) {
+        self.await_drawn(world);
+        dunstctl(world, &["action"]);
+    }
+
+    /// Closes all notifications, as the user would.
+    pub fn dismiss(&self, world: &World) {
+        self.await_drawn(world);
+        dunstctl(world, &["close-all"]);
+        self.await_up(&[]);
+    }
+
+    fn await_drawn(&self, world: &World) {
+        until_true("dunst to draw", || {
+            dunstctl(world, &["count", "displayed"]).trim() == self.up().len().to_string()
         });
-        dunst
+    }
+
+    /// Kills dunst, and starts another after `meanwhile`.
+    pub fn restart_dunst(&mut self, world: &World, meanwhile: impl FnOnce()) {
+        self.dunst.signal(Signal::SIGKILL);
+        self.dunst.wait();
+        self.clear_screen();
+        meanwhile();
+        self.dunst = start_dunst(world, &first_line(&self.bus));
+    }
+
+    /// Kills the bus and dunst, and starts both again. The bus has the same path and another GUID.
+    pub fn restart_bus(&mut self, world: &World) {
+        for server in [&mut self.bus, &mut self.dunst] {
+            server.signal(Signal::SIGKILL);
+            server.wait();
+        }
+        self.clear_screen();
+        fs::remove_file(world.path("bus")).unwrap();
+        self.bus = start_bus(world);
+        let address = first_line(&self.bus);
+        record(&address, Arc::clone(&self.banners));
+        self.dunst = start_dunst(world, &address);
+    }
+
+    fn clear_screen(&self) {
+        for banner in self.banners.lock().unwrap().iter_mut() {
+            banner.id = None;
+        }
+    }
+
+    /// The pid of this world's sender of notifications, if one runs.
+    pub fn sender(&self) -> Option<u32> {
+        let home = format!("HOME={}", self.home.display());
+        let has = |file: String, word: &str| read(file).split('\0').any(|it| it == word);
+        fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .filter(|pid| has(format!("/proc/{pid}/cmdline"), "send-notifications"))
+            .find(|pid| has(format!("/proc/{pid}/environ"), &home))
     }
 }
 
 impl Drop for Desktop {
     fn drop(&mut self) {
-        for server in &mut self.servers {
-            server.signal(Signal::SIGTERM);
+        for server in [&mut self.dunst, &mut self.bus] {
+            let _ = server.child.kill();
             let _ = server.child.wait();
+        }
+        // Xvfb removes its socket only if it is asked to end.
+        self.display.signal(Signal::SIGTERM);
+        let _ = self.display.child.wait();
+        // With something urgent to show, it would wait for the bus to come back.
+        if let Some(pid) = self.sender() {
+            let pid = nix::unistd::Pid::from_raw(pid.cast_signed());
+            let _ = nix::sys::signal::kill(pid, Signal::SIGKILL);
         }
     }
 }
 
-fn dunstctl(world: &World, words: &str) -> String {
-    String::from_utf8(
-        world
-            .program("dunstctl")
-            .args(words.split(' '))
-            .output()
-            .unwrap()
-            .stdout,
-    )
-    .unwrap()
+fn first_line(server: &Running) -> String {
+    until("its address", || {
+        lines(&server.out).pop().ok_or_else(|| server.log())
+    })
 }
 
-#[track_caller]
-fn await_displayed(world: &World, count: usize) {
-    until("the notifications", || {
-        Some(dunstctl(world, "count displayed"))
-            .filter(|shown| shown.trim() == count.to_string())
-            .ok_or_else(|| dunstctl(world, "count"))
+/// This bus starts no service on demand.
+fn start_bus(world: &World) -> Running {
+    let policy = "<policy context='default'><allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy>";
+    let socket = world.path("bus");
+    let listen = format!("<listen>unix:path={}</listen>", socket.display());
+    let config = world.write(
+        "bus.conf",
+        format!("<busconfig>{listen}{policy}</busconfig>"),
+    );
+    let arguments = ["--nofork", "--print-address", "--config-file"];
+    world.spawn(world.program("dbus-daemon").args(arguments).arg(config))
+}
+
+fn start_dunst(world: &World, bus: &str) -> Running {
+    let config = world.write(
+        "dunstrc",
+        "[global]\nmarkup = full\nstack_duplicates = false\n[urgency_normal]\ntimeout = 0\n",
+    );
+    let mut dunst = world.program("dunst");
+    dunst.env("DBUS_SESSION_BUS_ADDRESS", bus);
+    let dunst = world.spawn(dunst.arg("-conf").arg(config));
+    until_true("dunst", || {
+        let mut count = world.program("dunstctl");
+        count.env("DBUS_SESSION_BUS_ADDRESS", bus).arg("count");
+        count.output().unwrap().status.success()
+    });
+    dunst
+}
+
+pub fn dunstctl(world: &World, arguments: &[&str]) -> String {
+    let output = world.program("dunstctl").args(arguments).output().unwrap();
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Follows the bus from a thread, which ends with the bus.
+fn record(address: &str, banners: Arc<Mutex<Vec<Banner>>>) {
+    let connection = block_on(Builder::address(address).build()).unwrap();
+    let mut messages = MessageStream::from(&connection);
+    let rules = vec![
+        "interface='org.freedesktop.Notifications'",
+        "type='method_return'",
+    ];
+    block_on(connection.call_method(
+        Some("org.freedesktop.DBus"),
+        "/org/freedesktop/DBus",
+        Some("org.freedesktop.DBus.Monitoring"),
+        "BecomeMonitor",
+        &(rules, 0_u32),
+    ))
+    .unwrap();
+    thread::spawn(move || {
+        let _connection = connection;
+        while let Some(Ok(message)) = futures_lite::future::block_on(messages.next()) {
+            follow(&message, &mut banners.lock().unwrap());
+        }
     });
 }
 
-/// Closes the notification on screen, which is how dunst comes to tell of it.
-fn take(world: &World) -> Value {
-    await_displayed(world, 1);
-    dunstctl(world, "close");
-    await_displayed(world, 0);
-    let history: Value = serde_json::from_str(&dunstctl(world, "history")).unwrap();
-    history["data"][0][0]
-        .as_object()
-        .unwrap()
-        .iter()
-        .map(|(name, typed)| (name.clone(), typed["data"].clone()))
-        .collect()
-}
-
-fn notify(world: &World, name: &str, fields: Value) {
-    let ran = world.feed(&["notify"], event(name, fields).to_string());
-    assert_eq!(ran.code, 0, "{}", ran.err);
-}
-
-#[test]
-fn with_no_desktop_and_no_terminal_notify_fails_in_one_clear_line() {
-    let world = World::new();
-    let file = world.write("not-a-terminal", "");
-    for fields in [
-        json!({ "tty": file }),
-        json!({ "tmux_pane": "%1", "tmux_socket": world.path("none") }),
-    ] {
-        let ran = world.feed(&["notify"], event("turn_end:completed", fields).to_string());
-        assert_eq!((ran.code, ran.err.lines().count()), (1, 1));
-        assert_has(&ran.err, &["no desktop", "Start one"]);
-    }
-    assert_eq!(read(file), "");
-    assert_has(&world.feed(&["notify"], "").err, &["agy-hookd test"]);
-}
-
-#[test]
-#[ignore = "needs dunst, Xvfb and D-Bus"]
-fn it_says_the_project_what_happened_and_how_long_and_markup_stays_text() {
-    let mut world = World::new();
-    let _desktop = Desktop::start(&mut world);
-    let mut monitor = world.spawn(
-        world
-            .program("dbus-monitor")
-            .args(["--session", "member=Notify"]),
-    );
-    until_true("the monitor", || read(&monitor.out).contains("NameLost"));
-
-    notify(
-        &world,
-        "turn_end:completed",
-        json!({ "workspace": "/w/<i>shop", "duration_ms": 72_000, "title": "<b>Tom</b> & Jerry" }),
-    );
-    let shown = take(&world);
-    assert_fields(
-        &shown,
-        json!({ "summary": "<i>shop: done in 1m 12s", "appname": "agy-hookd" }),
-    );
-    assert_has(
-        shown["message"].as_str().unwrap(),
-        &["&lt;i&gt;shop", "&lt;b&gt;Tom&lt;/b&gt; &amp; Jerry"],
-    );
-    notify(
-        &world,
-        "waiting:permission",
-        json!({ "workspace": "/w/shop", "host": "box", "tool": "run_command", "detail": "rm -rf build" }),
-    );
-    assert_fields(
-        &take(&world),
-        json!({ "summary": "shop on box: agy needs permission", "body": "run_command: rm -rf build" }),
-    );
-    notify(&world, "turn_end:error", json!({ "detail": "overloaded" }));
-    assert_fields(
-        &take(&world),
-        json!({ "summary": "agy: error", "body": "overloaded" }),
-    );
-
-    notify(
-        &world,
-        "turn_end:completed",
-        json!({ "needs_review": true, "detail": "/b/plan.md", "message": "See **the** plan", "title": "Cart" }),
-    );
-    assert_fields(
-        &take(&world),
-        json!({ "summary": "agy: a plan needs your review", "body": "/b/plan.md\n— See the plan\n— Cart" }),
-    );
-
-    let urgencies = || {
-        lines(&monitor.out)
-            .iter()
-            .filter_map(|line| Some(line.split_once(" byte ")?.1.to_owned()))
-            .collect::<Vec<_>>()
+fn follow(message: &Message, banners: &mut Vec<Banner>) -> Option<()> {
+    let header = message.header();
+    let take_down = |banners: &mut Vec<Banner>, id| {
+        for banner in banners {
+            banner.id.take_if(|own| *own == id);
+        }
     };
-    until_true("four calls", || urgencies().len() == 4);
-    assert_eq!(urgencies(), ["1", "2", "2", "1"]);
-    monitor.child.kill().unwrap();
-    assert_has(&world.run(&["doctor"]).out, &["dunst shows notifications"]);
-}
-
-#[test]
-#[ignore = "needs dunst, Xvfb and D-Bus"]
-fn each_conversation_has_one_notification_which_an_answer_takes_down_and_a_close_does_not() {
-    let mut world = World::new();
-    let _desktop = Desktop::start(&mut world);
-    let daemon = world.start(world.command(&["run"]).stdin(Stdio::null()));
-    let (mut agy, mut c) = (world.agy(), Script::new("c"));
-    agy.does([c.open().to_vec(), c.prompt(), c.ask_permission("ls")].concat());
-    await_displayed(&world, 1);
-    agy.does(c.end(DENY));
-    await_displayed(&world, 0);
-
-    for (ending, name) in [
-        (Ending::Error, "turn_end:error"),
-        (Ending::Reply, "turn_end:completed"),
-    ] {
-        agy.does(c.turn(ending));
-        assert_eq!(world.outcomes(name)[0], "notify ok", "{}", daemon.log());
+    match header.member().map(|member| member.as_str()) {
+        Some("Notify") => banners.push(banner(message)),
+        Some("NotificationClosed") => {
+            let (id, _reason): (u32, u32) = message.body().deserialize().ok()?;
+            take_down(banners, id);
+        }
+        Some(_) => {}
+        None => {
+            let call = (
+                header.destination()?.to_string(),
+                header.reply_serial()?.get(),
+            );
+            let index = banners.iter().rposition(|banner| banner.call == call)?;
+            let id = message.body().deserialize().ok()?;
+            // One that replaces another has that one's id.
+            take_down(banners, id);
+            banners[index].id = Some(id);
+            banners[index].call = Default::default();
+        }
     }
-    agy.does(c.close());
-    world.outcomes("conversation_close:switched");
-    // An answer that comes late takes down no later news.
-    notify(&world, "answered:approved", json!({ "host": hostname() }));
-    assert_has(take(&world)["summary"].as_str().unwrap(), &["app: done in"]);
-    ["one", "two"].into_iter().for_each(|id| {
-        notify(
-            &world,
-            "turn_end:completed",
-            json!({ "conversation_id": id }),
-        )
-    });
-    await_displayed(&world, 2);
+    Some(())
 }
 
-#[test]
-#[ignore = "needs dunst, Xvfb, D-Bus and tmux"]
-fn a_click_goes_to_agys_pane() {
-    let mut world = World::new();
-    let (_desktop, tmux) = (Desktop::start(&mut world), Tmux::start(&mut world));
-    tmux.ask("select-window -t %1");
-    tmux.attach("mail");
-    notify(
-        &world,
-        "waiting:question",
-        json!({ "tmux_pane": "%0", "tmux_socket": world.path("tmux") }),
-    );
-    await_displayed(&world, 1);
-    dunstctl(&world, "action");
-    until_true("the jump", || {
-        tmux.ask("list-clients -F #{pane_id}") == "%0\n"
-    });
-}
-
-/// The example config of release 0.1, with its `unless_focused`.
-const RELEASED: &str = "[[hook]]\nname = 'notify'\non = ['waiting', 'answered', 'turn_end:completed']\nrun = 'agy-hookd notify'\nunless_focused = true";
-
-#[test]
-#[ignore = "needs dunst, Xvfb, D-Bus and tmux"]
-fn an_alert_goes_though_the_user_is_looking_when_they_answer() {
-    let mut world = World::new();
-    let (_desktop, tmux) = (Desktop::start(&mut world), Tmux::start(&mut world));
-    let mut stage = Stage::with(world.daemon(&format!("{RELEASED}{RECORDER}")), world);
-    stage.start();
-    let waiting = stage.ask();
-    assert_eq!(stage.world.outcomes_of(&waiting)[0], "notify ok");
-    await_displayed(&stage.world, 1);
-    tmux.attach("work");
-    let answered = stage.act(Script::approve, "answered:approved");
-    assert_eq!(
-        stage.world.outcomes_of(&answered)[0],
-        "notify skipped unless_focused"
-    );
-    await_displayed(&stage.world, 0);
-}
-
-#[test]
-#[ignore = "needs dunst, Xvfb and D-Bus"]
-fn a_new_server_is_shown_the_dialog_that_waits_and_its_ids_are_not_the_old_ones() {
-    let mut world = World::new();
-    let mut desktop = Desktop::start(&mut world);
-    let mut stage = Stage::with(world.daemon(&format!("{RELEASED}{RECORDER}")), world);
-    stage.start();
-    let waiting = stage.ask();
-    stage.world.outcomes_of(&waiting);
-    desktop.servers[0].signal(Signal::SIGKILL);
-    desktop.servers[0].wait();
-    desktop.servers[0] = Desktop::dunst(&stage.world);
-    await_displayed(&stage.world, 1);
-    for id in ["one", "two", "three"] {
-        notify(
-            &stage.world,
-            "turn_end:completed",
-            json!({ "conversation_id": id }),
-        );
+fn banner(call: &Message) -> Banner {
+    type Hints = HashMap<String, OwnedVariant>;
+    type Arguments = (String, u32, String, String, String, Vec<String>, Hints, i32);
+    let (_, _, icon, summary, body, _, mut hints, timeout): Arguments =
+        call.body().deserialize().unwrap();
+    let urgency = u8::try_from(hints.remove("urgency").unwrap()).unwrap();
+    let mut text = |name| hints.remove(name).map(|hint| hint.try_into().unwrap());
+    Banner {
+        summary,
+        body,
+        is_urgent: urgency == 2,
+        sound: text("sound-name"),
+        desktop_entry: text("desktop-entry"),
+        icon,
+        timeout,
+        call: (
+            call.header().sender().unwrap().to_string(),
+            call.primary_header().serial_num().get(),
+        ),
+        id: None,
     }
-    await_displayed(&stage.world, 4);
-    stage.restart(|stage| stage.agy.does(stage.c.end(DENY)));
-    stage.watch.expect("answered:denied turn_end:denied");
-    await_displayed(&stage.world, 3);
-}
-
-#[test]
-#[ignore = "needs dunst, Xvfb, D-Bus and tmux"]
-fn over_ssh_the_terminal_rings_although_there_is_a_desktop() {
-    let mut world = World::new();
-    let (_desktop, tmux) = (Desktop::start(&mut world), Tmux::start(&mut world));
-    tmux.ask("pipe-pane -t %0 cat>~/written");
-    let tty = tmux.ask("display-message -p -t %0 #{pane_tty}");
-    let pane = json!({ "tty": tty.trim(), "tmux_pane": "%0", "tmux_socket": world.path("tmux") });
-    for (count, variable, written) in [
-        (1, "LOCAL=1", "end\r"),
-        (2, "SSH_CONNECTION=x", "\x07end\r"),
-    ] {
-        tmux.terminal(
-            &count.to_string(),
-            &format!("{variable} TMUX= tmux -S ~/tmux attach -t work"),
-        );
-        until_true("the client", || {
-            tmux.ask("list-clients").lines().count() == count
-        });
-        notify(&world, "waiting:permission", pane.clone());
-        std::fs::write(tty.trim(), "end\n").unwrap();
-        assert_eq!(world.await_lines("written", count)[count - 1], written);
-    }
-}
-
-#[test]
-#[ignore = "needs dunst, Xvfb, D-Bus, openbox, xterm and xdotool"]
-fn jump_reaches_a_window_on_another_virtual_desktop() {
-    let mut world = World::new();
-    let mut desktop = Desktop::start(&mut world);
-    desktop
-        .servers
-        .insert(0, world.spawn(&mut world.program("openbox")));
-    let await_answer = |words: &str, answer: &str| {
-        until(words, || {
-            let output = world
-                .program("xdotool")
-                .args(words.split(' '))
-                .output()
-                .unwrap();
-            (output.stdout == answer.as_bytes())
-                .then_some(())
-                .ok_or_else(|| format!("{output:?}"))
-        })
-    };
-    await_answer("get_desktop", "0\n");
-    let (mut agy, mut c) = (world.agy_inside("xterm -title agys -e"), Script::new("c"));
-    agy.does(c.open());
-    agy.does([c.prompt(), c.ask_permission("ls")].concat());
-    await_answer(
-        "search --name agys windowactivate getactivewindow getwindowname",
-        "agys\n",
-    );
-    await_answer("set_desktop 1 get_desktop", "1\n");
-    world.output(&["jump"]);
-    await_answer("get_desktop getactivewindow getwindowname", "0\nagys\n");
 }

@@ -1,1 +1,0 @@
-//! Notifications follow the state of their conversations.

@@ -1,0 +1,99 @@
+//! The screen comes to show what is true, whatever hangs, dies or restarts on the way.
+
+use std::thread;
+use std::time::Duration;
+
+use super::{NOTIFY_HOOK, in_a_turn, notify};
+use crate::world::*;
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn an_alert_that_a_frozen_desktop_shows_late_goes_at_the_answer() {
+    let (mut stage, desktop) = in_a_turn(NOTIFY_HOOK);
+    desktop.dunst.frozen(|| {
+        let waiting = stage.ask();
+        // The freeze outlasts our patience.
+        assert_has(&stage.world.outcomes_of(&waiting)[0], &["notify failed"]);
+        thread::sleep(Duration::from_secs(1));
+    });
+    desktop.await_only("needs permission");
+    stage.end(DENY, "answered:denied turn_end:denied");
+    desktop.await_up(&[]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_dialog_that_is_answered_while_the_desktop_is_frozen_leaves_no_alert() {
+    let (mut stage, desktop) = in_a_turn(NOTIFY_HOOK);
+    // With one up, the sender knows the desktop, and its next call is the alert itself.
+    notify(
+        &stage.world,
+        "turn_end:limit",
+        json!({ "conversation_id": "other" }),
+    );
+    let has_alert = || desktop.sent().iter().any(|banner| banner.is_urgent);
+    desktop.dunst.frozen(|| {
+        let waiting = stage.ask();
+        until_true("the call", has_alert);
+        stage.world.outcomes_of(&waiting);
+        stage.end(DENY, "answered:denied turn_end:denied");
+    });
+    notify(
+        &stage.world,
+        "turn_end:exited",
+        json!({ "conversation_id": "marker" }),
+    );
+    desktop.await_up(&["limit reached", "exited"]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_dialog_that_still_waits_is_shown_again_after_the_bus_restarts() {
+    let (mut stage, mut desktop) = in_a_turn(NOTIFY_HOOK);
+    stage.ask();
+    desktop.await_only("needs permission");
+    desktop.restart_bus(&stage.world);
+    desktop.await_only("needs permission");
+    stage.end(DENY, "answered:denied turn_end:denied");
+    desktop.await_up(&[]);
+    until_true("the sender's exit", || desktop.sender().is_none());
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_failure_is_shown_although_the_sender_ends_before_it_has_read_it() {
+    let failing = "[[hook]]\nname = 'tests'\non = 'turn_end:interrupted'\nnotify_failure = true\nrun = 'false'";
+    let (mut stage, desktop) = in_a_turn(failing);
+    notify(
+        &stage.world,
+        "turn_end:limit",
+        json!({ "conversation_id": "other" }),
+    );
+    let sender = desktop.sender().unwrap();
+    signal(sender, Signal::SIGSTOP);
+    let end = stage.end(Ending::Esc, "turn_end:interrupted");
+    stage.world.outcomes_of(&end);
+    signal(sender, Signal::SIGKILL);
+    desktop.await_up(&["limit reached", "tests failed"]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_new_server_is_shown_the_dialog_that_waits_and_its_ids_are_not_the_old_ones() {
+    let (mut stage, mut desktop) = in_a_turn(NOTIFY_HOOK);
+    stage.ask();
+    desktop.await_only("needs permission");
+    desktop.restart_dunst(&stage.world, || {});
+    desktop.await_only("needs permission");
+    for id in ["one", "two", "three"] {
+        notify(
+            &stage.world,
+            "turn_end:completed",
+            json!({ "conversation_id": id }),
+        );
+    }
+    desktop.await_up(&["needs permission", "done", "done", "done"]);
+    stage.restart(|stage| stage.agy.does(stage.c.end(DENY)));
+    stage.watch.expect("answered:denied turn_end:denied");
+    desktop.await_up(&["done", "done", "done"]);
+}
