@@ -1,19 +1,25 @@
-//! The user's screen: notifications, the terminal's bell, tmux and windows.
+//! Notifications: on the desktop over D-Bus, or else in agy's own terminal.
 //!
-//! Anything here can hang, so the daemon leaves it to other processes: the one `sender` of
-//! notifications, and a short-lived one for each question about the focus.
+//! A [`Note`] goes from the [`Notifier`] or a command, through [`client`], to the one [`sender`]
+//! process, which keeps the screen in step with the notes that are still true. A desktop can hang,
+//! so none of this runs on the daemon's loop.
 
-pub mod bell;
+pub mod app_entry;
 pub mod bus;
 pub mod client;
 mod jump;
 pub mod note;
 mod notifier;
+mod protocol;
+mod recent;
+mod record;
 pub mod sender;
-mod shown;
+mod terminal;
 pub mod wording;
 
+pub use bus::BUS_VARIABLE;
 pub use jump::go_to;
-pub use note::{BUS_VARIABLE, Delivery, Note, Request};
+pub use note::Note;
 pub use notifier::Notifier;
-pub use shown::{OnScreen, on_screen};
+pub use protocol::{Delivery, Request};
+pub use record::{OnScreen, on_screen};

@@ -1,6 +1,4 @@
-//! What the sender of notifications is asked for, as one line of JSON.
-
-use std::env;
+//! One thing to tell the user.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,99 +6,90 @@ use serde::{Deserialize, Serialize};
 use super::wording;
 use crate::model::{Event, Kind, Reason, Terminal};
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Request {
-    /// Each topic has one notification, and this one takes its place.
-    Show(Box<Note>),
-    /// Takes a topic's notification down, unless it tells of an event at one of these times.
-    KeepOnly {
-        topic: String,
-        times: Vec<Timestamp>,
-    },
-    /// Takes a dialog's down. For a `notify` that no daemon runs.
-    Answered {
-        topic: String,
-        time: Timestamp,
-    },
-    /// Takes any but a dialog's down, as the user has gone there.
-    Visited {
-        topic: String,
-    },
-    Clear,
-    /// Takes a topic's notification down if it is about the event at this time, or with `None` in any case.
-    TakeDown {
-        topic: String,
-        time: Option<Timestamp>,
-    },
-}
-
-/// What became of a note.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Delivery {
-    /// It reached the desktop or the terminal, or was taken down before it could.
-    Shown,
-    /// There is no desktop and no terminal.
-    Nowhere,
-    Failed(String),
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
+    /// A topic has one note at a time, and a newer one takes the older one's place.
     pub topic: String,
-    /// Plain text, both.
+    /// Of the event that it is about. With the topic, it identifies the note.
+    pub time: Timestamp,
+    pub kind: NoteKind,
+    /// Such as `shop on box`, for a notification that lists several notes.
+    pub place: String,
+    /// Plain text, like the body.
     pub summary: String,
     pub body: String,
-    /// It stays up until it is taken down, and a new desktop is shown it again.
+    /// It stays up until it is taken down, and is shown again if the desktop restarts.
     pub urgent: bool,
-    pub is_dialog: bool,
     /// Asks the desktop to play its own sound.
     pub sound: bool,
-    pub time: Timestamp,
+    /// Shows it anew although it is up already, as a hook with `repeat` expects.
+    pub may_repeat: bool,
     /// Where a click goes.
     pub terminal: Terminal,
-    /// The session bus of whoever asks, if its environment names one.
-    pub bus: Option<String>,
 }
 
-pub const BUS_VARIABLE: &str = "DBUS_SESSION_BUS_ADDRESS";
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoteKind {
+    Dialog,
+    /// The end of a turn that nobody was watching. Many at once become one notification.
+    LateEnd,
+    /// What `jump` shows where only a click can raise a window.
+    Shortcut,
+    Other,
+}
 
 impl Note {
     pub fn of(event: &Event) -> Self {
+        let kind = match event.kind {
+            Kind::Waiting => NoteKind::Dialog,
+            Kind::TurnEnd if event.late => NoteKind::LateEnd,
+            _ => NoteKind::Other,
+        };
         Self {
             topic: event.topic(),
+            time: event.time,
+            kind,
+            place: wording::place(event),
             summary: wording::summary(event),
             body: wording::body(event),
             urgent: event.kind == Kind::Waiting || event.reason == Some(Reason::Error),
-            is_dialog: event.kind == Kind::Waiting,
             sound: false,
-            time: event.time,
+            may_repeat: false,
             terminal: event.terminal.clone(),
-            bus: env::var(BUS_VARIABLE).ok(),
         }
     }
 
     /// Something to know that is no event and no fault, such as a quota that is back.
     pub fn news(topic: &str, summary: &str, body: &str) -> Self {
         Self {
+            topic: topic.to_owned(),
+            time: Timestamp::now(),
+            kind: NoteKind::Other,
+            place: String::new(),
+            summary: summary.to_owned(),
+            body: body.to_owned(),
             urgent: false,
-            ..Self::problem(topic, summary, body)
+            sound: false,
+            may_repeat: false,
+            terminal: Terminal::default(),
         }
     }
 
-    /// A fault of our own, or of a hook.
+    /// A fault of our own, of a link or of a hook.
     pub fn problem(topic: &str, summary: &str, body: &str) -> Self {
         Self {
-            topic: topic.to_owned(),
-            summary: summary.to_owned(),
-            body: body.to_owned(),
             urgent: true,
-            is_dialog: false,
-            sound: false,
-            time: Timestamp::now(),
-            terminal: Terminal::default(),
-            bus: env::var(BUS_VARIABLE).ok(),
+            ..Self::news(topic, summary, body)
         }
     }
+
+    pub fn is_dialog(&self) -> bool {
+        self.kind == NoteKind::Dialog
+    }
+}
+
+/// A hook is given its event's time in whole microseconds, so anything finer is ignored.
+pub fn is_same_time(one: Timestamp, other: Timestamp) -> bool {
+    one.as_microsecond() == other.as_microsecond()
 }
