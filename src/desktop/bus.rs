@@ -77,19 +77,39 @@ pub type CallId = NonZeroU32;
 /// What arrives from the bus.
 pub enum Heard {
     /// Some desktops tell every program of every click, so this names who said it.
-    Server { owner: String, said: Said },
-    Error { call: CallId, why: String },
+    Server {
+        owner: String,
+        said: Said,
+    },
+    Error {
+        call: CallId,
+        why: String,
+    },
     /// The receiver of the call has left the bus.
-    NoReceiver { call: CallId },
-    OwnerChanged { is_there: bool },
+    NoReceiver {
+        call: CallId,
+    },
+    OwnerChanged {
+        is_there: bool,
+    },
 }
 
 pub enum Said {
-    Shown { call: CallId, id: u32 },
+    Shown {
+        call: CallId,
+        id: u32,
+    },
     /// It comes before a click, and lets the program that is given it raise a window.
-    Token { id: u32, token: String },
-    Clicked { id: u32 },
-    Closed { id: u32 },
+    Token {
+        id: u32,
+        token: String,
+    },
+    Clicked {
+        id: u32,
+    },
+    Closed {
+        id: u32,
+    },
 }
 
 /// The address of the session's bus, if something listens there. `variables` add to our own.

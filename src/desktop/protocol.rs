@@ -62,7 +62,10 @@ pub struct Call {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
-    Answer { id: u64, delivery: Delivery },
+    Answer {
+        id: u64,
+        delivery: Delivery,
+    },
     /// The sender ends as nothing is up. A hang-up without this means that it died.
     Leaving,
 }

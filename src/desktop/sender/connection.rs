@@ -46,8 +46,13 @@ pub enum Change {
     /// The server is gone, with all that it showed.
     ServerLost,
     Said(Said),
-    Refused { call: CallId, why: String },
-    Unanswered { call: CallId },
+    Refused {
+        call: CallId,
+        why: String,
+    },
+    Unanswered {
+        call: CallId,
+    },
 }
 
 impl Connection {

@@ -333,7 +333,8 @@ impl Sender {
     /// What is urgent waits for a desktop, as at login or while the bus restarts.
     fn do_without_desktop(&mut self, now: Instant) {
         let may_return = !self.connection.has_given_up(now);
-        self.wanted.retain(|entry| may_return && entry.note().urgent);
+        self.wanted
+            .retain(|entry| may_return && entry.note().urgent);
         self.leftovers = Leftovers::default();
         self.callers.stay_for_nobody();
         let is_due = self.connection.retry().is_some_and(|retry| retry <= now);
@@ -384,7 +385,11 @@ fn post(
         body: &banner.body(),
         icon,
         desktop_entry: terminals_entry.unwrap_or(app_entry::NAME),
-        action: if terminal.is_some() { "Go to agy" } else { "OK" },
+        action: if terminal.is_some() {
+            "Go to agy"
+        } else {
+            "OK"
+        },
         urgency: banner.urgency(),
         sound: banner.sound(),
     };

@@ -19,13 +19,23 @@ struct Posted {
 
 enum State {
     /// Nothing can be done with it until the server has replied with its id, however long that takes.
-    Sent { call: CallId },
-    Up { id: u32, token: Option<String> },
+    Sent {
+        call: CallId,
+    },
+    Up {
+        id: u32,
+        token: Option<String>,
+    },
 }
 
 pub enum Step<'a> {
-    Close { id: u32 },
-    Post { banner: &'a Banner<'a>, replaces: Option<u32> },
+    Close {
+        id: u32,
+    },
+    Post {
+        banner: &'a Banner<'a>,
+        replaces: Option<u32>,
+    },
 }
 
 pub struct Click {
@@ -72,7 +82,9 @@ impl Screen {
                 return Some(Step::Close { id });
             }
         }
-        banners.iter().find_map(|banner| self.step_for(banner, room))
+        banners
+            .iter()
+            .find_map(|banner| self.step_for(banner, room))
     }
 
     fn step_for<'a>(&self, banner: &'a Banner<'a>, room: usize) -> Option<Step<'a>> {
