@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use super::bus::BUS_VARIABLE;
+pub use super::protocol::{Delivery, Request};
 use super::wording;
 use crate::model::{Event, Kind, Reason, Terminal};
 
@@ -26,6 +28,8 @@ pub struct Note {
     pub may_repeat: bool,
     /// Where a click goes.
     pub terminal: Terminal,
+    #[serde(skip)]
+    pub bus: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +60,7 @@ impl Note {
             urgent: event.kind == Kind::Waiting || event.reason == Some(Reason::Error),
             sound: false,
             may_repeat: false,
+            bus: None,
             terminal: event.terminal.clone(),
         }
     }
@@ -72,6 +77,7 @@ impl Note {
             urgent: false,
             sound: false,
             may_repeat: false,
+            bus: None,
             terminal: Terminal::default(),
         }
     }
