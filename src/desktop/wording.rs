@@ -1,7 +1,7 @@
 //! What a notification says.
 
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 use pulldown_cmark::{Event as Markdown, Options, Parser, Tag, TagEnd};
 
 use crate::model::{Event, Kind, Reason};
@@ -35,7 +35,7 @@ fn how_it_ended(event: &Event) -> String {
         return "a plan needs your review".to_owned();
     }
     if event.quota == Some(true) {
-        let now = Timestamp::now().to_zoned(TimeZone::system());
+        let now = Timestamp::now().to_zoned_datetime(TimeZone::system());
         return used_up_quota(event.resets_at, &now);
     }
     let after = took(event, "after");
@@ -70,11 +70,11 @@ fn changed_files(event: &Event) -> Option<String> {
 }
 
 /// The day is a date, as "tomorrow" would be false by the morning.
-fn used_up_quota(resets_at: Option<Timestamp>, now: &Zoned) -> String {
+fn used_up_quota(resets_at: Option<Timestamp>, now: &ZonedDateTime) -> String {
     let Some(reset) = resets_at else {
         return "quota used up".to_owned();
     };
-    let reset = reset.to_zoned(now.time_zone().clone());
+    let reset = reset.to_zoned_datetime(now.time_zone().clone());
     let when = if reset.date() == now.date() {
         reset.strftime("at %H:%M")
     } else {
@@ -222,7 +222,7 @@ mod tests {
 
     #[test]
     fn a_quota_comes_back_in_local_time_with_the_day_unless_it_is_today() {
-        let now: Zoned = "2026-03-02T23:30+02:00[+02:00]".parse().unwrap();
+        let now: ZonedDateTime = "2026-03-02T23:30+02:00[+02:00]".parse().unwrap();
         let said = |reset: &str| used_up_quota(reset.parse().ok(), &now);
         assert_eq!(said(""), "quota used up");
         assert_eq!(said("2026-03-02T21:45Z"), "quota used up, back at 23:45");

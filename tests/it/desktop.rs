@@ -272,12 +272,12 @@ fn banner(call: &Message) -> Banner {
     type Arguments = (String, u32, String, String, String, Vec<String>, Hints, i32);
     let (_, _, icon, summary, body, _, mut hints, timeout): Arguments =
         call.body().deserialize().unwrap();
-    let urgency = u8::try_from(hints.remove("urgency").unwrap()).unwrap();
+    let urgency = hints.remove("urgency").and_then(|it| u8::try_from(it).ok());
     let mut text = |name| hints.remove(name).map(|hint| hint.try_into().unwrap());
     Banner {
         summary,
         body,
-        is_urgent: urgency == 2,
+        is_urgent: urgency == Some(2),
         sound: text("sound-name"),
         desktop_entry: text("desktop-entry"),
         icon,

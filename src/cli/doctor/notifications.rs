@@ -1,5 +1,7 @@
 //! The check of which notifications apply, and of the desktop that shows them.
 
+use anyhow::Context;
+
 use super::finding::Finding::{Ok as Fine, Warn};
 use super::finding::Findings;
 use super::time_limit::within_time;
@@ -12,7 +14,7 @@ pub fn notifications(config: &Config, daemon: Option<About>) -> Findings {
     let daemons_bus = daemon.and_then(|about| about.bus_address);
     let variables = Vec::from_iter(daemons_bus.map(|address| (BUS_VARIABLE.to_owned(), address)));
     let server = within_time(move || {
-        let address = bus::find(&variables).ok_or_else(|| anyhow::anyhow!("no bus"))?;
+        let address = bus::find(&variables).context("no bus")?;
         Bus::connect(&address)?.server()
     });
     let has_own_hook = config.hooks.iter().any(|hook| hook.shows_notification());

@@ -96,7 +96,11 @@ impl Wanted {
         if self.has_ended(&note, now) {
             return None;
         }
-        if let Some(old) = self.entries().find(|old| old.note.topic == note.topic) {
+        if let Some(old) = self
+            .entries
+            .values()
+            .find(|old| old.note.topic == note.topic)
+        {
             if is_overtaken(note.time, old.note.time) {
                 return None;
             }

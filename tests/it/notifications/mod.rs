@@ -1,6 +1,7 @@
 //! Notifications, against a real dunst on a private bus and display.
 
 mod clicks;
+mod groups;
 mod recovery;
 mod terminal;
 mod wording;

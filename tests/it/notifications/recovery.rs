@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::{NOTIFY_HOOK, in_a_turn, notify};
+use crate::desktop::Desktop;
 use crate::world::*;
 
 #[test]
@@ -96,4 +97,59 @@ fn a_new_server_is_shown_the_dialog_that_waits_and_its_ids_are_not_the_old_ones(
     stage.restart(|stage| stage.agy.does(stage.c.end(DENY)));
     stage.watch.expect("answered:denied turn_end:denied");
     desktop.await_up(&["done", "done", "done"]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_sender_takes_down_what_release_0_2_has_left_up() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    notify(&world, "waiting:permission", json!({ "host": "here" }));
+    let file = world.state("notifications.json");
+    let saved: Value = serde_json::from_str(&read(&file)).unwrap();
+    let sender = desktop.sender().unwrap();
+    signal(sender, Signal::SIGKILL);
+    until_true("its end", || !is_alive(&sender.to_string()));
+    let (server, id) = (&saved["here c"]["server"], &saved["here c"]["id"]);
+    let written = &saved["here c"]["written"];
+    let old = format!(
+        r#"{{"here c":{{"server":{server},"id":{id},"is_dialog":true,"event_time":"2026-01-02T03:04:05.000006Z","written":{written}}}}}"#
+    );
+    std::fs::write(&file, old).unwrap();
+
+    desktop.await_only("needs permission");
+    notify(&world, "answered:denied", json!({ "host": "here" }));
+    desktop.await_up(&[]);
+    until_true("the sender's exit", || desktop.sender().is_none());
+    assert!(!file.exists());
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn calls_that_overtake_each_other_leave_the_newest_state() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    let at = |second: u8| json!({ "time": format!("2026-01-02T03:04:0{second}Z") });
+    notify(&world, "turn_end:completed", at(3));
+    notify(&world, "waiting:permission", at(1));
+    notify(&world, "answered:approved", at(2));
+    notify(
+        &world,
+        "turn_end:limit",
+        json!({ "conversation_id": "marker" }),
+    );
+    desktop.await_up(&["done", "limit reached"]);
+    assert_eq!(desktop.sent().len(), 2);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_hook_that_repeats_shows_its_dialog_anew_and_once() {
+    let reminder = "[[hook]]\non = 'waiting'\nrepeat = '1s'\nrun = 'agy-hookd notify'";
+    let (mut stage, desktop) = in_a_turn(reminder);
+    stage.ask();
+    until_true("a reminder", || desktop.sent().len() > 1);
+    desktop.await_only("needs permission");
+    stage.end(DENY, "answered:denied turn_end:denied");
+    desktop.await_up(&[]);
 }

@@ -8,6 +8,7 @@ use crate::world::*;
 #[ignore = "needs dunst, Xvfb and D-Bus"]
 fn it_says_the_project_what_happened_and_how_long_and_markup_stays_text() {
     let mut world = World::new();
+    world.env.push(("TZ".into(), "UTC0".into()));
     let desktop = Desktop::start(&mut world);
     for (name, fields, summary, body, is_urgent) in [
         (
@@ -38,11 +39,42 @@ fn it_says_the_project_what_happened_and_how_long_and_markup_stays_text() {
             "/b/plan.md\n— See the plan\n— Cart",
             false,
         ),
+        (
+            "turn_end:completed",
+            json!({ "duration_ms": 5000, "files": ["/w/a", "/w/b"], "message": "## Changes\n- a\n- b" }),
+            "agy: done in 5s, 2 files changed",
+            "Changes: • a • b",
+            false,
+        ),
+        (
+            "turn_end:error",
+            json!({ "quota": true, "resets_at": "2099-03-02T14:05:00Z", "files": ["/w/a"] }),
+            "agy: quota used up, back on Mon 2 Mar at 14:05",
+            "1 file changed",
+            true,
+        ),
+        (
+            "waiting:permission",
+            json!({ "tool": "run_command", "detail": "# tidy\nrm *.o *.a", "message": "It deletes *.o and *.a" }),
+            "agy: agy needs permission",
+            "run_command: # tidy↵rm *.o *.a\n— It deletes *.o and *.a",
+            true,
+        ),
+        (
+            "turn_end:unknown",
+            json!({ "tool": "run_command", "detail": "make" }),
+            "agy: stopped at run_command, as nobody could answer",
+            "run_command: make",
+            false,
+        ),
     ] {
         notify(&world, name, fields);
         let shown = desktop.await_only(summary);
         assert_eq!((&*shown.summary, &*shown.body), (summary, body));
         assert_eq!(shown.is_urgent, is_urgent, "{summary}");
+        assert_eq!(shown.timeout, if is_urgent { 0 } else { -1 });
+        assert_eq!(shown.desktop_entry.as_deref(), Some("agy-hookd"));
+        assert_eq!(shown.sound, None);
         desktop.dismiss(&world);
     }
     assert_has(&world.run(&["doctor"]).out, &["dunst shows notifications"]);

@@ -1,0 +1,36 @@
+//! Many late ends become one notification.
+
+use crate::desktop::Desktop;
+use crate::world::*;
+
+fn late_end(project: &str, name: &str) -> Value {
+    let workspace = format!("/w/{project}");
+    event(
+        name,
+        json!({ "conversation_id": project, "workspace": workspace, "late": true }),
+    )
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn three_late_ends_are_one_notification_and_a_click_takes_the_error_off_it() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    let notify = |project, name| {
+        let ran = world.feed(&["notify"], late_end(project, name).to_string());
+        assert_eq!(ran.code, 0, "{}", ran.err);
+    };
+    notify("api", "turn_end:error");
+    notify("web", "turn_end:completed");
+    desktop.await_up(&["api: error", "web: done"]);
+    notify("shop", "turn_end:completed");
+    let group = desktop.await_only("3 turns ended");
+    assert_eq!(group.body, "api: error\n— shop: done\n— web: done");
+    assert!(group.is_urgent);
+
+    desktop.click(&world);
+    assert!(!desktop.await_only("2 turns ended").is_urgent);
+    assert_has(&read(world.state("visits.json")), &["api"]);
+    desktop.dismiss(&world);
+    until_true("the sender's exit", || desktop.sender().is_none());
+}
