@@ -31,7 +31,7 @@ pub fn summaries(layout: &Layout) -> Result<SummariesFacts, Error> {
                     rows += 1;
                     if let (Some(id), Status::Running) =
                         (row::id(brief.get_ref(0)?), row::status(brief.get_ref(1)?))
-                        && matches!(table.entry(snapshot.sql, id)?, Entry::Row(_))
+                        && matches!(table.entry(snapshot.sql, layout, id)?, Entry::Row(_))
                     {
                         running.push(id.to_owned());
                     }

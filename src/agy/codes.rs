@@ -1,4 +1,4 @@
-//! agy's numbers, strings and protobuf messages, each named once. `docs/agy.md` says how sure each is.
+//! agy's numbers and names, each given once. `docs/agy.md` says how sure each is.
 
 use crate::model::Reason;
 
@@ -9,11 +9,16 @@ pub mod row_status {
     pub const CANCELING: &str = "CASCADE_RUN_STATUS_CANCELING";
 }
 
-/// The `app_data_dir` of a row that is mirrored from the desktop app.
-pub const DESKTOP_APP: &str = "antigravity";
 pub const QUESTION_TOOL: &str = "ask_question";
 pub const MCP_TOOL: &str = "call_mcp_tool";
 pub const PERMISSION_TOOL: &str = "ask_permission";
+/// The tools that change one file.
+pub const EDIT_TOOLS: [&str; 4] = [
+    "write_to_file",
+    "replace_file_content",
+    "multi_replace_file_content",
+    "edit_file",
+];
 
 pub mod step_type {
     pub const PROMPT: i64 = 14;
@@ -45,10 +50,12 @@ pub mod execution_code {
     pub const USER_CANCELED: i32 = 2;
     pub const MAX_INVOCATIONS: i32 = 3;
     pub const NO_TOOL_CALL: i32 = 4;
+    /// Another execution takes over, as after a change of model.
+    pub const CHAINED: i32 = 12;
 }
 
-/// Why a run ended: agy's code, its name in a Stop payload, and our reason.
-const RUN_ENDS: [(i32, &str, Reason); 9] = [
+/// Why an execution ended: agy's code, its name in a Stop payload, and our reason.
+const EXECUTION_ENDS: [(i32, &str, Reason); 10] = [
     (execution_code::ERROR, "ERROR", Reason::Error),
     (
         execution_code::USER_CANCELED,
@@ -70,16 +77,17 @@ const RUN_ENDS: [(i32, &str, Reason); 9] = [
     (9, "TERMINAL_CUSTOM_HOOK", Reason::Completed),
     (10, "INJECTED_RESPONSE", Reason::Completed),
     (11, "MAX_TOKEN_BUDGET_EXCEEDED", Reason::Limit),
+    (execution_code::CHAINED, "CHAINED", Reason::Completed),
 ];
 
-pub fn reason_of_run(code: i32) -> Reason {
-    RUN_ENDS
+pub fn reason_of_execution(code: i32) -> Reason {
+    EXECUTION_ENDS
         .iter()
         .find(|end| end.0 == code)
         .map_or(Reason::Unknown, |end| end.2)
 }
 
-/// agy's name for a turn's end: that of the run's own code where we have it.
+/// agy's name for a turn's end: that of the execution's own code where we have it.
 pub fn termination_name(reason: Option<Reason>, code: Option<i32>) -> &'static str {
     let (reason, code) = match reason {
         Some(Reason::Denied | Reason::Dismissed | Reason::Exited) => {
@@ -87,83 +95,16 @@ pub fn termination_name(reason: Option<Reason>, code: Option<i32>) -> &'static s
         }
         reason => (reason, code),
     };
-    let mut ends = RUN_ENDS.iter().filter(|end| Some(end.2) == reason);
+    let mut ends = EXECUTION_ENDS.iter().filter(|end| Some(end.2) == reason);
     ends.find(|end| code.is_none_or(|code| code == end.0))
         .map_or("UNSPECIFIED", |end| end.1)
 }
 
-// Only the fields that we use. Text is read as bytes, since prost refuses a string that is not UTF-8.
-
-#[derive(Clone, prost::Message)]
-pub struct StepMetadata {
-    #[prost(message, optional, tag = "1")]
-    pub created: Option<Time>,
-    #[prost(message, optional, tag = "4")]
-    pub call: Option<ToolCall>,
-    #[prost(message, optional, tag = "26")]
-    pub statuses: Option<StatusList>,
-}
-
-/// Each status that a step has had, oldest first.
-#[derive(Clone, prost::Message)]
-pub struct StatusList {
-    #[prost(message, repeated, tag = "1")]
-    pub entries: Vec<StatusEntry>,
-}
-
-#[derive(Clone, prost::Message)]
-pub struct StatusEntry {
-    #[prost(int64, tag = "1")]
-    pub status: i64,
-    #[prost(message, optional, tag = "2")]
-    pub time: Option<Time>,
-}
-
-#[derive(prost::Message)]
-pub struct StepPayload {
-    #[prost(message, optional, tag = "20")]
-    pub reply: Option<Reply>,
-}
-
-/// Its field 3, the model's thinking, is never decoded.
-#[derive(prost::Message)]
-pub struct Reply {
-    #[prost(bytes = "vec", tag = "1")]
-    pub text: Vec<u8>,
-}
-
-#[derive(Clone, Copy, prost::Message)]
-pub struct Time {
-    #[prost(int64, tag = "1")]
-    pub seconds: i64,
-    #[prost(int32, tag = "2")]
-    pub nanos: i32,
-}
-
+/// A call of a tool, in a step's metadata. Its arguments are JSON.
 #[derive(Clone, prost::Message)]
 pub struct ToolCall {
     #[prost(bytes = "vec", tag = "2")]
     pub name: Vec<u8>,
     #[prost(bytes = "vec", tag = "3")]
     pub arguments: Vec<u8>,
-}
-
-#[derive(prost::Message)]
-pub struct ErrorDetails {
-    #[prost(bytes = "vec", tag = "1")]
-    pub for_user: Vec<u8>,
-    #[prost(bytes = "vec", tag = "2")]
-    pub short: Vec<u8>,
-    #[prost(bytes = "vec", tag = "3")]
-    pub full: Vec<u8>,
-}
-
-#[derive(prost::Message)]
-pub struct RunData {
-    #[prost(int32, tag = "1")]
-    pub code: i32,
-    #[prost(int64, tag = "3")]
-    pub last_step: i64,
-    #[prost(bytes = "vec", tag = "12")]
-    pub error: Vec<u8>,
 }

@@ -1,18 +1,27 @@
 //! Why a step failed, told from the words of its error.
 
 use prost::Message;
+use rusqlite::{Connection, Result};
 
-use super::codes::ErrorDetails;
+use super::blob::ERROR_DETAILS;
 use crate::observation::StepState;
 
-pub fn state(error_details: Option<&[u8]>) -> StepState {
-    let details = error_details
-        .and_then(|blob| ErrorDetails::decode(blob).ok())
-        .unwrap_or_default();
+#[derive(Message)]
+struct ErrorDetails {
+    #[prost(bytes = "vec", tag = "1")]
+    for_user: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    short: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    full: Vec<u8>,
+}
+
+pub fn state(sql: &Connection, at: i64) -> Result<StepState> {
+    let details: ErrorDetails = ERROR_DETAILS.decode(sql, at)?.unwrap_or_default();
     let texts = [&details.for_user, &details.short, &details.full]
         .map(|text| String::from_utf8_lossy(text));
     let any = |is_so: fn(&str) -> bool| texts.iter().any(|text| is_so(text));
-    if any(is_deny) {
+    Ok(if any(is_deny) {
         StepState::Denied
     } else if any(is_given_up) {
         StepState::GivenUp
@@ -22,7 +31,7 @@ pub fn state(error_details: Option<&[u8]>) -> StepState {
         StepState::Failed
     } else {
         StepState::Unreadable
-    }
+    })
 }
 
 /// Matches the two shapes of a deny, and not the bare phrase: a command or its output can quote that.

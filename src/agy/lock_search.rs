@@ -1,11 +1,12 @@
-//! Finds the holders of presence locks in `/proc/locks`. That takes from milliseconds to tenths of
-//! a second, so a search runs on a thread of its own.
+//! Finds the holders of presence locks in the kernel's list of all locks. That takes from
+//! milliseconds to tenths of a second, so a search runs on a thread of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirEntryExt;
 
+use super::headless::is_headless;
 use super::layout::{Layout, id_of_lock};
 use crate::observation::Process;
 use crate::platform::procfs::{self, Descriptors, Flock};
@@ -79,7 +80,7 @@ impl Search {
                     Err(_) => return None,
                 };
                 Some(Holder {
-                    process: procfs::process(lock.pid)?,
+                    process: agy_process(lock.pid)?,
                     file,
                     fd,
                 })
@@ -93,6 +94,13 @@ impl Search {
             locks: locks.iter().map(|lock| (lock.pid, lock.inode)).collect(),
         })
     }
+}
+
+/// Its command line can hold a prompt, so none of that is kept.
+fn agy_process(pid: i32) -> Option<Process> {
+    let mut process = procfs::process(pid)?;
+    process.headless = procfs::arguments(pid).map(|arguments| is_headless(&arguments));
+    Some(process)
 }
 
 /// The device and the inode of a conversation's lock file.

@@ -1,16 +1,15 @@
 //! Reads rows of `conversation_summaries`, whichever of its optional columns exist.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 
 use jiff::Timestamp;
-use percent_encoding::percent_decode;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, Result};
 use serde::Deserialize;
 use serde::de::{Deserializer, Visitor};
 
-use super::codes::{DESKTOP_APP, row_status};
+use super::codes::row_status;
+use super::layout::{Layout, path_of_uri};
 use crate::observation::{Progress, Row, Status};
 use crate::text::{MAX_CHARS, clean_some};
 
@@ -27,7 +26,6 @@ const OPTIONAL: [&str; 7] = [
 ];
 /// A longer value counts as absent, in bytes.
 const MAX_VALUE: usize = 1 << 20;
-const MAX_PATH: usize = 4096;
 const MAX_WORKSPACES: usize = 32;
 
 /// The table as one version of agy lays it out.
@@ -95,15 +93,15 @@ impl Schema {
 pub enum Entry {
     Row(Row),
     Missing,
-    /// The desktop app's, and none of our business.
+    /// A copy of a row that another Antigravity program keeps in its own folder.
     Mirrored,
 }
 
 impl Table {
-    pub fn entry(&self, sql: &Connection, id: &str) -> Result<Entry> {
+    pub fn entry(&self, sql: &Connection, layout: &Layout, id: &str) -> Result<Entry> {
         Ok(sql
             .prepare_cached(&self.select)?
-            .query_row([id], decode)
+            .query_row([id], |row| decode(row, layout, id))
             .optional()?
             .unwrap_or(Entry::Missing))
     }
@@ -125,13 +123,13 @@ pub fn status(value: ValueRef<'_>) -> Status {
     }
 }
 
-fn decode(row: &rusqlite::Row<'_>) -> Result<Entry> {
+fn decode(row: &rusqlite::Row<'_>, layout: &Layout, own_id: &str) -> Result<Entry> {
     let bytes = |column: usize| {
         row.get_ref(column)
             .map(|value| value.as_bytes().unwrap_or_default())
     };
     let number = |column: usize| row.get_ref(column).map(|value| value.as_i64().ok());
-    if bytes(7)? == DESKTOP_APP.as_bytes() {
+    if layout.is_mirrored(&String::from_utf8_lossy(bytes(7)?), own_id) {
         return Ok(Entry::Mirrored);
     }
     Ok(Entry::Row(Row {
@@ -156,19 +154,11 @@ pub fn time(text: &[u8]) -> Option<Timestamp> {
         .filter(|&time| time > Timestamp::UNIX_EPOCH)
 }
 
-/// The paths in a JSON list of `file://` URIs. agy does not always encode them, so a space, `#` or
-/// a lone `%` stands for itself.
+/// The paths in a JSON list of `file://` URIs.
 fn workspaces(list: &[u8]) -> Vec<OsString> {
-    let path = |RawString(uri)| {
-        let rest = uri.strip_prefix(b"file://")?;
-        let path: Vec<u8> =
-            percent_decode(rest.strip_prefix(b"localhost").unwrap_or(rest)).collect();
-        (path.starts_with(b"/") && path.len() <= MAX_PATH && !path.contains(&0))
-            .then(|| OsString::from_vec(path))
-    };
     let uris: Vec<RawString> = serde_json::from_slice(list).unwrap_or_default();
     uris.into_iter()
-        .filter_map(path)
+        .filter_map(|RawString(uri)| path_of_uri(&uri))
         .take(MAX_WORKSPACES)
         .collect()
 }

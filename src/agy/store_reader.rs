@@ -1,9 +1,9 @@
 //! Reads one conversation's store again and again, and falls back on its transcript.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::busy_retry::BusyRetry;
+use super::facts::{self, Tally};
 use super::layout::Layout;
 use super::{store, transcript};
 use crate::model::{Event, Kind, PrivateFields};
@@ -15,9 +15,17 @@ pub struct StoreReader {
     id: String,
     /// `None` for an id that is no file name.
     database: Option<Database>,
-    /// The store's version and what was asked of it. The same question has the same answer.
-    last: Option<((u32, Selection), StoreView)>,
+    /// While the store's version and the selection stay the same, this is not read again.
+    last: Option<LastRead>,
+    tally: Tally,
     busy: BusyRetry,
+}
+
+#[derive(Clone)]
+struct LastRead {
+    version: u32,
+    selection: Selection,
+    view: StoreView,
 }
 
 pub enum Outcome {
@@ -34,7 +42,7 @@ pub enum Outcome {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Change {
     None,
-    /// It was written, to no purpose of ours.
+    /// It was written, and nothing that we read has changed.
     Dull,
     News,
 }
@@ -46,36 +54,27 @@ impl StoreReader {
             id: id.to_owned(),
             database: layout.store(id).map(Database::indexing_aside),
             last: None,
+            tally: Tally::default(),
             busy: BusyRetry::default(),
         }
     }
 
     pub fn read(&mut self, selection: &Selection, now: Instant) -> Outcome {
-        let last = &self.last;
         let query = |snapshot: &Snapshot<'_>| {
-            let question = (snapshot.version, selection.clone());
-            if let Some((_, view)) = last.as_ref().filter(|(asked, _)| *asked == question) {
-                return Ok((question, view.clone()));
+            if let Some(last) = &self.last
+                && last.version == snapshot.version
+                && last.selection == *selection
+            {
+                return Ok((last.clone(), None));
             }
-            let view = match store::read(snapshot.sql, selection) {
-                // agy is still making its tables.
-                Err(_)
-                    if !snapshot
-                        .sql
-                        .prepare("SELECT 1 FROM sqlite_schema")?
-                        .exists([])? =>
-                {
-                    StoreView::default()
-                }
-                view => view?,
+            let view = read_view(snapshot, selection)?;
+            let update = self.tally.read(snapshot.sql, &view)?;
+            let read = LastRead {
+                version: snapshot.version,
+                selection: selection.clone(),
+                view,
             };
-            Ok((
-                question,
-                StoreView {
-                    born: snapshot.file.born(),
-                    ..view
-                },
-            ))
+            Ok((read, Some(update)))
         };
         let result = match &mut self.database {
             Some(database) => database.read(query),
@@ -84,38 +83,73 @@ impl StoreReader {
         if let Some(pause) = self.busy.retry(&result, now) {
             return Outcome::Retry(pause);
         }
-        let change = match (self.last.take(), &result) {
-            (Some(((was, _), before)), Ok(((is, _), view))) if before == *view => {
-                if was == *is {
-                    Change::None
-                } else {
-                    Change::Dull
-                }
-            }
-            _ => Change::News,
+        let (read, update) = match result {
+            Ok(read) => read,
+            Err(error) => return self.fall_back(error),
         };
-        let logged_deny = || transcript::last_deny(&self.layout, &self.id);
-        let (store, fault) = match result {
-            Ok(read) => (Store::Read(self.last.insert(read).1.clone()), None),
-            Err(sqlite::Error::Missing) => (Store::Missing(logged_deny()), None),
-            Err(error) => (Store::Unreadable(logged_deny()), Some(error.to_string())),
+        if let Some(update) = update {
+            self.tally.apply(update);
+        }
+        let change = match &self.last {
+            Some(last) if last.view != read.view => Change::News,
+            Some(last) if last.version != read.version => Change::Dull,
+            Some(_) => Change::None,
+            None => Change::News,
         };
+        let store = Store::Read(read.view.clone());
+        self.last = Some(read);
         Outcome::Read {
             store,
-            fault,
+            fault: None,
             change,
         }
     }
 
-    pub fn fill_in(&mut self, event: &mut Event, private: PrivateFields) {
-        if private.message && event.kind == Kind::TurnEnd {
-            event.message = self.last_reply(event.record.steps.clone());
+    /// For a store that cannot be read, the transcript may still show a deny.
+    fn fall_back(&mut self, error: sqlite::Error) -> Outcome {
+        self.last = None;
+        self.tally = Tally::default();
+        let deny = transcript::last_deny(&self.layout, &self.id);
+        let (store, fault) = match error {
+            sqlite::Error::Missing => (Store::Missing(deny), None),
+            error => (Store::Unreadable(deny), Some(error.to_string())),
+        };
+        Outcome::Read {
+            store,
+            fault,
+            change: Change::News,
         }
     }
 
-    fn last_reply(&mut self, steps: Range<i64>) -> Option<String> {
-        let query = |snapshot: &Snapshot<'_>| store::last_reply(snapshot.sql, steps.clone());
-        self.database.as_mut()?.read_patiently(query).ok()?
+    /// Gives an event the fields that no decision needed. What cannot be read stays as it is.
+    pub fn fill_in(&mut self, event: &mut Event, private: PrivateFields) {
+        if event.record.steps.is_empty() {
+            return;
+        }
+        let is_end = event.kind == Kind::TurnEnd;
+        if is_end {
+            self.tally.give_totals(event);
+        }
+        if facts::needs_the_store(event, private) {
+            self.read_facts(event, private);
+        }
+        if is_end {
+            self.tally.forget(event);
+        }
+    }
+
+    fn read_facts(&mut self, event: &mut Event, private: PrivateFields) {
+        let query = |snapshot: &Snapshot<'_>| {
+            // A read that a writer disturbs is made again, and must leave nothing behind.
+            let mut filled = event.clone();
+            facts::read(snapshot.sql, &self.tally, &mut filled, private)?;
+            Ok(filled)
+        };
+        if let Some(database) = &mut self.database
+            && let Ok(filled) = database.read_patiently(query)
+        {
+            *event = filled;
+        }
     }
 
     /// Frees the memory that only makes the next read quicker.
@@ -124,4 +158,20 @@ impl StoreReader {
             database.disconnect();
         }
     }
+}
+
+fn read_view(snapshot: &Snapshot<'_>, selection: &Selection) -> rusqlite::Result<StoreView> {
+    let has_tables = || {
+        snapshot
+            .sql
+            .prepare("SELECT 1 FROM sqlite_schema")?
+            .exists([])
+    };
+    let mut view = match store::read(snapshot.sql, selection) {
+        // agy is still making them.
+        Err(_) if !has_tables()? => StoreView::default(),
+        view => view?,
+    };
+    view.born = snapshot.file.born();
+    Ok(view)
 }

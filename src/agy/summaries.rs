@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 
+use super::layout::Layout;
 use super::row::{self, Entry, Schema, Table};
 use crate::observation::{Row, Status};
 use crate::platform::files::Identity;
@@ -99,9 +100,10 @@ impl Summaries {
     /// Reads the rows of interest, and with `scan` one more slice of a scan in progress.
     pub fn read(&mut self, interest: &Interest<'_>, scan: bool) -> Result<Reading, sqlite::Error> {
         let known = self.known.as_ref();
+        let layout = Layout(self.path().parent().map(Path::to_owned).unwrap_or_default());
         let outcome = self
             .database
-            .read(|snapshot| read(snapshot, known, interest, scan))
+            .read(|snapshot| read(snapshot, &layout, known, interest, scan))
             .flatten();
         match outcome {
             Ok((reading, mark, table)) => {
@@ -119,14 +121,16 @@ impl Summaries {
     }
 }
 
-type Outcome = Result<(Reading, Mark, Option<Table>), sqlite::Error>;
+/// What was read, where it left off, and the table's layout if that was read anew.
+type ReadResult = Result<(Reading, Mark, Option<Table>), sqlite::Error>;
 
 fn read(
     snapshot: &Snapshot<'_>,
+    layout: &Layout,
     known: Option<&Known>,
     interest: &Interest<'_>,
     scan: bool,
-) -> Result<Outcome> {
+) -> Result<ReadResult> {
     let sql = snapshot.sql;
     let schema_version = sql
         .prepare_cached("PRAGMA schema_version")?
@@ -221,15 +225,16 @@ fn read(
     ids.sort_unstable();
     ids.dedup();
     for id in ids {
-        let entry = table.entry(sql, &id)?;
+        let entry = table.entry(sql, layout, &id)?;
         if let Entry::Row(Row {
             parent: Some(parent),
             ..
         }) = &entry
         {
-            reading
-                .roots
-                .insert(id.clone(), first_ancestor(sql, table, parent.clone())?);
+            reading.roots.insert(
+                id.clone(),
+                first_ancestor(sql, table, layout, parent.clone())?,
+            );
         }
         reading.entries.insert(id, entry);
     }
@@ -239,12 +244,17 @@ fn read(
     Ok(Ok((reading, mark, new_table)))
 }
 
-fn first_ancestor(sql: &Connection, table: &Table, mut id: String) -> Result<String> {
+fn first_ancestor(
+    sql: &Connection,
+    table: &Table,
+    layout: &Layout,
+    mut id: String,
+) -> Result<String> {
     for _ in 0..MAX_NESTING {
         let Entry::Row(Row {
             parent: Some(parent),
             ..
-        }) = table.entry(sql, &id)?
+        }) = table.entry(sql, layout, &id)?
         else {
             break;
         };

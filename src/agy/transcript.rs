@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::call::Arguments;
 use super::failure::is_deny;
 use super::layout::Layout;
-use super::step::Arguments;
 use crate::observation::{Call, LoggedDeny};
 use crate::platform::files::open_regular;
 

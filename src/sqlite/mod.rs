@@ -32,7 +32,11 @@ use wal::{Header, Wal};
 
 /// File times move in ticks of up to 10 ms. Within a tick, a second write leaves the time as it was.
 const TICK: Duration = Duration::from_millis(12);
-/// The largest value that a query may load, in bytes.
+/// How often a patient read asks whether a long log has been indexed.
+const WHILE_INDEXING: Duration = Duration::from_millis(1);
+/// Enough for every query on one database to stay prepared.
+const PREPARED_QUERIES: usize = 32;
+/// The largest value that a query may load, in bytes. A larger one is read in parts, as a blob.
 const MAX_VALUE: i32 = 2 << 20;
 
 /// A database file that is read again and again. The log's index is kept between reads.
@@ -118,10 +122,10 @@ impl Database {
     ) -> Result<T, Error> {
         let start = Instant::now();
         loop {
+            let is_early = start.elapsed() < Duration::from_secs(1);
             match self.read(&mut query) {
-                Err(Error::Busy(pause)) if start.elapsed() < Duration::from_secs(1) => {
-                    thread::sleep(pause)
-                }
+                Err(Error::Busy(pause)) if is_early => thread::sleep(pause),
+                Err(Error::Indexing) if is_early => thread::sleep(WHILE_INDEXING),
                 result => return result,
             }
         }
@@ -348,6 +352,7 @@ fn connect() -> rusqlite::Result<Connection> {
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE)?;
+    connection.set_prepared_statement_cache_capacity(PREPARED_QUERIES);
     connection.execute_batch(
         "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON",
     )?;

@@ -77,19 +77,20 @@ fn errors_and_limits_have_their_reasons_and_a_strange_code_is_unknown() {
         (8, "completed"),
         (9, "completed"),
         (10, "completed"),
+        (12, "completed"),
         (2, "interrupted"),
         (77, "unknown"),
     ] {
         stage.start();
         stage.act(
-            |c| [c.reply(), c.run(code, c.steps - 1, ""), c.idle()],
+            |c| [c.reply(), c.execution(code, c.steps - 1, ""), c.idle()],
             &format!("turn_end:{reason}"),
         );
     }
 }
 
 #[test]
-fn a_deny_outranks_whatever_run_agy_writes() {
+fn a_deny_outranks_whatever_execution_agy_writes() {
     let mut stage = Stage::new();
     for run in [None, Some(2), Some(4), Some(1), Some(99)] {
         stage.start();
@@ -224,10 +225,11 @@ fn every_field_reaches_the_hook_in_all_three_forms() {
         .iter()
         .filter(|(name, _)| *name != "v")
     {
-        let text = if value.is_null() {
-            String::new()
-        } else {
-            value.as_str().map_or(value.to_string(), str::to_owned)
+        let text = match value {
+            Value::Null => String::new(),
+            Value::Array(list) if list.is_empty() => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
         };
         assert!(
             environment.contains(&format!("AGY_{}={text}", name.to_uppercase())),
