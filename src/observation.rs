@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 pub use crate::model::Process;
 use crate::model::Reason;
 
-/// The most steps, and runs, that one read takes. They are the newest.
+/// The most steps, and executions, that a read with no page takes. They are the newest.
 pub const MAX_ROWS: usize = 2048;
 
-/// A release of the lock is never newer than the row, nor the row than the store.
+/// The lock is read first, then the row, then the store. So each is at least as new as the one before.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Observation {
     pub lock: Lock,
@@ -31,7 +31,7 @@ pub struct NextRead {
     pub steps: Selection,
     /// The process that holds the conversation, or held it last.
     pub holder: Option<Process>,
-    /// It has let go, and its fate is not yet known.
+    /// The holder has let go, and we do not yet know whether it has exited.
     pub leaving: bool,
     pub in_turn: bool,
     /// A turn's end waits for the store, so no hint about it may be put off.
@@ -137,12 +137,12 @@ pub enum Store {
 pub struct StoreView {
     /// Oldest first.
     pub steps: Vec<Step>,
-    /// Oldest first, without those that a later run shows to have lost their steps to a rewind.
+    /// Oldest first, without those that a later one shows to have lost their steps to a rewind.
     #[serde(alias = "runs")]
     pub executions: Vec<Execution>,
     /// One past the store's last step.
     pub end: i64,
-    /// The number of the store's last run, selected or not.
+    /// The number of the store's last execution, selected or not.
     #[serde(alias = "last_run")]
     pub last_execution: Option<i64>,
     /// The selected anchor, if that step is still a prompt or a system message.
@@ -225,7 +225,7 @@ pub struct Execution {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub tool: Option<String>,
-    /// Never written. Pairs that were saved in format 1 have it.
+    /// Never written. Dialogs that version 0.1 saved have it.
     #[serde(skip_serializing)]
     pub detail: Option<String>,
 }
@@ -235,6 +235,23 @@ pub struct LoggedDeny {
     pub step: Option<i64>,
     pub created: Timestamp,
     pub call: Call,
+}
+
+/// Whether `value` is known, and is higher than `other` if that is known too.
+pub(crate) fn exceeds<T: Ord>(value: Option<T>, other: Option<T>) -> bool {
+    match (value, other) {
+        (Some(value), Some(other)) => value > other,
+        (Some(_), None) => true,
+        (None, _) => false,
+    }
+}
+
+/// The higher of two values, or the one that is known.
+pub(crate) fn higher<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.max(other)),
+        (one, other) => one.or(other),
+    }
 }
 
 impl RowRead {
@@ -258,13 +275,13 @@ impl Lock {
 impl Progress {
     /// Whether the count or the time is higher than `other`'s.
     pub fn passes(self, other: Self) -> bool {
-        self.steps > other.steps || self.modified > other.modified
+        exceeds(self.steps, other.steps) || exceeds(self.modified, other.modified)
     }
 
     pub fn highest(self, other: Self) -> Self {
         Self {
-            steps: self.steps.max(other.steps),
-            modified: self.modified.max(other.modified),
+            steps: higher(self.steps, other.steps),
+            modified: higher(self.modified, other.modified),
         }
     }
 }

@@ -1,107 +1,228 @@
-//! Which of a store's steps and runs are used up. It has the one check for a rewind.
+//! Which of a store's steps and executions earlier turns have used up, and the check for a rewind.
 //!
-//! The store lags the row and can lead it, so a turn's steps are never "the last ones". They are
-//! those after the steps that earlier turns have used up.
+//! The store can lag the row or lead it, so a turn's steps are never "the last ones". They are those
+//! after the steps that are used up.
 
 use jiff::Timestamp;
 
-use super::{Cut, Look, TurnSteps};
-use crate::observation::{Execution, LoggedDeny, Opener, Step, StepKind, Store};
+use super::context::Context;
+use super::split::Splitter;
+use super::steps::TurnSteps;
+use crate::observation::{
+    Execution, LoggedDeny, Opener, Selection, Start, Step, StepKind, Store, StoreView, higher,
+};
 
-#[derive(Default)]
+#[derive(Clone)]
 pub struct Cursor {
-    /// The first step that is not used up. `history.rs` finds it at first, and after a rewind.
-    pub next: Option<i64>,
-    /// Until then, the time after which steps are news.
-    pub since: Timestamp,
-    /// Earlier steps that were still open when it passed them. Each may yet ask something.
-    pub lingering: Vec<i64>,
-    /// Runs up to this one are used up.
-    pub after_execution: Option<i64>,
-    /// The last opener and the last step that we have seen. A rewind changes or removes them.
-    pub anchor: Option<(Opener, i64)>,
+    /// The first step that is not used up, or the time to find it by.
+    position: Position,
+    /// Earlier steps that were still open when the cursor passed them. Each may yet ask something.
+    lingering: Vec<i64>,
+    /// The executions up to this one are used up.
+    after_execution: Option<i64>,
+    anchor: Option<Anchor>,
     /// An Esc adds no line to the transcript, so an earlier turn's deny can stay at its end.
-    pub used_deny: Option<LoggedDeny>,
+    used_deny: Option<LoggedDeny>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Position {
+    /// The store has not been read yet, or was rewound. The steps after this time are news.
+    After(Timestamp),
+    Step(i64),
+}
+
+/// The last opener and the last step that we have seen. A rewind changes or removes them.
+pub type Anchor = (Opener, i64);
+
 impl Cursor {
-    /// If steps that we have seen are gone, returns the time from which to read the store again.
-    pub fn check_rewind(&mut self, look: &Look) -> Option<Timestamp> {
-        let view = look.seen.store.view()?;
-        self.after_execution = self.after_execution.min(view.last_execution);
-        let is_gone = |&mut (opener, last): &mut _| view.anchor != Some(opener) || view.end <= last;
-        let (opener, _) = self.anchor.take_if(is_gone)?;
-        self.lingering.clear();
-        Some(look.read_until.max(opener.created.unwrap_or_default()))
+    pub fn new(position: Position) -> Self {
+        Self::restored(position, Vec::new(), None, None)
+    }
+
+    pub fn restored(
+        position: Position,
+        lingering: Vec<i64>,
+        after_execution: Option<i64>,
+        anchor: Option<Anchor>,
+    ) -> Self {
+        Self {
+            position,
+            lingering,
+            after_execution,
+            anchor,
+            used_deny: None,
+        }
+    }
+
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    pub fn next_step(&self) -> Option<i64> {
+        match self.position {
+            Position::After(_) => None,
+            Position::Step(step) => Some(step),
+        }
+    }
+
+    pub fn lingering(&self) -> &[i64] {
+        &self.lingering
+    }
+
+    pub fn after_execution(&self) -> Option<i64> {
+        self.after_execution
+    }
+
+    pub fn anchor(&self) -> Option<Anchor> {
+        self.anchor
+    }
+
+    /// The part of the store that the next read must give.
+    pub fn selection(&self) -> Selection {
+        Selection {
+            start: match self.position {
+                Position::After(time) => Start::Time(time),
+                Position::Step(step) => Start::Step(step),
+            },
+            page: None,
+            also: self.lingering.clone(),
+            after_execution: self.after_execution,
+            anchor: self.anchor.map(|(opener, _)| opener.step),
+        }
     }
 
     /// The oldest turn in the store that is not used up.
-    pub fn turn<'a>(&self, store: &'a Store, cut: Cut) -> TurnSteps<'a> {
-        let mut turn = TurnSteps::default();
-        if let (Some(from), Some(view)) = (self.next, store.view()) {
-            let first = self.lingering.first().copied().unwrap_or(from);
-            let steps = &view.steps[view.steps.partition_point(|step| step.at < first)..];
-            let is_used = |run: &Execution| Some(run.number) <= self.after_execution;
-            let runs = &view.executions[view.executions.partition_point(is_used)..];
-            turn = cut.turn(steps, runs, from..view.end.max(from));
-            (turn.is_read, turn.last_execution) = (true, view.last_execution);
-            if turn.is_followed() {
-                turn.last_execution = turn.runs.last().map(|run| run.number);
-            }
-        } else if store.logged_deny() != self.used_deny.as_ref() {
-            turn.logged_deny = store.logged_deny();
-        }
-        turn
+    pub fn turn<'a>(&self, store: &'a Store, splitter: &Splitter) -> TurnSteps<'a> {
+        let (Some(next), Some(view)) = (self.next_step(), store.view()) else {
+            let is_new = |deny: &&LoggedDeny| Some(*deny) != self.used_deny.as_ref();
+            return TurnSteps::from_transcript(store.logged_deny().filter(is_new));
+        };
+        let first = self.lingering.first().copied().unwrap_or(next);
+        let used_steps = view.steps.partition_point(|step| step.at < first);
+        let used_executions = view.executions.partition_point(|it| self.has_used(it));
+        splitter.first_turn(
+            &view.steps[used_steps..],
+            &view.executions[used_executions..],
+            next..view.end.max(next),
+        )
     }
 
-    /// Moves up within a turn, so that a read costs no more in a long turn than in a short one.
-    /// It stops at a reply that a tool follows, and stays put during a dialog and after a run.
-    pub fn advance(&mut self, turn: &TurnSteps, in_dialog: bool) {
-        let (is_tool, mut open) = (|step: &Step| step.kind == StepKind::Tool, Vec::new());
-        for step in &turn.steps[..turn.steps.iter().rposition(is_tool).unwrap_or(0)] {
-            if step.kind == StepKind::Reply && turn.runs.is_empty() && !in_dialog {
-                (self.next, self.lingering) = (Some(step.at), open.clone());
-            } else if is_tool(step) && step.is_open() {
-                open.push(step.at);
-            }
-        }
-        self.hold(turn.steps);
+    fn has_used(&self, execution: &Execution) -> bool {
+        self.after_execution
+            .is_some_and(|used| execution.number <= used)
     }
 
-    /// Moves past a turn.
-    pub fn pass(&mut self, turn: &TurnSteps) {
-        self.used_deny = turn.logged_deny.cloned().or(self.used_deny.take());
-        self.after_execution = self.after_execution.max(turn.last_execution);
-        self.hold(turn.steps);
-        if turn.is_read {
-            self.pass_count(turn.end);
-        }
+    /// Returns whether steps that we have seen are gone. [`Self::note_rewind`] must then follow.
+    pub fn check_for_rewind(&mut self, view: &StoreView) -> bool {
+        // If executions are gone, their numbers will be used again.
+        self.after_execution = match (self.after_execution, view.last_execution) {
+            (Some(used), Some(last)) => Some(used.min(last)),
+            _ => None,
+        };
+        self.anchor
+            .is_some_and(|(opener, last)| view.anchor != Some(opener) || view.end <= last)
     }
 
-    /// Moves past the steps that the row has counted, even if they reach the store only later.
-    pub fn pass_count(&mut self, count: i64) {
-        self.next = self.next.max(Some(count.max(0)));
+    /// Gives up the position, which is then found again by time.
+    pub fn note_rewind(&mut self, context: &Context) {
+        let last_opened = self.anchor.take().and_then(|(opener, _)| opener.created);
+        let read_until = context.read_until();
+        let since = last_opened.map_or(read_until, |time| time.max(read_until));
+        self.position = Position::After(since);
         self.lingering.clear();
     }
 
-    /// A turn starts with the row at this count. Steps that an earlier count promised from there
-    /// on never came, and a run that points past the store has lost its steps.
-    pub fn begin(&mut self, count: i64, store: &Store) {
-        if let Some(step) = &mut self.next {
-            let seen = self.anchor.map_or(0, |(_, last)| last.saturating_add(1));
-            *step = count.max(seen).min(*step);
+    /// Takes the first step of a read that started from a time.
+    pub fn start_at_first_step(&mut self, view: &StoreView) {
+        let first = view.steps.first().map_or(view.end, |step| step.at);
+        self.position = Position::Step(first);
+    }
+
+    /// A turn starts with the row at this count.
+    pub fn note_turn_start(&mut self, count: i64, store: &Store) {
+        // An earlier count may have promised steps from here on, which never came.
+        if let Position::Step(next) = self.position {
+            let seen_end = self.anchor.map_or(0, |(_, last)| last.saturating_add(1));
+            self.position = Position::Step(next.min(count.max(seen_end)));
         }
+        // An execution that points past the store has lost its steps to a rewind.
         if let Some(view) = store.view()
-            && view.executions.last().map(|run| run.last_step) >= Some(view.end.max(count))
+            && let Some(last) = view.executions.last()
+            && last.last_step >= view.end.max(count)
         {
             self.after_execution = view.last_execution;
         }
     }
 
-    fn hold(&mut self, steps: &[Step]) {
-        for step in steps.iter().filter(|step| step.kind != StepKind::Aside) {
-            let opener = step.opener().or(self.anchor.map(|(opener, _)| opener));
-            self.anchor = opener.map(|opener| (opener, step.at));
+    /// Moves up within a turn, so that a read costs no more in a long turn than in a short one. It
+    /// stops at the last reply that a tool follows, and stays put in a dialog and after an execution.
+    pub fn advance_within(&mut self, turn: &TurnSteps, is_in_dialog: bool) {
+        let steps = turn.all();
+        self.move_anchor(steps);
+        if is_in_dialog || !turn.executions().is_empty() {
+            return;
         }
+        let Some(tool) = steps.iter().rposition(|step| step.kind == StepKind::Tool) else {
+            return;
+        };
+        let is_reply = |step: &Step| step.kind == StepKind::Reply;
+        let Some(reply) = steps[..tool].iter().rposition(is_reply) else {
+            return;
+        };
+        self.position = Position::Step(steps[reply].at);
+        self.lingering = steps[..reply]
+            .iter()
+            .filter(|step| step.kind == StepKind::Tool && step.is_open())
+            .map(|step| step.at)
+            .collect();
+    }
+
+    /// Moves past a turn of this store.
+    pub fn pass_turn(&mut self, turn: &TurnSteps, store: &Store) {
+        if let Some(deny) = turn.logged_deny() {
+            self.used_deny = Some(deny.clone());
+        }
+        let Some(view) = store.view().filter(|_| turn.is_read()) else {
+            return;
+        };
+        let last_execution = if turn.is_followed() {
+            turn.executions().last().map(|execution| execution.number)
+        } else {
+            view.last_execution
+        };
+        self.after_execution = higher(self.after_execution, last_execution);
+        self.move_anchor(turn.all());
+        self.pass_count(turn.end());
+    }
+
+    /// Moves past the steps that the row has counted, even if they reach the store only later.
+    pub fn pass_count(&mut self, count: i64) {
+        let next = self.next_step().unwrap_or(0).max(count).max(0);
+        self.position = Position::Step(next);
+        self.lingering.clear();
+    }
+
+    fn move_anchor(&mut self, steps: &[Step]) {
+        for step in steps.iter().filter(|step| step.kind != StepKind::Aside) {
+            let last_opener = self.anchor.map(|(opener, _)| opener);
+            if let Some(opener) = step.opener().or(last_opener) {
+                self.anchor = Some((opener, step.at));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::tracker::test_reads::{ASKS, play};
+
+    #[test]
+    fn a_rewind_takes_a_turns_reason_with_it() {
+        let whys = play(&[
+            ASKS,
+            (200, "idle 0", "", "answered:unknown turn_end:unknown"),
+        ]);
+        assert_eq!(whys, ["steps that we had seen are gone, as after a rewind"]);
     }
 }

@@ -1,6 +1,6 @@
-//! A conversation as it is stored, apart from the structs that the tracker works with.
+//! A conversation as it is stored, in structs apart from those that the tracker works with.
 //!
-//! Format 2 adds members to format 1 and leaves some out, so these structs read both. No title and
+//! These structs also read what version 0.1 stored, which had other members in places. No title and
 //! no command is written: agy's files give them again.
 
 use std::collections::BTreeMap;
@@ -9,26 +9,43 @@ use std::ffi::OsString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Conversation, Dialog, Hold, Mode, Session, Turn, Witness};
+use super::activity::Activity;
+use super::cursor::{Anchor, Cursor, Position};
+use super::dialogs::{Dialog, Dialogs};
+use super::owner::{Owner, Pair};
+use super::seen::SeenSoFar;
+use super::turn::Turn;
 use crate::model::End;
 use crate::model::moment::Moment;
-use crate::observation::{Call, MAX_ROWS, Opener, Process, Progress, Row, Status};
+use crate::observation::{Call, MAX_ROWS, Opener, Process, Progress, Row, higher};
+
+/// What [`decode`] gives back.
+pub struct Parts {
+    pub owner: Owner,
+    pub activity: Activity,
+    pub dialogs: Dialogs,
+    pub cursor: Cursor,
+    pub row: Row,
+    pub last_end: Option<End>,
+}
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
-    session: Option<StoredSession>,
+struct StoredConversation {
+    #[serde(rename = "session")]
+    open: Option<StoredOpen>,
     process: Option<StoredProcess>,
     held: bool,
     row: Option<StoredRow>,
     rest: Option<Progress>,
     stale: bool,
     cursor: StoredCursor,
+    /// Only the first counts. Later turns are found again in the store.
     turns: Vec<StoredTurn>,
     last_end: Option<End>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredSession {
+struct StoredOpen {
     since: Option<Moment>,
 }
 
@@ -50,18 +67,11 @@ struct ProcessFields {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredRow(#[serde(with = "RowFields")] Row);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Row")]
-struct RowFields {
-    #[serde(skip)]
-    status: Status,
-    #[serde(skip)]
-    background: Option<bool>,
+struct StoredRow {
     progress: Progress,
     parent: Option<String>,
     workspaces: Vec<OsString>,
+    /// Only from version 0.1.
     #[serde(skip_serializing)]
     title: Option<String>,
 }
@@ -73,11 +83,16 @@ struct StoredCursor {
     lingering: Vec<i64>,
     #[serde(rename = "after_run")]
     after_execution: Option<i64>,
-    anchor: Option<(Opener, i64)>,
-    /// In format 1, the steps below these three were used up, but not below `counted` if `unsure`.
+    anchor: Option<Anchor>,
+    /// Version 0.1 had these in place of `next_step`. The steps below all three were used up, but
+    /// not those below `counted` if `unsure`.
+    #[serde(skip_serializing)]
     floor: Option<i64>,
+    #[serde(skip_serializing)]
     counted: Option<i64>,
+    #[serde(skip_serializing)]
     spent: i64,
+    #[serde(skip_serializing)]
     unsure: bool,
 }
 
@@ -85,106 +100,230 @@ struct StoredCursor {
 struct StoredTurn {
     since: Option<Moment>,
     steps_at_start: Option<i64>,
-    high: Progress,
+    #[serde(rename = "high")]
+    highest: Progress,
     dialog: Option<StoredDialog>,
-    /// Format 1 has none, and had told of every dialog in the steps that the row had counted.
+    /// Version 0.1 has none. It had announced every dialog in the steps that the row had counted.
     told: Option<BTreeMap<i64, usize>>,
-    #[serde(default, with = "WitnessFields")]
-    memory: Witness,
+    #[serde(default, rename = "memory")]
+    seen: StoredSeen,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Witness")]
-struct WitnessFields {
+#[derive(Default, Serialize, Deserialize)]
+struct StoredSeen {
     opener: Option<Opener>,
     end: i64,
     waited_until: i64,
     rested_at: Option<i64>,
-    continued_run: Option<i64>,
+    #[serde(rename = "continued_run")]
+    continued_execution: Option<i64>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredDialog(#[serde(with = "DialogFields")] Dialog);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Dialog")]
-struct DialogFields {
+struct StoredDialog {
     step: i64,
     is_question: bool,
     since: Option<Moment>,
     call: Call,
 }
 
-/// The turns behind the first are left out, and found again in the store.
-pub fn store(it: &Conversation) -> Option<String> {
-    let turn = it.turn().map(|turn| StoredTurn {
-        since: turn.since,
-        steps_at_start: turn.steps_at_start,
-        high: turn.high,
-        dialog: it.dialogs.open.clone().map(StoredDialog),
-        told: Some(it.dialogs.told.clone()),
-        memory: turn.witness,
-    });
-    let stored = Stored {
-        session: it.owner.session.map(|it| StoredSession { since: it.since }),
-        process: it.owner.process.clone().map(StoredProcess),
-        held: it.owner.process.is_some(),
-        row: Some(StoredRow(it.row.clone())),
-        rest: match it.activity {
-            Activity::Idle(rest) | Activity::Stale(rest) => Some(rest),
-            Activity::Unseen | Activity::Busy(_) => None,
+pub fn encode(
+    owner: &Owner,
+    activity: &Activity,
+    dialogs: &Dialogs,
+    cursor: &Cursor,
+    row: &Row,
+    last_end: Option<End>,
+) -> Option<String> {
+    let turn = activity.turn().map(|turn| StoredTurn::of(turn, dialogs));
+    let stored = StoredConversation {
+        open: match owner.pair() {
+            Pair::Open { since } => Some(StoredOpen { since }),
+            Pair::Closed => None,
         },
-        stale: matches!(it.activity, Activity::Stale(_)),
-        cursor: StoredCursor {
-            next_step: it.cursor.next,
-            lingering: it.cursor.lingering.clone(),
-            after_execution: it.cursor.after_execution,
-            anchor: it.cursor.anchor,
-            ..StoredCursor::default()
-        },
+        process: owner.process().cloned().map(StoredProcess),
+        held: owner.process().is_some(),
+        row: Some(StoredRow::of(row)),
+        rest: activity.rest(),
+        stale: activity.is_stale(),
+        cursor: StoredCursor::of(cursor),
         turns: Vec::from_iter(turn),
-        last_end: it.last_end,
+        last_end,
     };
     serde_json::to_string(&stored).ok()
 }
 
-/// A release that was noted and not yet told is noticed again.
-pub fn load(it: &mut Conversation, text: &str, now: Moment) -> serde_json::Result<()> {
-    let stored: Stored = serde_json::from_str(text)?;
-    let on_our_clock = |since: Option<Moment>| since.map(|since| now.back_to(since.wall));
-    (it.mode, it.last_end) = (Mode::CatchUp, stored.last_end);
-    it.row = stored.row.map(|StoredRow(row)| row).unwrap_or_default();
-    let since = stored.session.map(|session| on_our_clock(session.since));
-    if let (Some(process), true) = (stored.process, stored.held || since.is_some()) {
-        (it.owner.hold, it.owner.process) = (Hold::Held, Some(process.0));
-        it.owner.session = since.map(|since| Session { since });
-    }
-    let cursor = stored.cursor;
-    let used_up = cursor.floor.max(cursor.counted.filter(|_| !cursor.unsure));
-    it.cursor.next = cursor.next_step.or(used_up.map(|it| it.max(cursor.spent)));
-    (it.cursor.after_execution, it.cursor.anchor) = (cursor.after_execution, cursor.anchor);
-    it.cursor.lingering = cursor.lingering;
-    it.activity = match (stored.turns.into_iter().next(), stored.rest) {
-        (Some(stored), _) => {
-            let mut turn = Box::<Turn>::default();
-            (turn.since, turn.high) = (on_our_clock(stored.since), stored.high);
-            (turn.steps_at_start, turn.witness) = (stored.steps_at_start, stored.memory);
-            if let Some(StoredDialog(dialog)) = stored.dialog {
-                it.dialogs.open.insert(dialog).since = on_our_clock(dialog.since);
-            }
-            it.dialogs.told = stored.told.unwrap_or_else(|| {
-                let open = it.dialogs.open.as_ref().map(|dialog| dialog.step);
-                turn.witness.end = stored.high.steps.unwrap_or(0);
-                // No read gives more steps than this, and a damaged count must not fill our memory.
-                let passed = (0..open.unwrap_or(turn.witness.end)).rev().take(MAX_ROWS);
-                let told = passed.map(|step| (step, usize::MAX));
-                told.chain(open.map(|step| (step, 1))).collect()
-            });
-            Activity::Busy(turn)
+/// If no position was stored, the steps after `since` are news. A release of the lock is never
+/// stored: the next read shows it again.
+pub fn decode(text: &str, since: Timestamp, now: Moment) -> serde_json::Result<Parts> {
+    let stored: StoredConversation = serde_json::from_str(text)?;
+    let owner = match (stored.process, stored.open) {
+        (Some(StoredProcess(process)), Some(open)) => {
+            let since = on_our_clock(open.since, now);
+            Owner::restored(process, Pair::Open { since })
         }
+        (Some(StoredProcess(process)), None) if stored.held => {
+            Owner::restored(process, Pair::Closed)
+        }
+        _ => Owner::default(),
+    };
+    let turn = stored.turns.first();
+    let activity = match (turn, stored.rest) {
+        (Some(turn), _) => Activity::Busy(Box::new(turn.turn(now))),
         (None, Some(rest)) if stored.stale => Activity::Stale(rest),
         (None, Some(rest)) => Activity::Idle(rest),
         (None, None) => Activity::Unseen,
     };
-    Ok(())
+    Ok(Parts {
+        owner,
+        activity,
+        dialogs: turn.map(|turn| turn.dialogs(now)).unwrap_or_default(),
+        cursor: stored.cursor.into_cursor(since),
+        row: stored.row.map(StoredRow::into_row).unwrap_or_default(),
+        last_end: stored.last_end,
+    })
+}
+
+/// The steady clock of a stored moment may be that of an earlier boot.
+fn on_our_clock(stored: Option<Moment>, now: Moment) -> Option<Moment> {
+    stored.map(|moment| now.back_to(moment.wall))
+}
+
+impl StoredRow {
+    fn of(row: &Row) -> Self {
+        Self {
+            progress: row.progress,
+            parent: row.parent.clone(),
+            workspaces: row.workspaces.clone(),
+            title: None,
+        }
+    }
+
+    fn into_row(self) -> Row {
+        Row {
+            progress: self.progress,
+            parent: self.parent,
+            workspaces: self.workspaces,
+            title: self.title,
+            ..Row::default()
+        }
+    }
+}
+
+impl StoredCursor {
+    fn of(cursor: &Cursor) -> Self {
+        Self {
+            next_step: cursor.next_step(),
+            lingering: cursor.lingering().to_vec(),
+            after_execution: cursor.after_execution(),
+            anchor: cursor.anchor(),
+            ..Self::default()
+        }
+    }
+
+    fn into_cursor(self, since: Timestamp) -> Cursor {
+        let counted = self.counted.filter(|_| !self.unsure);
+        let position = match (self.next_step, higher(self.floor, counted)) {
+            (Some(next), _) => Position::Step(next),
+            (None, Some(used_up)) => Position::Step(used_up.max(self.spent)),
+            (None, None) => Position::After(since),
+        };
+        Cursor::restored(position, self.lingering, self.after_execution, self.anchor)
+    }
+}
+
+impl StoredTurn {
+    fn of(turn: &Turn, dialogs: &Dialogs) -> Self {
+        let seen = turn.seen();
+        Self {
+            since: turn.since(),
+            steps_at_start: turn.steps_at_start(),
+            highest: turn.highest(),
+            dialog: dialogs.open().map(|dialog| StoredDialog {
+                step: dialog.step(),
+                is_question: dialog.is_question(),
+                since: dialog.since(),
+                call: dialog.call().clone(),
+            }),
+            told: Some(dialogs.told().clone()),
+            seen: StoredSeen {
+                opener: seen.opener(),
+                end: seen.end(),
+                waited_until: seen.waited_until(),
+                rested_at: seen.rested_at(),
+                continued_execution: seen.continued_execution(),
+            },
+        }
+    }
+
+    fn turn(&self, now: Moment) -> Turn {
+        let mut seen = SeenSoFar::default();
+        seen.note_opener(self.seen.opener);
+        seen.note_steps_until(self.seen_end());
+        seen.note_dialog_waiting(self.seen.waited_until);
+        seen.note_row_idle(self.seen.rested_at);
+        seen.note_running_after(self.seen.continued_execution);
+        let since = on_our_clock(self.since, now);
+        Turn::restored(since, self.steps_at_start, self.highest, seen)
+    }
+
+    fn seen_end(&self) -> i64 {
+        match self.told {
+            Some(_) => self.seen.end,
+            None => self.highest.steps.unwrap_or(0),
+        }
+    }
+
+    fn dialogs(&self, now: Moment) -> Dialogs {
+        let open = self.dialog.as_ref().map(|dialog| {
+            let since = on_our_clock(dialog.since, now);
+            Dialog::new(dialog.step, dialog.is_question, dialog.call.clone(), since)
+        });
+        let told = self.told.clone().unwrap_or_else(|| self.told_by_count());
+        Dialogs::restored(open, told)
+    }
+
+    /// Every dialog before the open one, or before the row's count, counts as announced.
+    fn told_by_count(&self) -> BTreeMap<i64, usize> {
+        let open_step = self.dialog.as_ref().map(|dialog| dialog.step);
+        let end = open_step.unwrap_or(self.seen_end());
+        // A damaged count must not fill our memory.
+        let earlier_steps = (0..end).rev().take(MAX_ROWS);
+        let mut told = BTreeMap::from_iter(earlier_steps.map(|step| (step, usize::MAX)));
+        if let Some(step) = open_step {
+            told.insert(step, 1);
+        }
+        told
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::tracker::Tracker;
+    use crate::tracker::test_reads::{ASKS, moment, play_on};
+
+    #[test]
+    fn a_dialog_that_version_0_2_saved_is_answered_and_not_announced_again() {
+        let saved = r#"{
+        "session": {"since": null}, "held": true, "rest": null, "stale": false, "last_end": null,
+        "process": {"pid": 0, "ticks": 0, "nested": false},
+        "row": {"progress": {"steps": 3}, "workspaces": []},
+        "cursor": {"next_step": 1, "lingering": [], "anchor_last_created": null},
+        "turns": [{
+            "steps_at_start": 0, "high": {"steps": 3},
+            "dialog": {"step": 2, "nth": 0, "is_question": false, "call": {"tool": null}},
+            "memory": {"told": {"2": 1}, "told_below": 0, "end": 3, "waited_until": 3}
+        }]
+    }"#;
+        let mut tracker = Tracker::default();
+        tracker.resume("c", saved, moment(150)).unwrap();
+        let denied = "answered:denied turn_end:denied";
+        play_on(
+            &mut tracker,
+            &[
+                (150, ASKS.1, ASKS.2, ""),
+                (200, "idle 3", "prompt reply Denied?", denied),
+            ],
+        );
+    }
 }

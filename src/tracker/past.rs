@@ -1,0 +1,195 @@
+//! Tells a conversation's past from its news, when we first see its row, first read its store, or
+//! read the store again after a rewind. The past fires nothing.
+
+use jiff::Timestamp;
+
+use super::activity::Activity;
+use super::context::Context;
+use super::cursor::{Cursor, Position};
+use super::split::Splitter;
+use super::steps::TurnSteps;
+use super::timer::{BEFORE_FORK, LAG, NEW_ROW};
+use crate::model::End;
+use crate::model::moment::between;
+use crate::observation::{Lock, Row, RowOrigin, Status, Step, StepKind, StoreView};
+
+/// Where a conversation stands once its past is passed over.
+pub struct Present {
+    pub cursor: Cursor,
+    /// `None` if it stays as it was.
+    pub activity: Option<Activity>,
+    /// How the last turn of the past ended.
+    pub last_end: Option<End>,
+}
+
+/// `None` if the past has been passed over already, or cannot be yet.
+pub fn pass_over(cursor: &Cursor, activity: &Activity, context: &Context) -> Option<Present> {
+    let row = context.row()?;
+    let mut search = Search::new(cursor.clone(), activity, row, context);
+    match (cursor.position(), context.store().view()) {
+        (Position::After(since), Some(view)) => search.pass_old_turns(since, view),
+        _ if activity.is_unseen() => {}
+        _ => return None,
+    }
+    Some(search.finish())
+}
+
+/// The search for the first turn that is news.
+struct Search<'a> {
+    context: &'a Context<'a>,
+    row: &'a Row,
+    /// We have not seen the row before.
+    is_first_row: bool,
+    /// Whether a turn runs, and the row's count for it.
+    is_running: bool,
+    count: Option<i64>,
+    is_stale: bool,
+    cursor: Cursor,
+    /// A step at which a turn begins, whatever is unfinished before it.
+    next_turn_at: Option<i64>,
+    last_end: Option<End>,
+}
+
+impl<'a> Search<'a> {
+    fn new(cursor: Cursor, activity: &Activity, row: &'a Row, context: &'a Context<'a>) -> Self {
+        let count = match activity.turn() {
+            Some(turn) => turn.steps_at_start(),
+            None => row.progress.steps,
+        };
+        let mut search = Self {
+            context,
+            row,
+            is_first_row: activity.is_unseen(),
+            is_running: activity.turn().is_some() || row.status == Status::Running,
+            count,
+            is_stale: false,
+            cursor,
+            next_turn_at: None,
+            last_end: None,
+        };
+        search.is_stale = search.was_found_running() && *context.lock() == Lock::Free;
+        search
+    }
+
+    /// Whether the row was running before we saw it, so that a crash may have left it so.
+    fn was_found_running(&self) -> bool {
+        let origin = self.context.row_origin();
+        let is_old = matches!(origin, RowOrigin::FirstLook | RowOrigin::Refill);
+        self.is_running && self.is_first_row && is_old
+    }
+
+    fn is_new_row(&self) -> bool {
+        self.context.row_origin() == RowOrigin::NewRow
+    }
+
+    fn turn(&self) -> TurnSteps<'a> {
+        let splitter = Splitter::new(self.context.holder()).with_next_turn_at(self.next_turn_at);
+        self.cursor.turn(self.context.store(), &splitter)
+    }
+
+    fn pass_old_turns(&mut self, since: Timestamp, view: &StoreView) {
+        let news_after = self.news_after(since, view);
+        self.cursor.start_at_first_step(view);
+        self.next_turn_at = self.certain_start(news_after, view);
+        loop {
+            let turn = self.turn();
+            if !self.is_stale && self.is_news(&turn, news_after) {
+                return;
+            }
+            let end = turn.shown_end(true);
+            if end.is_some() || turn.last().is_some() {
+                self.last_end = end;
+            }
+            self.cursor.pass_turn(&turn, self.context.store());
+            if !turn.is_followed() {
+                if self.was_found_running() && turn.predates(self.context.holder()) {
+                    self.is_stale = true;
+                }
+                return;
+            }
+            self.next_turn_at.take_if(|at| *at <= turn.end());
+        }
+    }
+
+    /// The time after which a step is news. `None` if no step is news by its time.
+    fn news_after(&self, since: Timestamp, view: &StoreView) -> Option<Timestamp> {
+        let is_row_old = self.row.progress.modified.is_some_and(|time| time <= since);
+        if self.context.is_silent() || (is_row_old && !self.is_running) {
+            return None;
+        }
+        // What is older than the store's file was copied into it by a fork.
+        let margin = if self.is_new_row() {
+            NEW_ROW
+        } else {
+            BEFORE_FORK
+        };
+        let copied_until = view.born.and_then(|born| born.checked_add(margin).ok());
+        Some(copied_until.map_or(since, |copied_until| copied_until.max(since)))
+    }
+
+    fn is_recent(&self, time: Option<Timestamp>, news_after: Option<Timestamp>) -> bool {
+        let (Some(time), Some(news_after)) = (time, news_after) else {
+            return false;
+        };
+        // A time in the future is from before our clock was set back.
+        let ahead = between(Some(self.context.now().wall), Some(time));
+        time > news_after && ahead.is_none_or(|ahead| ahead <= LAG)
+    }
+
+    /// The first recent step if it is an opener, or else a prompt at a running row's count.
+    fn certain_start(&self, news_after: Option<Timestamp>, view: &StoreView) -> Option<i64> {
+        let is_recent = |step: &&Step| self.is_recent(step.created, news_after);
+        if let Some(opener) = view.steps.iter().find(is_recent).and_then(Step::opener) {
+            return Some(opener.step);
+        }
+        let count = self.count.filter(|_| self.is_running)?;
+        let is_prompt_at_count = |step: &Step| step.at == count && step.kind == StepKind::Prompt;
+        view.steps.iter().any(is_prompt_at_count).then_some(count)
+    }
+
+    fn is_news(&self, turn: &TurnSteps, news_after: Option<Timestamp>) -> bool {
+        let Some(last) = turn.last() else {
+            return self.is_running && !self.is_first_row;
+        };
+        if self.is_recent(turn.time(), news_after) {
+            return true;
+        }
+        if last.predates(self.context.holder()) {
+            return false;
+        }
+        let is_uncounted = turn.is_ahead_of(self.count);
+        if turn.is_over() {
+            return self.is_running && is_uncounted;
+        }
+        // Had its row been running, we would have followed it. So what is not recent has been told.
+        let was_at_rest = self.is_first_row && !self.context.is_silent() && !self.is_new_row();
+        if self.is_running && (!was_at_rest || turn.waits()) {
+            return true;
+        }
+        // While we were away, another agy may have written the row IDLE.
+        let was_held_in_gap = !self.context.is_live() && self.context.holder().is_some();
+        if was_held_in_gap && last.created.is_some() {
+            return is_uncounted || turn.waits();
+        }
+        // Its prompt may have come before its row.
+        is_uncounted && last.opener().is_some()
+    }
+
+    fn finish(mut self) -> Present {
+        let mut activity = None;
+        if self.is_stale {
+            activity = Some(Activity::Stale(self.row.progress));
+        } else if self.is_first_row {
+            activity = Some(Activity::Idle(self.row.progress));
+            let has_turn = self.is_running || self.turn().last().is_some();
+            if let Some(count) = self.count.filter(|_| !has_turn) {
+                self.cursor.pass_count(count);
+            }
+        }
+        Present {
+            cursor: self.cursor,
+            activity,
+            last_end: self.last_end,
+        }
+    }
+}
