@@ -3,6 +3,7 @@
 use std::env;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
@@ -10,7 +11,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use log::{Level, LevelFilter};
 
-use crate::model::{Event, Kind, Reason};
+use crate::model::outcome::Record;
+use crate::model::{Event, Kind, Pause, Pauses, Reason};
 use crate::platform::places::this_host;
 use crate::platform::stdio::{QueuedStderr, is_journal};
 use crate::text::{self, printable, shorten};
@@ -53,10 +55,7 @@ impl Palette {
     }
 
     pub fn clock(self, time: Timestamp, format: &str) -> String {
-        self.paint(
-            Tone::Faint,
-            time.to_zoned_datetime(TimeZone::system()).strftime(format),
-        )
+        self.paint(Tone::Faint, local_time(time, format))
     }
 
     /// An event without its time.
@@ -73,6 +72,7 @@ impl Palette {
             (event.parent_id.is_some(), "subagent"),
             (event.background == Some(true), "background"),
             (event.needs_review == Some(true), "needs review"),
+            (event.quota == Some(true), "quota"),
             (event.nested, "nested"),
             (event.late, "late"),
         ];
@@ -103,6 +103,30 @@ impl Palette {
     }
 }
 
+/// A sentence for each pause that is in force.
+pub fn describe_pauses(pauses: Pauses) -> Vec<String> {
+    let describe = |what: &str, pause: Pause| match pause.until {
+        Some(until) => format!(
+            "{what} are paused until {}",
+            local_time(until, "%a %H:%M:%S")
+        ),
+        None => format!("{what} are paused until `agy-hookd resume`"),
+    };
+    let all = pauses
+        .all
+        .map(|pause| describe("hooks and notifications", pause));
+    let notifications = pauses
+        .notifications
+        .map(|pause| describe("notifications", pause));
+    all.into_iter().chain(notifications).collect()
+}
+
+pub fn local_time(time: Timestamp, format: &str) -> String {
+    time.to_zoned_datetime(TimeZone::system())
+        .strftime(format)
+        .to_string()
+}
+
 pub const TIME_OF_DAY: &str = "%H:%M:%S";
 /// The log's target for lines that are already safe and coloured.
 const EVENT_TARGET: &str = "agy_hookd::events";
@@ -113,9 +137,36 @@ pub fn other_host(event: &Event) -> Option<String> {
     Some(shorten(event.host.as_deref().filter(|_| is_other)?, 40))
 }
 
+/// Logs new events, and what their hooks did.
+pub fn log_transaction(events: &[(Arc<Event>, Vec<Record>)], outcomes: &[(Arc<Event>, Record)]) {
+    let log_outcome = |event: &Event, record: &Record| {
+        let level = if record.has_failed() {
+            Level::Warn
+        } else {
+            Level::Debug
+        };
+        log::log!(
+            level,
+            "hook {} on {} of {} {record}",
+            record.hook,
+            event.kind,
+            event.conversation.short()
+        );
+    };
+    for (event, skips) in events {
+        log_event(event);
+        for skip in skips {
+            log_outcome(event, skip);
+        }
+    }
+    for (event, record) in outcomes {
+        log_outcome(event, record);
+    }
+}
+
 /// Commands often hold tokens, and a log that is not on a terminal is kept. So there the title and
 /// the detail show only at the level debug.
-pub fn log_event(event: &Event) {
+fn log_event(event: &Event) {
     let palette = Palette(LOG_IS_COLOURED.load(Ordering::Relaxed));
     let line = if LOG_SHOWS_TEXT.load(Ordering::Relaxed)
         || log::log_enabled!(target: EVENT_TARGET, Level::Debug)

@@ -9,13 +9,16 @@ use anyhow::{Result, ensure};
 
 use super::options::Options;
 use crate::config::Config;
-use crate::daemon::{Daemon, Input, Settings, signals};
 use crate::model::Kind;
 use crate::platform::process::OWN_PATH;
+use crate::runtime::{Daemon, Settings};
 use crate::screen::{Palette, Tone};
 use crate::standin::{Agy, Ending, Script, Write};
 
 const CONFIG: &str = r#"
+[notifications]
+enabled = false
+
 [[hook]]
 name = "after-deny"
 on = "turn_end:denied"
@@ -38,13 +41,8 @@ pub fn run(options: &Options) -> Result<()> {
     let mut program = Command::new(&*OWN_PATH);
     program.current_dir(&workspace).env_remove("AGY_EVENT");
     let mut agy = Agy::start(program, &data_dir)?;
-    let mut daemon = Daemon::start(
-        Settings::new(config, None, vec![data_dir]),
-        Input::Files,
-        None,
-        signals::listen()?,
-    )?;
-    daemon.take_first_look();
+    let mut daemon = Daemon::demo(Settings::new(config, None, vec![data_dir]))?;
+    daemon.read_first();
 
     let mut script = Script::new("7f3a9c52-1d4e-4b8a-9c60-5e2f8d1b7a34");
     (script.title, script.workspace_uris) = ("Fix the checkout page".to_owned(), "[]".to_owned());
@@ -105,8 +103,9 @@ pub fn run(options: &Options) -> Result<()> {
     expect(&mut daemon, Kind::TurnStart)?;
     agy.exit()?;
     expect(&mut daemon, Kind::ConversationClose)?;
-    daemon.finish();
-    daemon.run()?;
+    while daemon.is_busy() {
+        daemon.step(None);
+    }
     Ok(writeln!(
         io::stdout(),
         "\nFor notifications from your own agy: agy-hookd service install\nFor hooks of your own:               agy-hookd init"
@@ -128,7 +127,7 @@ fn with_dialog(
 /// Runs the daemon until it has reported this event, and for a beat more.
 fn expect(daemon: &mut Daemon, kind: Kind) -> Result<()> {
     let (mut until, mut seen) = (Instant::now() + EVENT_TIMEOUT, false);
-    while Instant::now() < until && daemon.is_running() {
+    while Instant::now() < until && daemon.takes_events() {
         if daemon
             .step(Some(until))
             .iter()
@@ -137,10 +136,10 @@ fn expect(daemon: &mut Daemon, kind: Kind) -> Result<()> {
             (until, seen) = (Instant::now() + BEAT, true);
         }
     }
-    if !daemon.is_running() {
-        daemon.run()?;
+    while !daemon.takes_events() && daemon.is_busy() {
+        daemon.step(None);
     }
-    ensure!(daemon.is_running(), "the demo was interrupted");
+    ensure!(daemon.takes_events(), "the demo was interrupted");
     ensure!(
         seen,
         "the demo saw no {kind}. Run `agy-hookd doctor`, and check that the temporary folder is on a local file system"

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use log::warn;
 use serde_json::json;
 
+use super::options::Options;
 use super::overview::warn_of_no_daemon;
 use crate::config::{parse_duration, trigger};
-use crate::control;
 use crate::model::outcome::{Outcome, Record};
 use crate::model::{Kind, Reason};
 use crate::screen::{Palette, Tone};
@@ -26,7 +26,8 @@ pub struct Arguments {
     ///
     /// Each hook has `hook`, `outcome` (pending, ok, failed, timed_out, skipped or dropped), `why`
     /// (for a skip, the config key or `pause`) and `duration_ms`. A filter's skip also has `wanted`
-    /// and `found`, the two values that it compared.
+    /// and `found`, the two values that it compared. A run that failed has `output`, the last lines
+    /// that it printed.
     #[arg(long)]
     json: bool,
     /// How many events to show, the newest; the default is 50, or with --since all
@@ -38,12 +39,12 @@ pub struct Arguments {
     /// Only this event, such as waiting or turn_end:denied; repeat it for several
     #[arg(long, value_name = "E", value_parser = trigger)]
     event: Vec<(Kind, Option<Reason>)>,
-    /// Only those for which a hook failed, timed out or was dropped
+    /// Only those for which a hook failed, timed out or was dropped, with the last lines that it printed
     #[arg(long)]
     failed: bool,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     let (state, now) = (StateDir::locate()?, Timestamp::now());
     let query = Query {
         limit: arguments
@@ -73,7 +74,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 object["hooks"] = json!(entry.hooks);
                 write!(out, "{}{object}", std::mem::replace(&mut separator, ","))?;
             } else {
-                write_entry(&mut out, palette, &entry)?;
+                write_entry(&mut out, palette, &entry, arguments.failed)?;
             }
         }
     }
@@ -88,7 +89,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             "no events yet. They are recorded while the daemon runs, which `agy-hookd doctor` checks"
         )?;
     }
-    for link in control::about(&state)
+    let (config, daemon) = options.daemons_config(&state).ok().unzip();
+    // The built-in ones show in the list, like a hook.
+    if let Some(config) = config.filter(|config| config.built_in.is_none() && !arguments.json) {
+        writeln!(out, "notifications: {}", config.describe_notifications())?;
+    }
+    for link in daemon
+        .flatten()
         .map(|about| about.links)
         .unwrap_or_default()
     {
@@ -107,6 +114,7 @@ fn write_entry(
     out: &mut impl Write,
     palette: Palette,
     Entry { event, hooks }: &Entry,
+    shows_output: bool,
 ) -> io::Result<()> {
     writeln!(
         out,
@@ -119,6 +127,9 @@ fn write_entry(
         .partition(|record| is_for_other_events(record, event.kind));
     for record in concerned {
         writeln!(out, "    {}", line(palette, record))?;
+        for printed in record.output.lines().filter(|_| shows_output) {
+            writeln!(out, "        {}", printable(printed))?;
+        }
     }
     // They get one line, and only where someone may have expected them.
     if !elsewhere.is_empty() && matches!(event.kind, Kind::TurnEnd | Kind::Waiting) {

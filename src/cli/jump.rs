@@ -6,41 +6,38 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use super::options::Options;
-use super::overview::Overview;
-use crate::desktop::note::Request;
-use crate::desktop::{client, wording};
-use crate::presence::seat;
+use super::overview::{Overview, ask_daemon};
+use crate::desktop::{self, Request, client, wording};
+use crate::model::{Conversation, State, Visits};
 use crate::store::StateDir;
-use crate::table::{Entry, State};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// This conversation: its id, or the first 8 characters that `status` shows
-    id: Option<String>,
+    /// A project's name, a conversation's id, or the 8 characters of the id that `status` shows
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
+}
+
+/// How much a conversation needs the user. The least comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_at_rest: bool,
+    /// When `jump` last went there in vain, so that pressing it again goes to the next.
+    visited: Option<Timestamp>,
+    /// We can only name one, so it must not take the key from those that we can reach.
+    is_remote: bool,
+    state: State,
+    since: Option<Timestamp>,
 }
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     let state = StateDir::locate()?;
-    let overview = Overview::take(options, &state)?;
-    let entries = overview.table.entries().map(|(_, entry)| entry);
-    let entry = match &arguments.id {
-        Some(id) => entries
-            .filter(|entry| entry.latest.conversation.is_called(id))
-            .min_by_key(|entry| entry.state().is_none())
-            .with_context(|| {
-                format!("no conversation has the id {id}. `agy-hookd status` lists them")
-            })?,
-        None => {
-            let needy = entries.filter_map(|entry| Some((need(entry)?, entry)));
-            needy
-                .min_by_key(|&(need, _)| need)
-                .context("no dialog waits, and no end is unseen")?
-                .1
-        }
-    };
-    // Even if we cannot go there, the user has now been told, and the next jump is for the next one.
-    let about = entry.about();
-    state.note_visit(&about.topic()).ok();
+    let (overview, _) = Overview::take(options, &state, ask_daemon(&state))?;
+    let visits = state.visits();
+    let about = choose(&overview, &visits, arguments.name.as_deref())?.about();
+
+    // Even if we cannot go there, the user now knows of it, and the next jump is for the next one.
+    let _ = state.note_visit(&about.topic());
     client::tell(
         &state,
         &Request::Visited {
@@ -49,20 +46,50 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
         &[],
     );
     let name = format!("{} ({})", wording::place(about), about.conversation.short());
-    if about.conversation.remote.is_some() {
+    if !about.conversation.is_local() {
         bail!("{name} is on another machine, where we cannot go. Open your terminal to it");
     }
-    seat::go_to(&about.terminal)
-        .with_context(|| format!("cannot go to {name}, which is not in tmux"))?;
+    desktop::go_to(&state, about).with_context(|| format!("cannot go to {name}"))?;
     Ok(writeln!(io::stdout(), "{name}")?)
 }
 
-/// The least comes first. A remote dialog, which no jump can reach, must not block the key for long.
-fn need(entry: &Entry) -> Option<(bool, u8, Timestamp)> {
-    let (rank, since) = match entry.state() {
-        Some(State::Waiting) => (0, entry.since().unwrap_or(Timestamp::MIN)),
-        Some(_) => (1, entry.unseen_since()?),
-        None => (2, entry.unseen_since()?),
+fn choose<'a>(
+    overview: &'a Overview,
+    visits: &Visits,
+    name: Option<&str>,
+) -> Result<&'a Conversation> {
+    let best = |is_meant: &dyn Fn(&Conversation) -> bool| {
+        let meant = overview.conversations().filter(|it| is_meant(it));
+        meant.min_by_key(|it| rank(it, visits))
     };
-    Some((entry.latest.conversation.remote.is_some(), rank, since))
+    let Some(name) = name else {
+        return best(&needs_user).context("no dialog waits, and no end is unseen");
+    };
+    let by_id = best(&|it| it.about().conversation.is_called(name));
+    let by_project = || {
+        best(&|it| {
+            it.about().project().as_deref() == Some(name) && (it.is_listed() || needs_user(it))
+        })
+    };
+    by_id.or_else(by_project).with_context(|| {
+        format!("no conversation has the id or the project {name}. `agy-hookd status` lists them")
+    })
+}
+
+fn needs_user(conversation: &Conversation) -> bool {
+    conversation.state() == State::Waiting || conversation.unseen_since().is_some()
+}
+
+fn rank(conversation: &Conversation, visits: &Visits) -> Rank {
+    let since = conversation
+        .unseen_since()
+        .or(conversation.snapshot().since());
+    let visit = visits.get(&conversation.about().topic()).copied();
+    Rank {
+        is_at_rest: !needs_user(conversation),
+        visited: visit.filter(|&visit| since.is_none_or(|since| since <= visit)),
+        is_remote: !conversation.about().conversation.is_local(),
+        state: conversation.state(),
+        since,
+    }
 }

@@ -1,17 +1,16 @@
 //! The options that every command takes, and the settings that they lead to.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use log::warn;
 
-use crate::config::{BUILT_IN, Config, Origin};
-use crate::control;
-use crate::daemon::{Settings, read_memory};
-use crate::model::memory::Memory;
+use crate::config::{Config, Origin};
+use crate::control::{self, About};
 use crate::platform::places;
+use crate::runtime::Settings;
 use crate::sources::local::Feed;
-use crate::store::StateDir;
+use crate::store::{self, Saved, StateDir};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -52,29 +51,40 @@ impl Options {
         ))
     }
 
+    /// The config that the daemon uses, with what that says of itself, unless the user names another.
+    pub fn daemons_config(&self, state: &StateDir) -> Result<(Config, Option<About>)> {
+        let mut origin = self.origin()?;
+        let is_meant =
+            |about: &About| !origin.is_explicit || origin.path == Path::new(&about.config_file);
+        let daemon = control::about(state)?.filter(is_meant);
+        if let Some(about) = &daemon {
+            origin.path = about.config_file.clone().into();
+        }
+        Ok((origin.load()?, daemon))
+    }
+
     /// For commands that need only the data directories. While the config is being edited and is
     /// wrong, those are the ones that the daemon goes on with.
     pub fn reader_settings(&self) -> Result<Settings> {
         self.settings().or_else(|refusal| {
-            let Some(about) = control::about(&StateDir::locate()?).filter(|_| !self.are_given())
+            let Some(about) = control::about(&StateDir::locate()?)
+                .ok()
+                .flatten()
+                .filter(|_| !self.are_given())
             else {
                 return Err(refusal);
             };
             warn!("{refusal:#} (the daemon's data directories are used)");
             let data_dirs = about.data_dirs.into_iter().map(PathBuf::from).collect();
-            Ok(Settings::new(
-                Config::parse(BUILT_IN, None)?,
-                None,
-                data_dirs,
-            ))
+            Ok(Settings::new(Config::parse("", None)?, None, data_dirs))
         })
     }
 }
 
 /// Has a feed start from what the daemon has saved, and so know when each turn began and which
 /// rows another agy has written over.
-pub fn inform(feed: &mut Feed, settings: &Settings, state: &StateDir) -> Memory {
-    let memory = read_memory(state, settings.data_dirs());
-    feed.set_data_dirs(settings.data_dirs(), &memory);
-    memory
+pub fn resume_feed(feed: &mut Feed, settings: &Settings, state: &StateDir) -> Saved {
+    let (saved, sources) = store::read_saved(state, settings.data_dirs());
+    feed.set_data_dirs(settings.data_dirs(), &sources);
+    saved
 }

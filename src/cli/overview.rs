@@ -1,29 +1,22 @@
-//! The table of conversations, as `status` and `jump` get it: with a daemon or without.
+//! All conversations, as `status` and `jump` get them: from the daemon, from agy's files, or both.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use log::warn;
 
 use super::options::{self, Options};
-use crate::control::{self, Snapshot};
-use crate::daemon::Settings;
-use crate::platform::watch::WatchKind;
-use crate::sources::local::{Feed, News};
-use crate::sources::remote::LinkState;
+use crate::control;
+use crate::model::{Conversation, ConversationId, LinkState, Update, Visits};
+use crate::runtime::Settings;
+use crate::sources::local::Feed;
 use crate::store::StateDir;
-use crate::table::Table;
 
+#[derive(Default)]
 pub struct Overview {
-    pub table: Table,
-    pub links: Vec<LinkState>,
-}
-
-impl From<Snapshot> for Overview {
-    fn from(snapshot: Snapshot) -> Self {
-        Self {
-            table: Table::from_stored(snapshot.entries),
-            links: snapshot.links,
-        }
-    }
+    conversations: BTreeMap<ConversationId, Conversation>,
+    links: Vec<LinkState>,
 }
 
 pub fn warn_of_no_daemon(state: &StateDir) {
@@ -34,69 +27,143 @@ pub fn warn_of_no_daemon(state: &StateDir) {
     }
 }
 
+/// The daemon's overview, if one runs. One that does not answer draws a warning.
+pub fn ask_daemon(state: &StateDir) -> Option<control::Overview> {
+    control::overview(state, None).unwrap_or_else(|error| {
+        warn!("{error}. Until then no remote is listed");
+        None
+    })
+}
+
 impl Overview {
     /// What is open here comes from agy's own files, so it is right whatever the daemon is doing.
-    /// The daemon adds the remotes, and which ends are unseen.
-    pub fn take(options: &Options, state: &StateDir) -> Result<Self> {
-        let mut feed = Feed::default();
-        let mut overview = Self::from_journal(&mut feed, &options.reader_settings()?, state);
-        let news = feed.first_look();
-        match control::snapshot(state, None) {
-            Some(snapshot) => overview = snapshot.into(),
-            None => overview.apply(news),
-        }
-        overview.table.set_all_local(feed.all_open());
-        overview.table.apply_visits(&state.visits());
-        Ok(overview)
-    }
-
-    /// Shows each state of agy's files to `see`, until that returns false.
-    pub fn follow_files(
+    /// The daemon adds the remotes. The feed can read more of what is listed.
+    pub fn take(
         options: &Options,
         state: &StateDir,
-        mut see: impl FnMut(&Self, bool) -> Result<bool>,
-    ) -> Result<()> {
-        let settings = options.reader_settings()?;
-        let own_files = [
-            control::socket_file(state),
-            state.pause_file(),
-            state.visits_file(),
-        ];
-        let mut feed = Feed::new(own_files.map(|file| (WatchKind::Place, file)).into());
-        let mut overview = Self::from_journal(&mut feed, &settings, state);
-        feed.watch(settings.config.poll_interval)?;
-        overview.apply(feed.first_look());
-        overview.table.set_all_local(feed.all_open());
-        let mut is_touched = true;
-        loop {
-            if is_touched {
-                overview.table.apply_visits(&state.visits());
+        daemon: Option<control::Overview>,
+    ) -> Result<(Self, Feed)> {
+        let mut feed = Feed::default();
+        let mut overview = Self::from_journal(&mut feed, &options.reader_settings()?, state);
+        overview.read_first(&mut feed);
+        overview.note_visits(&state.visits());
+        overview.add_daemons(daemon);
+        Ok((overview, feed))
+    }
+
+    pub fn of_daemon_alone(daemon: control::Overview) -> Self {
+        let mut overview = Self::default();
+        for conversation in daemon.conversations {
+            overview.insert(conversation.into());
+        }
+        overview.links = daemon.links;
+        overview
+    }
+
+    /// This machine's conversations as the daemon last saved them. The feed reads on from there.
+    pub fn from_journal(feed: &mut Feed, settings: &Settings, state: &StateDir) -> Self {
+        let saved = options::resume_feed(feed, settings, state);
+        let data_dirs = feed.data_dir_names();
+        let mut overview = Self::default();
+        for conversation in saved.conversations {
+            let id = &conversation.latest().conversation;
+            if id.is_local() && data_dirs.contains(&id.data_dir) {
+                overview.insert(conversation);
             }
-            if !see(&overview, is_touched)? {
-                return Ok(());
+        }
+        overview
+    }
+
+    pub fn read_first(&mut self, feed: &mut Feed) {
+        self.apply(feed.first_look().updates);
+        let open = feed.all_open();
+        let is_lost = |id: &&ConversationId| {
+            id.is_local() && !open.iter().any(|update| update.conversation == **id)
+        };
+        let lost = self.conversations.keys().filter(is_lost);
+        let closed = lost
+            .map(|id| Update::closed(id.clone(), Vec::new()))
+            .collect();
+        self.apply(closed);
+    }
+
+    pub fn apply(&mut self, updates: Vec<Update>) {
+        let now = Timestamp::now();
+        for update in updates {
+            let known = self.conversations.remove(&update.conversation);
+            let Some(mut conversation) =
+                known.or_else(|| Conversation::first_seen(&update.events, &update.snapshot))
+            else {
+                continue;
+            };
+            for event in &update.events {
+                conversation.note_event(event, now);
             }
-            overview.apply(feed.wait(state.pause().and_then(|pause| pause.end())));
-            is_touched = feed.take_own_touched();
+            conversation.set_snapshot(update.snapshot);
+            self.insert(conversation);
         }
     }
 
-    fn from_journal(feed: &mut Feed, settings: &Settings, state: &StateDir) -> Self {
-        let mut table = Table::from_memory(&options::inform(feed, settings, state));
-        // With no link, what was last known of a remote may be long untrue.
-        table.remove(|origin| origin.remote.is_some());
-        Self {
-            table,
-            links: Vec::new(),
+    /// For `status --follow`, which would otherwise grow for ever.
+    pub fn forget_unlisted(&mut self) {
+        self.conversations
+            .retain(|_, conversation| conversation.is_listed());
+    }
+
+    pub fn note_visits(&mut self, visits: &Visits) {
+        for conversation in self.conversations.values_mut() {
+            if let Some(&time) = visits.get(&conversation.latest().topic()) {
+                conversation.note_visit(time);
+            }
         }
     }
 
-    fn apply(&mut self, news: News) {
-        for event in &news.events {
-            self.table.apply(event, event.time);
+    /// Takes what only the daemon knows: the remotes, and which ends the user has seen.
+    pub fn add_daemons(&mut self, daemon: Option<control::Overview>) {
+        self.conversations.retain(|id, _| id.is_local());
+        self.links.clear();
+        let Some(daemon) = daemon else { return };
+        for conversation in daemon.conversations.into_iter().map(Conversation::from) {
+            if !conversation.latest().conversation.is_local() {
+                self.insert(conversation);
+            }
         }
-        for (key, open) in news.open {
-            self.table.set_open(&key, open);
+        for (id, time) in daemon.seen {
+            if let Some(conversation) = self.conversations.get_mut(&id) {
+                conversation.note_visit(time);
+            }
         }
-        self.table.take_changes();
+        self.links = daemon.links;
+    }
+
+    /// What it last said of the remotes may be long untrue.
+    pub fn note_frozen_daemon(&mut self, why: &str) {
+        for link in self.links.iter_mut().filter(|link| link.is_up) {
+            link.is_up = false;
+            link.since = Timestamp::now();
+            link.last_error = Some(why.to_owned());
+        }
+    }
+
+    pub fn conversations(&self) -> impl Iterator<Item = &Conversation> {
+        self.conversations.values()
+    }
+
+    pub fn links(&self) -> &[LinkState] {
+        &self.links
+    }
+
+    pub fn is_reachable(&self, id: &ConversationId) -> bool {
+        let is_up = |name: &String| {
+            self.links
+                .iter()
+                .any(|link| link.name == *name && link.is_up)
+        };
+        id.remote.as_ref().is_none_or(is_up)
+    }
+
+    fn insert(&mut self, conversation: Conversation) {
+        self.conversations
+            .insert(conversation.latest().conversation.clone(), conversation);
     }
 }

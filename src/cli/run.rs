@@ -4,12 +4,14 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use log::{info, warn};
-use sd_notify::NotifyState;
 
 use super::options::Options;
 use crate::config;
-use crate::daemon::{Daemon, Input, Keeper, Settings, Tenancy, signals, tell_of_bad_config};
-use crate::sources::remote;
+use crate::desktop::{Request, client};
+use crate::platform::service;
+use crate::platform::session::Session;
+use crate::runtime::{self, Daemon, Settings};
+use crate::screen::describe_pauses;
 use crate::store::StateDir;
 
 #[derive(clap::Args)]
@@ -17,11 +19,11 @@ pub struct Arguments {
     /// Take events from standard input, as `watch --json` prints them, instead of from agy's files
     ///
     /// This can run beside the daemon, reads no faster than its hooks can follow, and ends when the
-    /// input and its hooks have. A line that is bad or over 64 KiB is logged and skipped. The fields
+    /// input and its hooks have. A line that is bad or over 8 MiB is logged and skipped. The fields
     /// pid, tty, tmux_pane and tmux_socket are dropped. For another machine, a [[remote]] does more.
     #[arg(long, value_name = "-", value_parser = ["-"], hide_possible_values = true)]
     events: Option<String>,
-    /// Run as the systemd user service, whose unit gives this flag
+    /// Run as the user service, whose unit gives this flag
     ///
     /// With a bad config it then waits for a good one instead of exiting, and hooks get DISPLAY,
     /// WAYLAND_DISPLAY and the desktop's other variables from the user manager as they are at the time.
@@ -35,53 +37,41 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
         Ok(settings) => settings,
         Err(error) => match error.downcast_ref::<config::Error>() {
             Some(refusal) if arguments.service => {
-                Settings::refused(refusal, options.origin()?, options.data_dirs()?)?
+                Settings::refused(refusal, options.origin()?, options.data_dirs()?)
             }
             Some(refusal) if arguments.events.is_none() && !io::stderr().is_terminal() => {
                 // Nobody reads what an autostart prints.
-                tell_of_bad_config(&state, &refusal.to_string());
+                let note = runtime::bad_config(&refusal.to_string());
+                client::tell(&state, &Request::Show(Box::new(note)), &[]);
                 return Err(error);
             }
             _ => return Err(error),
         },
     };
-    let signals = signals::listen()?;
-    let (input, keeper) = if arguments.events.is_some() {
-        (
-            Input::Relay(remote::from_stdin()?),
-            Keeper::of_relay(state.clone(), &options.origin()?.path)?,
-        )
+    let mut daemon = if arguments.events.is_some() {
+        Daemon::relay(settings, state.clone(), &options.origin()?.path)?
+    } else if arguments.service {
+        Daemon::claim(settings, state.clone(), Session::of_service()?)?
     } else {
-        let tenancy = Tenancy::claim(&state)?;
-        (
-            Input::Daemon {
-                tenancy,
-                is_service: arguments.service,
-            },
-            Keeper::of_daemon(state.clone(), settings.data_dirs())?,
-        )
+        Daemon::claim(settings, state.clone(), Session::default())?
     };
-    let mut daemon = Daemon::start(settings, input, Some(keeper), signals)?;
-    daemon.take_first_look();
+    daemon.read_first();
 
-    let Settings {
-        config, is_loaded, ..
-    } = daemon.settings();
-    if *is_loaded {
-        for warning in &config.warnings {
+    if daemon.settings().is_loaded() {
+        let config = daemon.settings().config();
+        for warning in config
+            .warnings
+            .iter()
+            .chain(&describe_pauses(state.pauses()))
+        {
             warn!("{warning}");
-        }
-        if let Some(pause) = state.pause() {
-            warn!("{pause}");
         }
         info!(
             "watching {}, with {}",
-            daemon.describe_input(),
+            daemon.describe_source(),
             config.summary()
         );
     }
-    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
-        warn!("cannot tell systemd that we are ready: {error}");
-    }
+    service::tell_ready();
     daemon.run()
 }

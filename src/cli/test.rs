@@ -6,31 +6,39 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::error::ErrorKind;
 use jiff::Timestamp;
 
 use super::history;
 use super::options::Options;
 use crate::agy::Layout;
-use crate::config::{Origin, suggest, trigger};
-use crate::control::{self, About, Request, Response};
-use crate::daemon::{Daemon, Input, Settings, signals};
-use crate::model::outcome::{Outcome, Record};
-use crate::model::{Event, Kind, Reason, Terminal};
-use crate::platform::places::this_host;
-use crate::platform::procfs;
+use crate::config::{Config, suggest, trigger};
+use crate::control::{self, Hooks, Sample};
+use crate::hooks;
+use crate::model::outcome::{NO_DESKTOP, Outcome, Record};
+use crate::model::{Event, Kind, Reason, Stored, Terminal};
+use crate::platform::places::{absolute, show, this_host};
+use crate::platform::session::Session;
+use crate::platform::{procfs, signals};
+use crate::runtime::{Settings, sample};
 use crate::screen::Palette;
 use crate::store::StateDir;
-use crate::text::clean_some;
+use crate::text::{clean_lines, clean_some, printable};
 
 const SAMPLE_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The event, such as waiting or turn_end:denied
+    /// The event, such as waiting or turn_end:denied; without it, only a sample notification is shown
     #[arg(value_parser = trigger)]
-    event: (Kind, Option<Reason>),
+    event: Option<(Kind, Option<Reason>)>,
+    /// Run nothing, and show what would run, with its arguments and its folder
+    #[arg(long)]
+    dry_run: bool,
+    /// Only the hook of this name, as `check` lists it
+    #[arg(long, value_name = "NAME")]
+    hook: Option<String>,
     /// Its reason; the default is the most usual one
     #[arg(long, value_name = "R", value_parser = reason)]
     reason: Option<Reason>,
@@ -40,6 +48,9 @@ pub struct Arguments {
     /// Its detail, such as 'git push'
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     detail: Option<String>,
+    /// A file that the sample turn has changed; repeat it for several
+    #[arg(long, value_name = "FILE")]
+    file: Vec<std::path::PathBuf>,
 }
 
 fn reason(name: &str) -> Result<Reason, String> {
@@ -52,7 +63,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         env::var_os("AGY_EVENT").is_none(),
         "`test` cannot be called from a hook, which it would run again and again. If this is no hook, unset AGY_EVENT"
     );
-    let ((kind, only), mut out) = (arguments.event, io::stdout());
+    let (kind, only) = arguments.event.unwrap_or((Kind::TurnEnd, None));
     let possible = only.as_ref().map_or(kind.reasons(), std::slice::from_ref);
     if let Some(reason) = arguments.reason.filter(|reason| !possible.contains(reason)) {
         let names = Vec::from_iter(possible.iter().map(|reason| reason.name())).join(", ");
@@ -65,94 +76,145 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
         return Ok(ExitCode::from(2));
     }
 
-    // The daemon's config is the one to test, unless the user names another.
-    let (state, mut origin) = (StateDir::locate()?, options.origin()?);
-    let daemon = control::ask::<About>(&state, &Request::About)?
-        .filter(|about| !origin.is_explicit || origin.path == Path::new(&about.config_file));
-    if let Some(about) = &daemon {
-        origin = Origin {
-            path: about.config_file.clone().into(),
-            ..origin
-        };
-    }
-    let settings = Settings::new(origin.load()?, None, options.data_dirs()?);
-    let data_dir = daemon
-        .as_ref()
-        .and_then(|about| about.data_dirs.first())
-        .map(Path::new)
-        .or(settings.data_dirs().first().map(AsRef::as_ref));
-    let mut event = sample(
-        kind,
-        arguments.reason.or(possible.first().copied()),
-        data_dir,
-    );
-    event.tool = arguments.tool.as_deref().map_or(event.tool, clean_some);
-    event.detail = arguments.detail.as_deref().map_or(event.detail, clean_some);
+    let state = StateDir::locate()?;
+    let (config, daemon) = options.daemons_config(&state)?;
+    let settings = Settings::new(config, None, options.data_dirs()?);
+    let config = settings.config();
+    let hooks = chosen_hooks(arguments, config)?;
 
-    let (palette, place) = (
-        Palette::of(&out),
-        if daemon.is_some() {
-            "in the daemon"
-        } else {
-            "here, outside any daemon"
-        },
-    );
-    writeln!(
-        out,
-        "{}\n{}, run {place}",
-        palette.event(&event),
-        settings.config.summary()
-    )?;
-    let request = Request::Test(Box::new(event));
-    let order: Vec<String> = settings
-        .config
-        .hooks
-        .iter()
-        .map(|hook| hook.name.clone())
-        .collect();
-    let mut records: Vec<Record> = match daemon
-        .map(|_| control::ask(&state, &request))
-        .transpose()?
-        .flatten()
-    {
-        Some(records) => records,
-        None => run_here(settings, request)?,
-    };
-    records.sort_by_key(|record| order.iter().position(|name| *name == record.hook));
-    for record in &records {
-        writeln!(out, "{}", history::line(palette, record))?;
-        record
-            .output
-            .lines()
-            .try_for_each(|line| writeln!(out, "    {line}"))?;
+    let daemons_dir = daemon.as_ref().and_then(|about| about.data_dirs.first());
+    let own_dir = settings.data_dirs().first().map(AsRef::as_ref);
+    let reason = arguments.reason.or(possible.first().copied());
+    let mut event = sample_event(kind, reason, daemons_dir.map(Path::new).or(own_dir));
+    event.tool = arguments.tool.as_deref().map_or(event.tool, clean_some);
+    event.detail = arguments
+        .detail
+        .as_deref()
+        .map_or(event.detail, clean_lines);
+    if !arguments.file.is_empty() {
+        event.files = Some(
+            arguments
+                .file
+                .iter()
+                .map(|file| absolute(file))
+                .collect::<Result<_>>()?,
+        );
     }
-    if records
+
+    let mut out = io::stdout();
+    writeln!(out, "{}", Palette::of(&out).event(&event))?;
+    if arguments.dry_run {
+        writeln!(out, "{}, and nothing is run", config.summary())?;
+        return dry_run(config, &hooks, &event);
+    }
+    let place = if daemon.is_some() {
+        "in the daemon"
+    } else {
+        "here, outside any daemon"
+    };
+    match hooks {
+        Hooks::NotificationOnly => writeln!(
+            out,
+            "a sample notification and none of your hooks, run {place}"
+        )?,
+        Hooks::All | Hooks::Named(_) => writeln!(out, "{}, run {place}", config.summary())?,
+    }
+    let mut records = None;
+    if daemon.is_some() {
+        let sample = Sample {
+            event: Stored::from(&event),
+            hooks: hooks.clone(),
+        };
+        records = control::try_sample(&state, sample)?;
+    }
+    let records = match records {
+        Some(records) => records,
+        None => sample::run(
+            config,
+            &hooks,
+            &event,
+            state,
+            &Session::default(),
+            &signals::listen()?,
+        ),
+    };
+    report(&records, &hooks)
+}
+
+fn chosen_hooks(arguments: &Arguments, config: &Config) -> Result<Hooks> {
+    let names = || config.all_hooks().map(|hook| hook.name.as_str());
+    match (&arguments.hook, arguments.event) {
+        (Some(name), _) if names().any(|known| known == name) => Ok(Hooks::Named(name.clone())),
+        (Some(name), _) => Err(anyhow!(suggest("hook", name, names()))),
+        (None, Some(_)) => Ok(Hooks::All),
+        (None, None) => Ok(Hooks::NotificationOnly),
+    }
+}
+
+fn dry_run(config: &Config, which: &Hooks, event: &Event) -> Result<ExitCode> {
+    let mut out = io::stdout();
+    let mut code = ExitCode::SUCCESS;
+    for planned in sample::plan(config, which, event, &Session::default()) {
+        match planned {
+            Err(skip) => writeln!(out, "{}", history::line(Palette::of(&out), &skip))?,
+            Ok(launch) if launch.hook.is_built_in() => {
+                writeln!(out, "{}: would show a notification", launch.name)?
+            }
+            Ok(launch) => match hooks::preview(&launch) {
+                Ok(preview) => {
+                    let words =
+                        shell_words::join(preview.words.iter().map(|word| word.to_string_lossy()));
+                    writeln!(
+                        out,
+                        "{}: would run in {}",
+                        launch.name,
+                        show(&preview.folder)
+                    )?;
+                    for line in words.lines() {
+                        writeln!(out, "    {}", printable(line))?;
+                    }
+                }
+                Err(why) => {
+                    code = ExitCode::FAILURE;
+                    writeln!(out, "{}: would fail: {}", launch.name, printable(&why))?;
+                }
+            },
+        }
+    }
+    Ok(code)
+}
+
+fn report(records: &[Record], which: &Hooks) -> Result<ExitCode> {
+    let mut out = io::stdout();
+    for record in records {
+        writeln!(out, "{}", history::line(Palette::of(&out), record))?;
+        for line in record.output.lines() {
+            writeln!(out, "    {line}")?;
+        }
+    }
+    let has_none_run = records
         .iter()
-        .all(|record| record.outcome == Outcome::Skipped)
-    {
+        .all(|record| record.outcome == Outcome::Skipped);
+    let has_nowhere = records
+        .iter()
+        .any(|record| record.why.as_deref() == Some(NO_DESKTOP));
+    if matches!(which, Hooks::NotificationOnly) && has_nowhere {
+        writeln!(out, "nothing was shown. `agy-hookd doctor` says more")?;
+        return Ok(ExitCode::FAILURE);
+    }
+    if has_none_run {
         writeln!(out, "no hook matches this event")?;
     }
-    Ok(if records.iter().any(Record::has_failed) {
+    let has_failed = records.iter().any(Record::has_failed);
+    Ok(if has_failed {
         ExitCode::FAILURE
     } else {
         ExitCode::SUCCESS
     })
 }
 
-fn run_here(settings: Settings, request: Request) -> Result<Vec<Record>> {
-    let mut daemon = Daemon::start(settings, Input::None, None, signals::listen()?)?;
-    let (reply, response) = crossbeam_channel::bounded(1);
-    daemon.answer((request, reply));
-    daemon.finish();
-    daemon.run()?;
-    let Ok(Response::Test(records)) = response.try_recv() else {
-        bail!("the test was interrupted")
-    };
-    Ok(records)
-}
-
 /// An event as if agy ran in this terminal, so that a click or a bell comes here.
-fn sample(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> Event {
+fn sample_event(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> Event {
     let (tool, detail) = match reason {
         Some(Reason::Question) => (
             Some("ask_question"),
@@ -164,8 +226,15 @@ fn sample(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> Event 
         Some(Reason::Error) => (None, Some("A sample error")),
         _ => (None, None),
     };
+    let is_error = reason == Some(Reason::Error);
     Event {
         reason,
+        files: (kind == Kind::TurnEnd).then(Vec::new),
+        quota: is_error.then_some(false),
+        headless: Some(false),
+        tool_input: detail
+            .filter(|_| tool.is_some())
+            .map(|text| serde_json::json!({ "Sample": text })),
         title: Some("A sample event from agy-hookd test".to_owned()),
         step_count: Some(12),
         workspaces: env::current_dir().into_iter().collect(),

@@ -13,12 +13,11 @@ use super::options::{self, Options};
 use crate::agy::layout::{Layout, id_of_store};
 use crate::config::parse_duration;
 use crate::control;
-use crate::model::{ConversationId, Event, Kind, Reason};
+use crate::model::{Conversation, ConversationId, Event, Kind, Reason};
 use crate::platform::places::{self, real, show};
 use crate::screen::Palette;
 use crate::sources::local::Feed;
 use crate::store::StateDir;
-use crate::table::Table;
 use crate::text::printable;
 
 const DENIED: u8 = 3;
@@ -51,10 +50,10 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     let state = StateDir::locate()?;
     let settings = options.reader_settings()?;
     let mut feed = Feed::default();
-    options::inform(&mut feed, &settings, &state);
-    feed.watch(settings.config.poll_interval)?;
+    options::resume_feed(&mut feed, &settings, &state);
+    feed.watch(settings.config().poll_interval)?;
 
-    let events = feed.first_look().events;
+    let events = Vec::from_iter(feed.first_look().into_events());
     if let Some(code) = awaited.report_end(&events, &feed) {
         return Ok(code);
     }
@@ -65,7 +64,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     }
     info!("watching {}", feed.describe());
     while limit.is_none_or(|limit| Instant::now() < limit) {
-        let events = feed.wait(limit).events;
+        let events = Vec::from_iter(feed.wait(limit).into_events());
         if let Some(code) = awaited.report_end(&events, &feed) {
             return Ok(code);
         }
@@ -149,7 +148,7 @@ fn real_folder(path: &Path) -> Result<PathBuf> {
 /// The latest opening event of each.
 fn open_conversations(feed: &Feed) -> Vec<Event> {
     let all = feed.all_open().into_iter();
-    all.filter_map(|(_, mut snapshot)| snapshot.pairs.pop())
+    all.filter_map(|mut open| open.snapshot.pairs.pop())
         .collect()
 }
 
@@ -172,12 +171,11 @@ fn report_not_open(id: &str, data_dirs: &[PathBuf], state: &StateDir) -> Result<
 }
 
 fn is_on_a_remote(id: &str, state: &StateDir) -> bool {
-    let Some(snapshot) = control::snapshot(state, None) else {
+    let Ok(Some(overview)) = control::overview(state, None) else {
         return false;
     };
-    let table = Table::from_stored(snapshot.entries);
-    let mut conversations = table.entries().map(|(conversation, _)| conversation);
-    conversations.any(|conversation| conversation.is_called(id) && !conversation.is_local())
+    let mut all = overview.conversations.into_iter().map(Conversation::from);
+    all.any(|it| it.about().conversation.is_called(id) && !it.about().conversation.is_local())
 }
 
 fn has_store(id: &str, data_dir: &Path) -> bool {

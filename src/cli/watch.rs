@@ -7,14 +7,15 @@ use anyhow::{Context, Result};
 use log::info;
 
 use super::options::Options;
-use crate::model::memory::Memory;
+use crate::model::PrivateFields;
+use crate::model::saved_state::SavedState;
 use crate::platform::places::show;
 use crate::platform::stdio;
 use crate::screen::{Palette, TIME_OF_DAY};
 use crate::sources::local::Feed;
 use crate::sources::local::trace::Trace;
-use crate::sources::remote::serve;
-use crate::text::shorten;
+use crate::sources::remote::serve::Laptop;
+use crate::text::{printable, shorten};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,6 +25,9 @@ pub struct Arguments {
     /// Include the field `message`, the start of agy's last reply
     #[arg(long)]
     message: bool,
+    /// Include the field `tool_input`, the arguments of the call that a dialog is about
+    #[arg(long)]
+    tool_input: bool,
     /// Also write all that is seen and decided to this file, for a bug report
     ///
     /// It is lines of JSON with ids, times, numbers and the names of tools, and with no title,
@@ -37,35 +41,38 @@ pub struct Arguments {
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     stdio::exit_with_reader()?;
-    let (settings, mut feed) = (options.settings()?, Feed::default());
+    let settings = options.settings()?;
+    let mut feed = Feed::default();
     if let Some(path) = &arguments.trace {
-        feed.trace = Some(Trace::create(path).with_context(|| {
-            format!("cannot write the trace {}; name another file", show(path))
-        })?);
+        let trace = Trace::create(path)
+            .with_context(|| format!("cannot write the trace {}; name another file", show(path)))?;
+        feed.write_trace(trace);
     }
-    let memory = if arguments.link {
-        serve::greet()?
-    } else {
-        Memory::new()
-    };
-    feed.reads_messages = arguments.message;
-    feed.set_data_dirs(settings.data_dirs(), &memory);
-    feed.watch(settings.config.poll_interval)?;
+    let laptop = arguments.link.then(Laptop::greet).transpose()?;
+    feed.read_private_fields(PrivateFields {
+        message: arguments.message,
+        tool_input: arguments.tool_input || laptop.as_ref().is_some_and(Laptop::wants_tool_input),
+    });
+    feed.set_data_dirs(
+        settings.data_dirs(),
+        laptop.as_ref().map_or(&SavedState::new(), Laptop::saved),
+    );
+    feed.watch(settings.config().poll_interval)?;
+    if let Some(laptop) = laptop {
+        return laptop.serve(feed);
+    }
     let mut news = feed.first_look();
-    if arguments.link {
-        return serve::serve(feed, memory, news);
-    }
     info!("watching {}", feed.describe());
     let palette = Palette::of(&io::stdout());
     loop {
-        for event in news.events {
+        for event in news.into_events() {
             let line = if arguments.json {
                 event.to_json()
             } else {
                 let said = event
                     .message
                     .as_deref()
-                    .map(|message| format!("  {}", shorten(message, 200)))
+                    .map(|message| format!("  {}", shorten(&printable(message), 200)))
                     .unwrap_or_default();
                 format!(
                     "{}  {}{said}",

@@ -88,6 +88,11 @@ impl Hook {
         self.shows_notification
     }
 
+    /// Whether that is all that it does, so that to skip it loses no work.
+    pub fn only_notifies(&self) -> bool {
+        self.is_built_in() || self.command.is_only_notify()
+    }
+
     /// The built-in notification of a dialog comes even while the user is looking.
     pub fn unless_focused_for(&self, event: &Event) -> Option<Focus> {
         if self.is_built_in() && event.kind != Kind::TurnEnd {

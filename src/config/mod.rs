@@ -92,6 +92,23 @@ impl Origin {
 }
 
 impl Config {
+    /// It watches nothing and runs nothing, until a config has loaded.
+    pub fn empty() -> Self {
+        Self {
+            file: None,
+            data_dirs: Vec::new(),
+            max_parallel: 8,
+            poll_interval: None,
+            history_days: 30,
+            notifications: Notifications::default(),
+            built_in: None,
+            hooks: Vec::new(),
+            remotes: Vec::new(),
+            warnings: Vec::new(),
+            text: String::new(),
+        }
+    }
+
     pub fn parse(text: &str, file: Option<&Path>) -> Result<Self, Error> {
         let name = file.unwrap_or(Path::new("the built-in config"));
         let locate = |problem: Problem| {
@@ -112,15 +129,8 @@ impl Config {
             data_dirs: places::expand(Path::new(DEFAULT_DATA_DIR))
                 .into_iter()
                 .collect(),
-            max_parallel: 8,
-            poll_interval: None,
-            history_days: 30,
-            notifications: Notifications::default(),
-            built_in: None,
-            hooks: Vec::new(),
-            remotes: Vec::new(),
-            warnings: Vec::new(),
             text: text.to_owned(),
+            ..Self::empty()
         };
         let entries = Value::entries(table.get_ref());
         let warnings = config.fill(&entries, &folder).map_err(locate)?;
@@ -274,10 +284,6 @@ impl Config {
             message: self.all_hooks().any(|hook| hook.private.message),
             tool_input: self.all_hooks().any(|hook| hook.private.tool_input),
         }
-    }
-
-    pub fn wants_messages(&self) -> bool {
-        self.private_fields().message
     }
 
     /// Which notifications apply, to follow `notifications: `.

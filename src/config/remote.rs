@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 use super::command::Command;
 use super::keys;
 use super::template::Template;
-use super::value::{Problem, Table};
+use super::value::{Problem, Table, Value};
 use crate::text::clean;
+
+/// The options of ssh that take a value.
+const SSH_VALUE_OPTIONS: &str = "BbcDEeFIiJLlmOoPpQRSWw";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Remote {
@@ -41,7 +44,18 @@ impl Remote {
             return Err(refuse("is no script"));
         };
         let arguments: Option<Vec<_>> = arguments.iter().map(Template::literal).collect();
-        let arguments = arguments.ok_or_else(|| refuse("has no placeholders"))?;
+        let mut arguments = arguments.ok_or_else(|| refuse("has no placeholders"))?;
+        // The other machine's shell expands these, to the home folder there.
+        let written = written_words(run)?;
+        for (argument, word) in arguments
+            .iter_mut()
+            .zip(&written[1..])
+            .skip(far_command(&written))
+        {
+            if word.starts_with('~') {
+                *argument = word.into();
+            }
+        }
         if arguments.ends_with(&["watch".into(), "--json".into()]) {
             return Err(refuse("is given `watch --json` by us"));
         }
@@ -52,4 +66,39 @@ impl Remote {
             folder: folder.to_owned(),
         })
     }
+}
+
+/// The words of a `run` that has been checked, with no `~` expanded.
+fn written_words(run: Value<'_>) -> Result<Vec<String>, Problem> {
+    if run.is_list() {
+        return run.list()?.into_iter().map(Value::scalar).collect();
+    }
+    shell_words::split(run.text()?).map_err(|error| run.problem(error.to_string()))
+}
+
+/// How many of the arguments are for this machine: all, or those up to ssh's destination and its options.
+fn far_command(words: &[String]) -> usize {
+    let Some(ssh) = words
+        .iter()
+        .position(|word| word.ends_with("ssh") && !word.ends_with(".ssh"))
+    else {
+        return words.len();
+    };
+    let mut has_destination = false;
+    let mut rest = words.iter().enumerate().skip(ssh + 1);
+    while let Some((place, word)) = rest.next() {
+        match word.strip_prefix('-') {
+            // A value may be joined to its option, as in -p22.
+            Some(letters)
+                if letters.find(|c| SSH_VALUE_OPTIONS.contains(c))
+                    == letters.len().checked_sub(1) =>
+            {
+                rest.next();
+            }
+            Some(_) => {}
+            None if has_destination => return place - 1,
+            None => has_destination = true,
+        }
+    }
+    words.len()
 }

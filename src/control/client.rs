@@ -3,42 +3,31 @@
 use std::io::{BufReader, Write};
 use std::os::unix::net::UnixStream;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
 
-use super::protocol::{About, Request, Snapshot};
+use super::protocol::{About, Overview, PROTOCOL, Release, Request, Sample};
 use super::server::{CLIENT_TIMEOUT, ROLE, with_short_path};
+use crate::model::outcome::Record;
 use crate::platform::socket;
 use crate::store::StateDir;
 
-/// `None` if no daemon listens.
-pub fn ask<T: DeserializeOwned>(state: &StateDir, request: &Request) -> Result<Option<T>> {
-    let by_file = |_| with_short_path(state, UnixStream::connect);
-    let Ok(mut stream) = socket::connect(&state.socket_name(ROLE)).or_else(by_file) else {
-        return Ok(None);
-    };
-    let is_quick = matches!(request, Request::About | Request::Snapshot { unless: None });
-    stream.set_read_timeout(is_quick.then_some(CLIENT_TIMEOUT))?;
-    let exchange = || -> Result<T> {
-        // A closed pipe here is not our own output's.
-        stream
-            .write_all((serde_json::to_string(request)? + "\n").as_bytes())
-            .map_err(|error| anyhow!("{error}"))?;
-        Ok(serde_json::from_reader(BufReader::new(stream))?)
-    };
-    exchange()
-        .map(Some)
-        .context("the daemon does not answer. Restart it")
+/// Each of these gives `None` if no daemon listens.
+pub fn about(state: &StateDir) -> Result<Option<About>> {
+    let about: Option<About> = ask(state, &Request::About)?;
+    match about {
+        Some(about) if about.protocol != PROTOCOL => Err(other_release(&about.version)),
+        about => Ok(about),
+    }
 }
 
-/// `None` if no daemon answers.
-pub fn about(state: &StateDir) -> Option<About> {
-    ask(state, &Request::About).ok()?
+/// It comes as soon as its version is not `unless`.
+pub fn overview(state: &StateDir, unless: Option<u64>) -> Result<Option<Overview>> {
+    ask(state, &Request::Overview { unless })
 }
 
-/// The daemon's table, as soon as its version is not `unless`. `None` if no daemon answers.
-pub fn snapshot(state: &StateDir, unless: Option<u64>) -> Option<Snapshot> {
-    ask(state, &Request::Snapshot { unless }).ok()?
+pub fn try_sample(state: &StateDir, sample: Sample) -> Result<Option<Vec<Record>>> {
+    ask(state, &Request::Sample(Box::new(sample)))
 }
 
 /// The daemon must not call this: it would drop its own lock.
@@ -46,4 +35,44 @@ pub fn daemon_pid(state: &StateDir) -> Option<i32> {
     state
         .daemon()
         .or_else(|| socket::own_peer(&socket::connect(&state.socket_name(ROLE)).ok()?))
+}
+
+fn ask<T: DeserializeOwned>(state: &StateDir, request: &Request) -> Result<Option<T>> {
+    let error = match exchange(state, request) {
+        Ok(answer) => return Ok(answer),
+        Err(error) => error,
+    };
+    // A daemon that hangs up, or says something else, may be of another release.
+    if !error.is_io()
+        && let Ok(Some(release)) = exchange::<Release>(state, &Request::About)
+        && release.protocol != Some(PROTOCOL)
+    {
+        return Err(other_release(&release.version));
+    }
+    Err(anyhow!("the daemon does not answer. Restart it"))
+}
+
+fn exchange<T: DeserializeOwned>(
+    state: &StateDir,
+    request: &Request,
+) -> serde_json::Result<Option<T>> {
+    let by_file = |_| with_short_path(state, UnixStream::connect);
+    let Ok(mut stream) = socket::connect(&state.socket_name(ROLE)).or_else(by_file) else {
+        return Ok(None);
+    };
+    let is_quick = matches!(request, Request::About | Request::Overview { unless: None });
+    let line = serde_json::to_string(request)? + "\n";
+    stream
+        .set_read_timeout(is_quick.then_some(CLIENT_TIMEOUT))
+        .and_then(|()| stream.write_all(line.as_bytes()))
+        .map_err(serde_json::Error::io)?;
+    serde_json::from_reader(BufReader::new(stream)).map(Some)
+}
+
+fn other_release(version: &str) -> anyhow::Error {
+    anyhow!(
+        "the daemon that is running is version {}, and this is {}. Restart it: run `agy-hookd service install`, or stop it and start `agy-hookd run` again",
+        crate::text::clean(version),
+        env!("CARGO_PKG_VERSION")
+    )
 }

@@ -6,6 +6,6 @@ mod client;
 mod protocol;
 mod server;
 
-pub use client::{about, ask, daemon_pid, snapshot};
-pub use protocol::{About, Request, Response, Snapshot};
+pub use client::{about, daemon_pid, overview, try_sample};
+pub use protocol::{About, Hooks, Overview, PROTOCOL, Request, Response, Sample};
 pub use server::{Call, Server, socket_file};

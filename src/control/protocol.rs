@@ -2,46 +2,73 @@
 
 use std::ffi::OsString;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Event;
 use crate::model::outcome::Record;
-use crate::sources::remote::LinkState;
-use crate::table::StoredEntry;
+use crate::model::{ConversationId, LinkState, Stored, StoredConversation};
+
+/// It rises with each change to this file. After an upgrade the old daemon may still be running.
+pub const PROTOCOL: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     About,
     /// Answered with a record for each hook, once all have ended.
-    Test(Box<Event>),
-    /// Answered once the snapshot's version is not this one.
-    Snapshot {
+    Sample(Box<Sample>),
+    /// Answered once the overview's version is not this one.
+    Overview {
         unless: Option<u64>,
     },
+}
+
+/// A made-up event from `test`.
+#[derive(Serialize, Deserialize)]
+pub struct Sample {
+    pub event: Stored,
+    pub hooks: Hooks,
+}
+
+/// Which hooks are tried on a sample.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Hooks {
+    All,
+    Named(String),
+    /// None of the config's, and the built-in notification whether or not it is in use.
+    NotificationOnly,
+}
+
+/// Every release answers `About` with at least this.
+#[derive(Deserialize)]
+pub struct Release {
+    pub version: String,
+    pub protocol: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct About {
     pub version: String,
+    pub protocol: u32,
     pub config_file: OsString,
     pub data_dirs: Vec<OsString>,
     pub path: OsString,
     pub bus_address: Option<String>,
-    // An older daemon, which may still run after an upgrade, sends none of these.
-    #[serde(default)]
     pub links: Vec<LinkState>,
-    #[serde(default)]
     pub dropped_log_lines: u64,
     /// Why it cannot load its config as that is now.
-    #[serde(default)]
     pub refusal: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct Overview {
     pub version: u64,
-    pub entries: Vec<StoredEntry>,
+    /// False while it follows no files, for want of a good config.
+    pub is_watching: bool,
+    /// Those that `status` lists, and those with an unseen end on a remote.
+    pub conversations: Vec<StoredConversation>,
+    /// When the user saw each last end of this machine that they have seen.
+    pub seen: Vec<(ConversationId, Timestamp)>,
     pub links: Vec<LinkState>,
 }
 
@@ -49,6 +76,6 @@ pub struct Snapshot {
 #[serde(untagged)]
 pub enum Response {
     About(About),
-    Test(Vec<Record>),
-    Snapshot(Snapshot),
+    Sample(Vec<Record>),
+    Overview(Overview),
 }

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -16,13 +15,13 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender};
 
 use super::protocol::{Request, Response};
-use crate::model::MAX_LINE;
 use crate::platform::socket;
 use crate::store::StateDir;
 
 pub const ROLE: &str = "daemon";
 const FILE: &str = "control.sock";
 pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_REQUEST: u64 = 1 << 20;
 /// One more client puts out the oldest.
 const MAX_CLIENTS: usize = 32;
 
@@ -45,7 +44,7 @@ pub fn with_short_path<T>(
     use_path: impl FnOnce(PathBuf) -> io::Result<T>,
 ) -> io::Result<T> {
     let folder = File::open(state.path())?;
-    use_path(format!("/proc/self/fd/{}/{FILE}", folder.as_raw_fd()).into())
+    use_path(socket::short_path(&folder).join(FILE))
 }
 
 impl Default for Server {
@@ -128,7 +127,7 @@ fn serve(mut stream: &UnixStream, calls: &Sender<Call>) -> Result<()> {
     stream.set_read_timeout(Some(CLIENT_TIMEOUT))?;
     stream.set_write_timeout(Some(CLIENT_TIMEOUT))?;
     let mut line = Vec::new();
-    BufReader::new(stream.take(MAX_LINE as u64)).read_until(b'\n', &mut line)?;
+    BufReader::new(stream.take(MAX_REQUEST)).read_until(b'\n', &mut line)?;
     let (reply, response) = crossbeam_channel::bounded(1);
     calls
         .send((serde_json::from_slice(&line)?, reply))

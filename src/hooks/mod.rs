@@ -3,14 +3,9 @@
 
 mod folder;
 mod invocation;
-mod job;
 mod program;
 mod run;
-mod runner;
-mod scheduler;
 
-pub use invocation::{Environment, Launch, Preview, preview};
-pub use job::{RUN, Ticket};
+pub use invocation::{Launch, preview};
 pub use program::find_program;
 pub use run::{Running, start};
-pub use runner::{Conditions, Report, Runner};

@@ -48,6 +48,10 @@ pub struct Event {
     pub tool_input: Option<serde_json::Value>,
 
     // Hooks get none of the rest.
+    /// Its place among all events, from 1. The core gives it, and it never goes back.
+    pub seq: u64,
+    /// When the core took it, by this machine's clock. No two are equal, and the history is kept by it.
+    pub received: Timestamp,
     /// On an opening event, when the pair truly began, if that is known.
     pub began: Option<Timestamp>,
     pub record: TurnRecord,

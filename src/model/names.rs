@@ -79,7 +79,7 @@ impl Kind {
                 Exited,
                 Unknown,
             ],
-            Self::ConversationClose => &[Exited, Switched],
+            Self::ConversationClose => &[Exited, Switched, Unknown],
         }
     }
 

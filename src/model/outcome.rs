@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Event, Field};
 use crate::text::{self, shorten};
 
+/// Why a notification is skipped, where no key of the config is the cause.
+pub const PASSED: &str = "passed";
+pub const NO_DESKTOP: &str = "no_desktop";
+
 /// The names are stored in the history, and shown by `history --json`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,7 +39,7 @@ pub struct Record {
     /// And the event's. It is not stored, so that events can share a list of skips.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found: Option<String>,
-    /// Kept only for `test`.
+    /// What the command printed: all of it for `test`, and the last lines of a run that failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
 }
@@ -69,6 +73,13 @@ impl Record {
             Some("on") => Some(event.name()),
             Some("min_duration") => field("duration"),
             Some("subagents") => Some("a subagent".to_owned()),
+            Some("after") => Some(String::new()),
+            Some("late") if event.catch_up.is_old => Some("an older one".to_owned()),
+            Some("late") => Some("a late one".to_owned()),
+            Some("files") => match event.files.as_ref().map_or(0, Vec::len) {
+                0 => Some(String::new()),
+                files => Some(text::count(files, "other file")),
+            },
             Some(key) => field(key),
         };
         Self { found, ..self }
@@ -93,6 +104,12 @@ impl fmt::Display for Record {
                     shorten(wanted, 120),
                     shorten(found, 120)
                 )
+            }
+            (Outcome::Skipped, ..) if why == PASSED => {
+                write!(f, "skipped, as it was no longer true")
+            }
+            (Outcome::Skipped, ..) if why == NO_DESKTOP => {
+                write!(f, "skipped, as there is no desktop and no terminal")
             }
             (Outcome::Skipped, ..) => write!(f, "skipped by `{why}`"),
             (Outcome::Dropped, ..) => write!(f, "dropped: {why}"),

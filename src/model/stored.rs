@@ -21,6 +21,8 @@ pub struct Stored {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rest {
+    seq: u64,
+    received: Timestamp,
     began: Option<Timestamp>,
     record: TurnRecord,
     process_started: Option<Timestamp>,
@@ -51,6 +53,8 @@ struct Paths {
 impl Rest {
     pub fn of(event: &Event) -> Self {
         Self {
+            seq: event.seq,
+            received: event.received,
             began: event.began,
             record: event.record.clone(),
             process_started: event.terminal.started,
@@ -70,6 +74,8 @@ impl Rest {
 
     /// It may come from another machine, so its text and its paths are checked like a line's.
     pub fn add_to(self, event: &mut Event) {
+        event.seq = self.seq;
+        event.received = self.received;
         event.began = self.began;
         event.record = self.record;
         event.terminal.started = self.process_started;

@@ -1,18 +1,15 @@
 //! Reads the history, the same lock-free way as agy's files: so it needs no daemon and stalls none.
 
-use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::folder::StateDir;
-use crate::model::memory::{self, FOLDER, Memory, PAIRS};
 use crate::model::outcome::Record;
 use crate::model::{Event, Kind, Reason};
-use crate::platform::places::{real, show};
+use crate::platform::places::show;
 use crate::sqlite::{self, Database};
 
 /// Format 2 adds the tables of skips, and leaves `pairs` empty: the journal has those.
@@ -40,6 +37,12 @@ pub struct Query {
     pub events: Vec<(Kind, Option<Reason>)>,
     /// Only those for which a hook failed, timed out or was dropped.
     pub failed: bool,
+}
+
+pub(super) struct OldPairs {
+    /// A data directory, a conversation's id, and what the tracker saved of it.
+    pub pairs: Vec<(Vec<u8>, String, String)>,
+    pub last_event: Option<Timestamp>,
 }
 
 pub struct Reader(Database);
@@ -82,7 +85,7 @@ impl Reader {
         Ok(ids)
     }
 
-    /// These events, a few at a time, so that memory does not grow with their number.
+    /// These events, a few at a time, so that saved does not grow with their number.
     pub fn pages(&mut self, ids: &[i64]) -> impl Iterator<Item = Result<Vec<Entry>, Fault>> {
         ids.chunks(50).map(|ids| {
             self.read(|sql, format| {
@@ -93,50 +96,20 @@ impl Reader {
         })
     }
 
-    /// What a daemon of format 1 left open, as the journal would have it. It had read `data_dirs`.
-    pub fn pairs_of_format_1(&mut self, dir: &StateDir, data_dirs: &[PathBuf]) -> Memory {
+    /// What a daemon of format 1 left open. `None` if there was no such daemon.
+    pub(super) fn pairs_of_format_1(&mut self) -> Option<OldPairs> {
         let read = self.read(|sql, format| {
             let mut query =
                 sql.prepare("SELECT CAST(data_dir AS BLOB), conversation_id, state FROM pairs")?;
-            let pairs: Vec<(Vec<u8>, String, String)> = query
+            let pairs: Vec<_> = query
                 .query_map([], |row| row.try_into())?
                 .collect::<Result<_, _>>()?;
-            let last_event: Option<i64> =
+            let last_id: Option<i64> =
                 sql.query_row("SELECT max(id) FROM events", [], |row| row.get(0))?;
-            Ok((format == 1 || !pairs.is_empty()).then_some((pairs, last_event)))
+            let last_event = last_id.and_then(|id| Timestamp::from_microsecond(id).ok());
+            Ok((format == 1 || !pairs.is_empty()).then_some(OldPairs { pairs, last_event }))
         });
-        // That daemon left this mark while it could not save its pairs.
-        let Some((pairs, last_event)) = read
-            .ok()
-            .flatten()
-            .filter(|_| !dir.path().join(OUTDATED_MARK).exists())
-        else {
-            return Memory::new();
-        };
-        let written = ["history.db", "history.db-wal"]
-            .iter()
-            .filter_map(|name| dir.path().join(name).metadata().ok()?.modified().ok())
-            .max();
-        let read_until = last_event
-            .and_then(|id| Timestamp::from_microsecond(id).ok())
-            .or(written.and_then(|time| time.try_into().ok()));
-        let folder = |word: &str| {
-            (
-                format!("{FOLDER} {word}"),
-                read_until.unwrap_or_else(Timestamp::now).to_string(),
-            )
-        };
-        let mut memory = Memory::new();
-        for (data_dir, id, state) in pairs {
-            let word = memory::path_word(&real(OsStr::from_bytes(&data_dir).as_ref()));
-            memory.extend([folder(&word), (format!("{PAIRS} {word} {id}"), state)]);
-        }
-        memory.extend(
-            data_dirs
-                .iter()
-                .map(|path| folder(&memory::path_word(&real(path)))),
-        );
-        memory
+        read.ok().flatten()
     }
 
     /// With no history yet, the result is the default.
@@ -206,8 +179,9 @@ fn entry(sql: &Connection, id: i64, format: i64) -> rusqlite::Result<Option<Entr
         let skips: Vec<Record> = list
             .and_then(|list| serde_json::from_str(&list).ok())
             .unwrap_or_default();
-        hooks.extend(skips.into_iter().map(|skip| skip.compared_with(&event)));
+        hooks.extend(skips);
     }
+    let mut hooks = Vec::from_iter(hooks.into_iter().map(|record| record.compared_with(&event)));
     hooks.sort_by(|a, b| a.hook.cmp(&b.hook));
     Ok(Some(Entry { event, hooks }))
 }

@@ -1,16 +1,17 @@
 //! Writes and prunes the history on a thread of its own, so that no disk and no large file holds up
 //! an event. The journal keeps each batch until it has been written.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::hash::Hasher;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
-use std::{io, thread};
+use std::time::{Duration, Instant};
+use std::{io, mem, thread};
 
 use anyhow::{Result, bail};
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use jiff::Timestamp;
 use log::{error, info, warn};
 use rusqlite::{Connection, ErrorCode, params};
@@ -33,12 +34,17 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS skip_lists (id INTEGER PRIMARY KEY, records TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS pairs (data_dir BLOB NOT NULL, conversation_id TEXT NOT NULL, state TEXT NOT NULL,
         PRIMARY KEY (data_dir, conversation_id)) WITHOUT ROWID;";
-const LOST_RUNS: &str = "UPDATE runs SET record = json_set(record, '$.outcome', 'dropped', '$.why', 'the daemon was killed before the run ended')
-    WHERE (event_id, hook) IN (SELECT event_id, hook FROM runs ORDER BY event_id DESC LIMIT 4096) AND instr(record, '\"outcome\":\"pending\"')";
+/// The parameter is a JSON list of the events whose runs are still owed.
+const LOST_RUNS: &str = "
+    UPDATE runs SET record = json_set(record, '$.outcome', 'dropped', '$.why', 'the journal that owed it was lost')
+    WHERE instr(record, '\"outcome\":\"pending\"') AND event_id NOT IN (SELECT value FROM json_each(?1))";
 const DAMAGED: &str = ".damaged-";
 const MICROSECONDS_A_DAY: i64 = 86_400_000_000;
-/// More batches than this are not recorded while the disk does not answer.
+/// While the disk does not answer, or refuses, more batches than this are given up.
 const MAX_BACKLOG: usize = 16_384;
+/// After a failed write. It doubles with each failure.
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
 /// How long a daemon that stops waits for the last writes. The next one makes up for the rest.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -61,12 +67,15 @@ enum Order {
     Keep {
         days: u32,
     },
-    /// The journal is new, so what the file shows as open or pending is no longer so.
-    Settle,
+    /// The journal was lost, so what the file shows as pending is not, but for these events.
+    DropPendingRuns {
+        owed: Vec<i64>,
+    },
 }
 
 pub struct HistoryWriter {
-    orders: Sender<Order>,
+    /// `None` once it is finished.
+    orders: Option<Sender<Order>>,
     written: Arc<AtomicI64>,
     /// Closes when the thread ends.
     ended: Receiver<()>,
@@ -81,13 +90,17 @@ struct Writer {
     /// `None` leaves the pruning to another process.
     days: Option<u32>,
     pruned_at: i64,
+    /// The batches that have yet to be written, oldest first.
+    backlog: VecDeque<(i64, Batch)>,
+    /// After a failed write: when to try again, and how long that wait is.
+    retry: Option<(Instant, Duration)>,
 }
 
 impl HistoryWriter {
     pub fn start(dir: StateDir) -> io::Result<Self> {
         let (orders, inbox) = crossbeam_channel::unbounded();
-        let ((alive, ended), written) =
-            (crossbeam_channel::bounded(0), Arc::<AtomicI64>::default());
+        let (alive, ended) = crossbeam_channel::bounded(0);
+        let written = Arc::<AtomicI64>::default();
         let mut writer = Writer {
             dir,
             sql: None,
@@ -95,6 +108,8 @@ impl HistoryWriter {
             is_failing: false,
             days: None,
             pruned_at: 0,
+            backlog: VecDeque::new(),
+            retry: None,
         };
         let progress = Arc::clone(&written);
         thread::Builder::new()
@@ -104,7 +119,7 @@ impl HistoryWriter {
                 drop((writer, alive));
             })?;
         Ok(Self {
-            orders,
+            orders: Some(orders),
             written,
             ended,
         })
@@ -112,75 +127,125 @@ impl HistoryWriter {
 
     /// The numbers of batches must rise.
     pub fn write(&self, number: i64, batch: Batch) {
-        if self.orders.len() < MAX_BACKLOG {
-            let _ = self.orders.send(Order::Write(number, batch));
-        }
+        self.send(Order::Write(number, batch));
     }
 
     /// Prunes now, and from then on once an hour while there are writes, so that it needs no timer.
     pub fn keep(&self, days: u32) {
-        let _ = self.orders.send(Order::Keep { days });
+        self.send(Order::Keep { days });
     }
 
-    pub fn settle(&self) {
-        let _ = self.orders.send(Order::Settle);
+    pub fn drop_pending_runs(&self, owed: Vec<i64>) {
+        self.send(Order::DropPendingRuns { owed });
     }
 
-    /// The last batch that has been written, or given up on.
+    /// The last batch that the journal need not keep: it is written, or given up.
     pub fn written(&self) -> i64 {
         self.written.load(Ordering::Relaxed)
     }
 
-    /// Returns [`Self::written`].
-    pub fn close(self) -> i64 {
-        drop(self.orders);
+    /// Waits for the last writes, and returns [`Self::written`].
+    pub fn finish(&mut self) -> i64 {
+        self.orders = None;
         let _ = self.ended.recv_timeout(CLOSE_TIMEOUT);
-        self.written.load(Ordering::Relaxed)
+        self.written()
+    }
+
+    fn send(&self, order: Order) {
+        if let Some(orders) = self
+            .orders
+            .as_ref()
+            .filter(|orders| orders.len() < MAX_BACKLOG)
+        {
+            let _ = orders.send(order);
+        }
     }
 }
 
 impl Writer {
     fn obey(&mut self, orders: &Receiver<Order>, written: &AtomicI64) {
-        while let Ok(first) = orders.recv() {
-            let (mut batches, mut has_pairs) = (Vec::new(), false);
-            for order in [first].into_iter().chain(orders.try_iter().take(1000)) {
+        loop {
+            let first = match self.retry {
+                Some((at, _)) => orders.recv_deadline(at),
+                None => orders.recv().map_err(RecvTimeoutError::from),
+            };
+            if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+                return self.write_backlog(written);
+            }
+            let mut must_erase = false;
+            for order in first.into_iter().chain(orders.try_iter().take(1000)) {
                 match order {
-                    Order::Write(number, batch) => batches.push((number, batch)),
-                    Order::Keep { days } => (self.days, self.pruned_at) = (Some(days), 0),
-                    Order::Settle => has_pairs |= self.settle(),
+                    Order::Write(number, batch) => self.backlog.push_back((number, batch)),
+                    Order::Keep { days } => self.set_days(days),
+                    Order::DropPendingRuns { owed } => must_erase |= self.drop_pending_runs(&owed),
                 }
             }
-            if let Some(&(last, _)) = batches.last() {
-                self.write(|sql| batches.iter().try_for_each(|(_, batch)| insert(sql, batch)));
-                written.store(last, Ordering::Relaxed);
+            while self.backlog.len() > MAX_BACKLOG
+                && let Some((oldest, _)) = self.backlog.pop_front()
+            {
+                written.store(oldest, Ordering::Relaxed);
+            }
+            if self.retry.is_none_or(|(at, _)| at <= Instant::now()) {
+                self.write_backlog(written);
             }
             let now = Timestamp::now().as_microsecond();
             let is_due = (now - self.pruned_at).abs() > MICROSECONDS_A_DAY / 24;
-            let has_pruned = match self.days {
-                Some(days) if is_due => self.prune(now, days),
-                _ => false,
-            };
-            if let Some((sql, _)) = self.sql.as_ref().filter(|_| has_pruned || has_pairs) {
-                // A delete leaves text in free pages and in the log. Only a new copy has none.
-                if let Err(error) = sql.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)") {
-                    warn!(
-                        "cannot erase what was pruned from the history: {error}. It is tried again in an hour"
-                    );
-                }
+            if let Some(days) = self.days.filter(|_| is_due) {
+                must_erase |= self.prune(now, days);
+            }
+            if must_erase {
+                self.erase_deleted();
             }
         }
     }
 
-    /// Returns whether there were pairs of format 1, which hold titles.
-    fn settle(&mut self) -> bool {
+    fn set_days(&mut self, days: u32) {
+        self.days = Some(days);
+        self.pruned_at = 0;
+        if days == 0 {
+            self.backlog.clear();
+        }
+    }
+
+    fn write_backlog(&mut self, written: &AtomicI64) {
+        let last_wait = self.retry.take().map(|(_, wait)| wait);
+        let Some(&(last, _)) = self.backlog.back() else {
+            return;
+        };
+        let batches = mem::take(&mut self.backlog);
+        let result = self.write(|sql| batches.iter().try_for_each(|(_, batch)| insert(sql, batch)));
+        if result.is_some() || self.is_foreign {
+            written.store(last, Ordering::Relaxed);
+        } else {
+            let wait = last_wait.map_or(FIRST_RETRY, |wait| LONGEST_RETRY.min(wait * 2));
+            self.retry = Some((Instant::now() + wait, wait));
+            self.backlog = batches;
+        }
+    }
+
+    /// Returns whether it has deleted pairs of format 1, which hold titles.
+    fn drop_pending_runs(&mut self, owed: &[i64]) -> bool {
         let _ = fs::remove_file(self.dir.path().join(OUTDATED_MARK));
-        self.dir.history().exists()
-            && self
-                .write(|sql| {
-                    sql.execute(LOST_RUNS, [])
-                        .and_then(|_| sql.execute("DELETE FROM pairs", []))
-                })
-                .is_some()
+        if !self.dir.history().exists() {
+            return false;
+        }
+        let owed = serde_json::to_string(owed).unwrap_or_default();
+        let pairs = self.write(|sql| {
+            sql.execute(LOST_RUNS, [&owed])?;
+            sql.execute("DELETE FROM pairs", [])
+        });
+        pairs.is_some_and(|deleted| deleted > 0)
+    }
+
+    /// A delete leaves text in free pages and in the log. Only a new copy has none.
+    fn erase_deleted(&self) {
+        if let Some((sql, _)) = &self.sql
+            && let Err(error) = sql.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        {
+            warn!(
+                "cannot erase what was pruned from the history: {error}. It is tried again in an hour"
+            );
+        }
     }
 
     /// Returns whether the file has text that is to be erased.

@@ -17,17 +17,20 @@ use nix::unistd::{AccessFlags, access};
 use rusqlite::Connection;
 
 use super::folder::{StateDir, private_file};
-use crate::model::memory::{Change, Memory};
+use crate::model::saved_state::{SavedState, StateChange};
 use crate::platform::clock;
 use crate::platform::files::sibling;
 use crate::platform::places::show;
 use crate::platform::procfs::identity;
 use crate::sqlite::{self, Database};
 
-const FORMAT: i64 = 1;
+/// Format 1 has the same tables, and other records.
+const FORMAT: i64 = 2;
 /// Titles and commands lie apart, in a table that is often empty and is then wiped whole.
 const TABLES: [&str; 2] = ["plain", "private"];
 const COMMITS_IN_A_LOG: u32 = 32;
+/// A table of more rows than this is not written anew by a wipe, which would take too long.
+const MAX_WIPED_ROWS: usize = 256;
 const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Journal {
@@ -35,13 +38,13 @@ pub struct Journal {
     name: String,
     /// Whether a key's value may hold titles or commands.
     is_private: fn(&str) -> bool,
-    memory: Memory,
+    contents: SavedState,
     dirty: BTreeSet<String>,
     file: Option<Open>,
     retry_at: Instant,
     commits: u32,
-    /// Private text has been forgotten since the files were last wiped.
-    has_leftovers: bool,
+    /// For each table, whether a row has been deleted since the last wipe.
+    has_leftovers: [bool; 2],
     has_complained: bool,
 }
 
@@ -51,8 +54,16 @@ struct Open {
     identity: (u64, u64),
 }
 
-/// What a journal holds, read with no lock. `None` if there is none.
-pub fn read(dir: &StateDir, name: &str) -> Option<Memory> {
+pub enum Contents {
+    Current(SavedState),
+    Format1(SavedState),
+    NoFile,
+    /// It is damaged, or cannot be trusted.
+    Lost,
+}
+
+/// What a journal holds, read with no lock.
+pub fn read(dir: &StateDir, name: &str) -> Contents {
     // The spare exists only while it is the newer.
     let spare = Some(dir.spare())
         .filter(|spare| is_ours(spare))
@@ -62,10 +73,10 @@ pub fn read(dir: &StateDir, name: &str) -> Option<Memory> {
         .unwrap_or_else(|| dir.path().join(name));
     if path.starts_with(dir.path()) && may_have_lost_its_spare(dir, &path) {
         warn!(
-            "{} is read-only and may be out of date, so what happened while the daemon was down is not told",
+            "{} is read-only and may be out of date, so what happened while the daemon was down fires no events",
             show(&path)
         );
-        return Some(Memory::new());
+        return Contents::Lost;
     }
     let read = Database::new(path.clone()).read_patiently(|snapshot| {
         match snapshot
@@ -73,14 +84,14 @@ pub fn read(dir: &StateDir, name: &str) -> Option<Memory> {
             .query_row("PRAGMA user_version", [], |row| row.get(0))?
         {
             0 => Ok(Err(sqlite::Error::Missing)),
-            FORMAT => {
+            format @ 1..=FORMAT => {
                 let mut query = snapshot
                     .sql
                     .prepare("SELECT * FROM plain UNION ALL SELECT * FROM private")?;
                 query
                     .query_map([], |row| row.try_into())?
-                    .collect::<Result<Memory, _>>()
-                    .map(Ok)
+                    .collect::<Result<SavedState, _>>()
+                    .map(|contents| Ok((format, contents)))
             }
             format => Ok(Err(sqlite::Error::Damaged(format!(
                 "it has the format {format}, of a newer release"
@@ -88,50 +99,56 @@ pub fn read(dir: &StateDir, name: &str) -> Option<Memory> {
         }
     });
     match read.flatten() {
-        Ok(memory) => Some(memory),
-        Err(sqlite::Error::Missing) => None,
+        Ok((1, contents)) => Contents::Format1(contents),
+        Ok((_, contents)) => Contents::Current(contents),
+        Err(sqlite::Error::Missing) => Contents::NoFile,
         Err(why) => {
             warn!(
-                "cannot read {}: {why}. What happened while the daemon was down is not told, and delayed runs are lost",
+                "cannot read {}: {why}. What happened while the daemon was down fires no events, and delayed runs are lost",
                 show(&path)
             );
-            Some(Memory::new())
+            Contents::Lost
         }
     }
 }
 
 impl Journal {
-    /// If `memory` cannot be written anywhere it is dropped, or each start would catch up from it again.
-    pub fn start(dir: StateDir, name: &str, memory: Memory, is_private: fn(&str) -> bool) -> Self {
+    /// If `contents` cannot be written anywhere it is dropped, or each start would catch up from it again.
+    pub fn start(
+        dir: StateDir,
+        name: &str,
+        contents: SavedState,
+        is_private: fn(&str) -> bool,
+    ) -> Self {
         let mut journal = Self {
             dir,
             name: name.to_owned(),
             is_private,
-            memory,
+            contents,
             dirty: BTreeSet::new(),
             file: None,
             retry_at: Instant::now(),
             commits: 0,
-            has_leftovers: false,
+            has_leftovers: [false; 2],
             has_complained: false,
         };
         journal.write_anew();
         if journal.file.is_none() {
-            journal.memory.clear();
+            journal.contents.clear();
         }
         journal
     }
 
-    pub fn memory(&self) -> &Memory {
-        &self.memory
+    pub fn contents(&self) -> &SavedState {
+        &self.contents
     }
 
-    pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
+    pub fn apply(&mut self, changes: impl IntoIterator<Item = StateChange>) {
         for (key, value) in changes {
-            if self.memory.get(&key) != value.as_ref() {
+            if self.contents.get(&key) != value.as_ref() {
                 match value {
-                    Some(value) => self.memory.insert(key.clone(), value),
-                    None => self.memory.remove(&key),
+                    Some(value) => self.contents.insert(key.clone(), value),
+                    None => self.contents.remove(&key),
                 };
                 self.dirty.insert(key);
             }
@@ -149,9 +166,9 @@ impl Journal {
             return;
         }
         self.commits += 1;
-        self.has_leftovers |= dirty
-            .iter()
-            .any(|key| (self.is_private)(key) && !self.memory.contains_key(key));
+        for key in dirty.iter().filter(|&key| !self.contents.contains_key(key)) {
+            self.has_leftovers[self.table_of(key)] = true;
+        }
         match &self.file {
             Some(file) if self.write(&file.sql, dirty.iter()).is_ok() => {}
             None if Instant::now() < self.retry_at => {}
@@ -159,8 +176,8 @@ impl Journal {
         }
     }
 
-    /// Work that no hook should wait for. With `wipe`, no forgotten text stays in the files.
-    pub fn tidy(&mut self, wipe: bool) {
+    /// Goes back to the state folder when that can be written again, and keeps the log short.
+    pub fn maintain(&mut self) {
         let is_at_home = self
             .file
             .as_ref()
@@ -168,16 +185,40 @@ impl Journal {
         if !is_at_home && self.commits > 0 && Instant::now() >= self.retry_at {
             self.write_anew();
         }
-        let Some(file) = &self.file else { return };
-        // One that fails now is made up for by the next.
-        if wipe && mem::take(&mut self.has_leftovers) {
-            if !self.memory.keys().any(|key| (self.is_private)(key)) {
-                let _ = file.sql.execute_batch("DELETE FROM private");
-            }
-            let _ = file.sql.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-        } else if self.commits >= COMMITS_IN_A_LOG {
+        if let Some(file) = self
+            .file
+            .as_ref()
+            .filter(|_| self.commits >= COMMITS_IN_A_LOG)
+        {
             self.commits = 0;
+            // One that fails now is made up for by the next.
             let _ = file.sql.execute_batch("PRAGMA wal_checkpoint(RESTART)");
+        }
+    }
+
+    /// Leaves nothing in the files of what has been deleted. A delete zeroes its row, but a copy
+    /// can stay in the log, or where the row lay before a page was split.
+    pub fn wipe(&mut self) {
+        let has_leftovers = mem::take(&mut self.has_leftovers);
+        let Some(file) = self.file.as_ref().filter(|_| has_leftovers.contains(&true)) else {
+            return;
+        };
+        let rewrite = || {
+            for table in (0..TABLES.len()).filter(|&table| has_leftovers[table]) {
+                let keys = self
+                    .contents
+                    .keys()
+                    .filter(|key| self.table_of(key) == table);
+                if keys.clone().count() <= MAX_WIPED_ROWS {
+                    file.sql
+                        .execute_batch(&format!("BEGIN; DELETE FROM {}", TABLES[table]))?;
+                    self.write(&file.sql, keys)?;
+                }
+            }
+            file.sql.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+        };
+        if rewrite().is_err() {
+            self.write_anew();
         }
     }
 
@@ -193,14 +234,20 @@ impl Journal {
     /// Leaves no file if there is nothing to remember.
     pub fn close(mut self) {
         self.commit();
-        if !self.memory.is_empty() {
+        if !self.contents.is_empty() {
             self.repair();
         }
-        self.tidy(true);
-        if let Some(Open { sql, path, .. }) = self.file.take().filter(|_| self.memory.is_empty()) {
+        self.wipe();
+        self.maintain();
+        if let Some(Open { sql, path, .. }) = self.file.take().filter(|_| self.contents.is_empty())
+        {
             drop(sql);
             remove(&path);
         }
+    }
+
+    fn table_of(&self, key: &str) -> usize {
+        usize::from((self.is_private)(key))
     }
 
     fn write<'a>(
@@ -220,8 +267,8 @@ impl Journal {
             sql.prepare_cached("BEGIN")?.execute([])?;
         }
         for key in keys {
-            let table = usize::from((self.is_private)(key));
-            match self.memory.get(key) {
+            let table = self.table_of(key);
+            match self.contents.get(key) {
                 Some(value) => sql.prepare_cached(PUT[table])?.execute([key, value])?,
                 None => sql.prepare_cached(DELETE[table])?.execute([key])?,
             };
@@ -307,7 +354,7 @@ impl Journal {
             sql.execute_batch(&format!("DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (key TEXT PRIMARY KEY, value TEXT NOT NULL)"))?;
         }
         sql.pragma_update(None, "user_version", FORMAT)?;
-        self.write(&sql, self.memory.keys())?;
+        self.write(&sql, self.contents.keys())?;
         sql.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
         Ok(Open {
             sql,

@@ -3,9 +3,13 @@
 mod folder;
 pub mod history;
 mod history_writer;
-pub mod journal;
-pub mod pause;
-pub mod visits;
+mod journal;
+mod migrate;
+mod pause;
+mod records;
+mod saver;
+mod visits;
 
-pub use folder::{Claim, JOURNAL, StateDir};
-pub use history_writer::{Batch, HistoryWriter, Recorded};
+pub use folder::{Claim, StateDir};
+pub use records::Saved;
+pub use saver::{Store, read_saved};

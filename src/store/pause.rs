@@ -1,70 +1,67 @@
-//! The pause: a file that is read before each run. So it is in force as soon as it is written,
-//! needs no daemon, and outlives one.
+//! The pauses: a file that the daemon reads before each step. So a pause is in force as soon as it
+//! is written, needs no daemon, and outlives one.
 
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
-use std::time::Instant;
-use std::{fmt, fs};
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::folder::StateDir;
-use crate::model::moment::between;
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Pause {
-    /// `None` for until `resume`.
-    pub until: Option<Timestamp>,
-}
+use crate::model::{Pause, Pauses};
 
 impl StateDir {
     pub fn pause_file(&self) -> PathBuf {
         self.path().join("paused")
     }
 
-    pub fn pause(&self) -> Option<Pause> {
-        let until = fs::read_to_string(self.pause_file())
-            .ok()?
-            .trim()
-            .parse()
-            .ok();
-        until
-            .is_none_or(|until| Timestamp::now() < until)
-            .then_some(Pause { until })
+    /// Those that are in force. A file that has been emptied or garbled means none.
+    pub fn pauses(&self) -> Pauses {
+        let Ok(text) = fs::read_to_string(self.pause_file()) else {
+            return Pauses::default();
+        };
+        let pauses = serde_json::from_str(&text).ok();
+        let pauses = pauses.or_else(|| self.pause_of_version_0_2(&text));
+        pauses.unwrap_or_default().at(Timestamp::now())
     }
 
-    pub fn set_pause(&self, pause: &Pause) -> io::Result<()> {
-        let until = pause.until.map(|until| format!("{until}\n"));
-        self.replace(&self.pause_file(), until.unwrap_or_default().as_bytes())
+    pub fn set_pauses(&self, pauses: Pauses) -> io::Result<()> {
+        if pauses != Pauses::default() {
+            self.replace(&self.pause_file(), &serde_json::to_vec(&pauses)?)?;
+        } else if let Err(error) = fs::remove_file(self.pause_file())
+            && error.kind() != ErrorKind::NotFound
+        {
+            return Err(error);
+        }
+        // Without the mark, the worst result is that an emptied file counts as a pause.
+        let _ = self.replace(&self.pause_mark(), b"");
+        Ok(())
     }
 
-    pub fn end_pause(&self) -> io::Result<()> {
-        match fs::remove_file(self.pause_file()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            result => result,
+    /// Writes an earlier release's pause in today's form.
+    pub fn migrate_pause(&self) {
+        if !self.pause_mark().exists() {
+            // A folder that cannot be written is read in the old form again.
+            let _ = self.set_pauses(self.pauses());
         }
     }
-}
 
-impl Pause {
-    pub fn end(&self) -> Option<Instant> {
-        let left = between(Some(Timestamp::now()), Some(self.until?));
-        Instant::now().checked_add(left.unwrap_or_default())
+    /// It exists once `paused` is never written in the old form again.
+    fn pause_mark(&self) -> PathBuf {
+        self.path().join("paused.format-2")
     }
-}
 
-impl fmt::Display for Pause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.until {
-            Some(until) => write!(
-                f,
-                "hooks are paused until {}",
-                until
-                    .to_zoned_datetime(TimeZone::system())
-                    .strftime("%a %H:%M:%S")
-            ),
-            None => write!(f, "hooks are paused until `agy-hookd resume`"),
-        }
+    /// Up to version 0.2 the file held the pause's end, or was empty for a pause with no end.
+    fn pause_of_version_0_2(&self, text: &str) -> Option<Pauses> {
+        let until = match text.trim().parse() {
+            Ok(until) => Some(until),
+            Err(_) if text.is_empty() && !self.pause_mark().exists() => None,
+            Err(_) => return None,
+        };
+        let since = Timestamp::UNIX_EPOCH;
+        Some(Pauses {
+            all: Some(Pause { since, until }),
+            notifications: None,
+        })
     }
 }

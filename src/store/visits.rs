@@ -1,18 +1,15 @@
 //! When the user last went to each conversation, by `jump` or a click. Like the pause it is a file,
 //! so it needs no daemon.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::{fs, io};
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::folder::StateDir;
+use crate::model::Visits;
 
 const KEPT: SignedDuration = SignedDuration::from_hours(7 * 24);
-
-/// By [`crate::model::Event::topic`].
-pub type Visits = BTreeMap<String, Timestamp>;
 
 impl StateDir {
     pub fn visits_file(&self) -> PathBuf {

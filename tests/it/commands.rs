@@ -224,12 +224,13 @@ fn history_tells_what_each_hook_did() {
     );
     stage.world.outcomes("turn_end:completed");
     let shown = stage.world.output(&["history", "-n", "1"]);
-    assert_eq!(shown.lines().count(), 3);
+    assert_eq!(shown.lines().count(), 4);
     assert_has(
         &shown,
         &[
             "turn_end completed",
             "recorder: ok in",
+            "notifications: skipped, as there is no desktop and no terminal",
             "slow-only: skipped by `min_duration`",
         ],
     );

@@ -237,7 +237,7 @@ fn agy_on_a_remote_box() {
     laptop.executable(
         "bin/ssh",
         &format!(
-            "#!/bin/sh\nshift; HOME={} exec \"$@\"",
+            "#!/bin/sh\nuntil [ $1 = box ]; do shift; done; shift; HOME={} exec \"$@\"",
             remote.home.display()
         ),
     );

@@ -194,22 +194,6 @@ fn events_that_sat_in_the_pipe_are_late() {
     );
 }
 
-#[test]
-fn a_box_that_knows_no_links_still_gives_its_events_and_its_lines_stay_untrusted() {
-    let (laptop, remote) = (World::new(), World::new());
-    let hostile = event(
-        "turn_end:error",
-        json!({ "host": hostname(), "tty": "/dev/pts/0", "pid": 1, "title": "\u{1b}[2J", "conversation_id": "x" }),
-    );
-    laptop.executable("bin/older", &format!("#!/bin/sh\ncase $* in *--link*) exit 2;; esac\necho Welcome\nprintf '%s\\n' '{hostile}'\nexec {} \"$@\"", directly(&remote)));
-    let mut daemon = laptop.daemon(&tunnel(&laptop, "older"));
-    assert_fields(
-        &daemon.expect("turn_end:error"),
-        json!({ "host": "box", "tty": null, "pid": null, "title": " [2J" }),
-    );
-    assert_has(&laptop.output(&["status"]), &["an older agy-hookd"]);
-}
-
 /// An sshd on loopback, for this user alone. Returns the command that reaches `remote` through it.
 fn sshd(laptop: &World, remote: &World) -> (Running, String) {
     for key in ["host-key", "key"] {

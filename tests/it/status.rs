@@ -44,7 +44,7 @@ fn an_end_is_unseen_until_the_user_prompts_or_jumps_and_that_outlasts_a_restart(
     );
     assert_has(&stage.world.output(&["status"]), &["(error, unseen)"]);
 
-    assert_has(&stage.world.run(&["jump"]).err, &["app (c)", "not in tmux"]);
+    assert_has(&stage.world.run(&["jump"]).err, &["app (c)", "no terminal"]);
     assert_eq!(status(&stage.world)["unseen"], false);
     let ran = stage.world.run(&["jump"]);
     assert_eq!(ran.code, 1);
@@ -73,7 +73,10 @@ fn jump_picks_the_longest_wait_and_then_the_oldest_unseen_end() {
         (&["jump"][..], "(c)"),
         (&["jump"], "(b-ended)"),
         (&["jump", "a-waits"], "(a-waits)"),
-        (&["jump", "x"], "no conversation has the id x"),
+        (
+            &["jump", "x"],
+            "no conversation has the id or the project x",
+        ),
     ] {
         assert_has(&stage.world.run(arguments).err, &[said]);
     }

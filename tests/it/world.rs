@@ -331,16 +331,25 @@ impl World {
         })
     }
 
-    /// Each hook's outcome for the newest event of this name, once none is pending.
+    /// Each hook's outcome for the newest event of this name, once none is pending. The built-in
+    /// notifications are left out.
     #[track_caller]
     pub fn outcomes(&self, of: &str) -> Vec<String> {
-        self.outcomes_where(|event| name(event) == of)
+        of_hooks(self.outcomes_where(|event| name(event) == of))
     }
 
     /// For a name that has fired before, as the history is written after the hooks have started.
     #[track_caller]
     pub fn outcomes_of(&self, this: &Value) -> Vec<String> {
-        self.outcomes_where(|event| event["time"] == this["time"])
+        of_hooks(self.outcomes_where(|event| event["time"] == this["time"]))
+    }
+
+    /// What became of the built-in notification of an event, such as `ok` or `skipped pause`.
+    #[track_caller]
+    pub fn notification_of(&self, this: &Value) -> Option<String> {
+        let all = self.outcomes_where(|event| event["time"] == this["time"]);
+        all.iter()
+            .find_map(|line| Some(line.strip_prefix(BUILT_IN)?.to_owned()))
     }
 
     #[track_caller]
@@ -367,6 +376,13 @@ impl World {
                 .ok_or_else(|| format!("{history:#?}"))
         })
     }
+}
+
+const BUILT_IN: &str = "notifications ";
+
+fn of_hooks(mut outcomes: Vec<String>) -> Vec<String> {
+    outcomes.retain(|line| !line.starts_with(BUILT_IN));
+    outcomes
 }
 
 /// A process of ours. It is killed when it is dropped.

@@ -5,8 +5,10 @@ use jiff::Timestamp;
 
 use super::finding::Finding::{self, Fail, Ok as Fine, Warn};
 use super::finding::Findings;
-use crate::config::Config;
+use crate::config::{Config, Remote};
 use crate::control::{self, About};
+use crate::platform::session::SHARE_SSH_AGENT;
+use crate::sources::remote::works_from_here;
 use crate::store::StateDir;
 
 pub fn daemon(state: &StateDir, about: &Result<Option<About>>) -> Finding {
@@ -26,27 +28,36 @@ pub fn daemon(state: &StateDir, about: &Result<Option<About>>) -> Finding {
             "pid {pid} is version {}. Restart it with `agy-hookd service install`",
             about.version
         )),
-        (Some(pid), _) => Fail(format!("pid {pid} does not answer. Restart it")),
+        (Some(pid), Ok(None)) => Fail(format!("pid {pid} does not answer. Restart it")),
+        (Some(pid), Err(error)) => Fail(format!("pid {pid}: {error}")),
     }
 }
 
 pub fn remotes(config: &Config, daemon: Option<&About>) -> Findings {
-    let finding = |name: &String| match daemon
-        .and_then(|about| about.links.iter().find(|link| link.name == *name))
-    {
-        None => Warn(format!("{name}: only a running daemon keeps a link to it")),
-        Some(link) if link.is_up && !link.is_plain => Fine(link.describe(Timestamp::now())),
-        Some(link) if link.is_up || link.last_error.is_none() => {
-            Warn(link.describe(Timestamp::now()))
-        }
-        Some(link) => Fail(format!(
-            "{}. Its `run` with `--version` added must work with no password",
-            link.describe(Timestamp::now())
-        )),
+    let finding = |it| ("remote", remote(it, daemon));
+    config.remotes.iter().map(finding).collect()
+}
+
+fn remote(remote: &Remote, daemon: Option<&About>) -> Finding {
+    let mut links = daemon.into_iter().flat_map(|about| &about.links);
+    let Some(link) = links.find(|link| link.name == remote.name) else {
+        return Warn(format!(
+            "{}: only a running daemon keeps a link to it",
+            remote.name
+        ));
     };
-    config
-        .remotes
-        .iter()
-        .map(|remote| ("remote", finding(&remote.name)))
-        .collect()
+    let state = link.describe(Timestamp::now());
+    if link.is_up {
+        Fine(state)
+    } else if link.last_error.is_none() {
+        Warn(state)
+    } else if works_from_here(remote) {
+        Fail(format!(
+            "{state}. It works in this shell only, so the daemon lacks something that the shell has, most likely its ssh agent. {SHARE_SSH_AGENT}"
+        ))
+    } else {
+        Fail(format!(
+            "{state}. Its `run` with `--version` added must work with no password"
+        ))
+    }
 }

@@ -6,11 +6,11 @@ use std::path::Path;
 use super::finding::Finding::{Fail, Ok as Fine, Warn};
 use super::finding::Findings;
 use crate::agy::{Layout, checkup};
-use crate::daemon::Settings;
-use crate::model::memory::Memory;
+use crate::model::saved_state::SavedState;
 use crate::model::{Kind, Reason};
 use crate::platform::places::show;
 use crate::platform::procfs;
+use crate::runtime::Settings;
 use crate::sources::local::Feed;
 use crate::sqlite;
 use crate::store::StateDir;
@@ -81,13 +81,13 @@ pub fn data_dir(dir: &Path) -> Findings {
 
 pub fn watching(settings: &Settings) -> Findings {
     let mut feed = Feed::default();
-    feed.set_data_dirs(settings.data_dirs(), &Memory::new());
+    feed.set_data_dirs(settings.data_dirs(), &SavedState::new());
     let limits = format!(
         "max_user_watches is {}, max_user_instances is {}",
         sysctl("fs/inotify/max_user_watches"),
         sysctl("fs/inotify/max_user_instances")
     );
-    let inotify = match (feed.watch(None), settings.config.poll_interval) {
+    let inotify = match (feed.watch(None), settings.config().poll_interval) {
         (Ok(()), _) => Fine(format!("watches can be set; {limits}")),
         (Err(_), Some(_)) => Warn(format!(
             "no watches can be set, so only `poll_interval` finds changes; {limits}"
@@ -98,7 +98,7 @@ pub fn watching(settings: &Settings) -> Findings {
     let open: Vec<_> = feed
         .all_open()
         .into_iter()
-        .filter_map(|(_, mut open)| open.pairs.pop())
+        .filter_map(|mut open| open.snapshot.pairs.pop())
         .collect();
     let summaries = settings
         .data_dirs()

@@ -17,11 +17,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::options::Options;
-use crate::config::{BUILT_IN, Config, Origin};
-use crate::control::{self, About, Request};
-use crate::daemon::Settings;
+use crate::config::{Config, Origin};
+use crate::control;
 use crate::platform::places;
-use crate::screen::{Palette, Tone};
+use crate::runtime::Settings;
+use crate::screen::{Palette, Tone, describe_pauses};
 use crate::store::StateDir;
 use crate::text::printable;
 use daemon::{daemon, remotes};
@@ -34,13 +34,11 @@ const TRACE_IT: &str = "For a wrong event, run `agy-hookd watch --trace FILE`, m
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let state = StateDir::locate()?;
-    let about = control::ask::<About>(&state, &Request::About);
+    let about = control::about(&state);
     let mut findings = vec![("daemon", daemon(&state, &about)), ("service", service()?)];
-    findings.extend(
-        state
-            .pause()
-            .map(|pause| ("pause", Warn(pause.to_string()))),
-    );
+    for pause in describe_pauses(state.pauses()) {
+        findings.push(("pause", Warn(pause)));
+    }
 
     // What the daemon uses is what matters, unless the user names something else.
     let (about, mut origin, mut data_dirs) = (
@@ -80,12 +78,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         ));
     }
     let settings = Settings::new(
-        config.or_else(|_| Config::parse(BUILT_IN, None))?,
+        config.or_else(|_| Config::parse("", None))?,
         None,
         data_dirs,
     );
-    findings.extend(remotes(&settings.config, about.as_ref()));
-    findings.extend(notifications::notifications(&settings.config, about));
+    findings.extend(remotes(settings.config(), about.as_ref()));
+    findings.extend(notifications::notifications(settings.config(), about));
     findings.extend(terminal::terminal());
     findings.extend(settings.data_dirs().iter().flat_map(|dir| data_dir(dir)));
     findings.extend(watching(&settings));

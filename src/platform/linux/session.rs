@@ -1,20 +1,23 @@
 //! The desktop's variables, such as `DISPLAY`, for a service that started before the desktop did.
 //!
 //! The desktop gives them to systemd's user manager, which tells nobody. So we ask it before we
-//! start anything, on a thread of its own. A lasting connection would wake us at each change of any unit.
+//! start anything. The connection subscribes to nothing, so it never wakes us.
 
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::thread;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
+use std::{env, io, thread};
 
 use anyhow::Result;
-use crossbeam_channel::{Receiver, Sender, TryRecvError};
-use zbus::OwnedVariant;
+use crossbeam_channel::{Receiver, Sender};
 use zbus::connection::Builder;
+use zbus::{Connection, OwnedVariant};
 
-use crate::platform::places;
+use super::places;
 
+/// The remedy for a link that works in a shell and not under the service.
+pub const SHARE_SSH_AGENT: &str = "Run `systemctl --user import-environment SSH_AUTH_SOCK`";
 /// An answer serves for one burst of runs.
 const FRESH: Duration = Duration::from_millis(50);
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -47,62 +50,61 @@ const PREFIXES: [&str; 21] = [
 
 type Variables = Vec<(String, String)>;
 
-#[derive(Default)]
-pub struct Session {
-    /// The socket of the manager's bus, and whom to wake at its answer. `None` if we are no service.
-    manager: Option<(PathBuf, Sender<()>)>,
+/// The default is for a daemon that is no service, and has the session's variables already.
+#[derive(Clone, Default)]
+pub struct Session(Option<Arc<Mutex<Manager>>>);
+
+struct Manager {
+    /// To the thread that has the connection. Each question says where its answer goes.
+    questions: Sender<Sender<Result<Variables>>>,
     variables: Variables,
-    fresh_until: Option<Instant>,
-    question: Option<(Receiver<Result<Variables>>, Instant)>,
+    fresh_until: Instant,
 }
 
 impl Session {
-    pub fn of_service(wakeup: Sender<()>) -> Self {
-        let socket = places::xdg_variable("XDG_RUNTIME_DIR").map(|folder| folder.join("bus"));
-        Self {
-            manager: socket.map(|socket| (socket, wakeup)),
-            ..Self::default()
-        }
+    pub fn of_service() -> io::Result<Self> {
+        let Some(runtime_dir) = places::xdg_variable("XDG_RUNTIME_DIR") else {
+            return Ok(Self::default());
+        };
+        let (questions, asked) = crossbeam_channel::bounded(1);
+        let answer = move || answer_all(&runtime_dir.join("bus"), &asked);
+        thread::Builder::new()
+            .name("session".into())
+            .spawn(answer)?;
+        Ok(Self(Some(Arc::new(Mutex::new(Manager {
+            questions,
+            variables: Vec::new(),
+            fresh_until: Instant::now(),
+        })))))
     }
 
-    pub fn variables(&self) -> &[(String, String)] {
-        &self.variables
+    /// What to add to our own environment. It can block for [`TIMEOUT`].
+    pub fn variables(&self) -> Variables {
+        let Some(manager) = &self.0 else {
+            return Vec::new();
+        };
+        let mut manager = manager.lock().unwrap_or_else(PoisonError::into_inner);
+        if manager.fresh_until <= Instant::now() {
+            manager.refresh();
+        }
+        manager.variables.clone()
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {
-        let found = self.variables.iter().find(|(known, _)| known == name);
-        found
-            .map(|(_, value)| value.clone())
-            .or_else(|| std::env::var(name).ok())
-    }
-
-    /// Whether the variables can be used now. If not, they are being asked for.
-    pub fn refresh(&mut self, now: Instant) -> bool {
-        let Some((socket, wakeup)) = self.manager.clone() else {
-            return true;
-        };
-        if self.question.is_none() && self.fresh_until.is_none_or(|until| until <= now) {
-            let (done, answer) = crossbeam_channel::bounded(1);
-            let work = move || {
-                let _ = done.send(ask(socket));
-                wakeup.try_send(())
-            };
-            let has_thread = thread::Builder::new()
-                .name("session".into())
-                .spawn(work)
-                .is_ok();
-            self.question = has_thread.then_some((answer, now + TIMEOUT));
+        let mut variables = self.variables().into_iter();
+        match variables.find(|(known, _)| known == name) {
+            Some((_, value)) => Some(value),
+            None => env::var(name).ok(),
         }
-        self.question.is_none()
     }
+}
 
-    pub fn take_answer(&mut self, now: Instant) {
-        let Some((answer, limit)) = &self.question else {
-            return;
-        };
-        let lasts = match answer.try_recv() {
-            Err(TryRecvError::Empty) if now < *limit => return,
-            Err(_) => AFTER_TIMEOUT,
+impl Manager {
+    fn refresh(&mut self) {
+        let (reply, answer) = crossbeam_channel::bounded(1);
+        // If the last question is still unanswered, this one is dropped and ends at once.
+        drop(self.questions.try_send(reply));
+        let lasts = match answer.recv_timeout(TIMEOUT) {
             Ok(Ok(variables)) => {
                 self.variables = variables;
                 FRESH
@@ -111,36 +113,44 @@ impl Session {
                 log::debug!("cannot ask systemd for the desktop's variables: {why:#}");
                 FRESH
             }
+            Err(_) => AFTER_TIMEOUT,
         };
-        (self.question, self.fresh_until) = (None, Some(now + lasts));
-    }
-
-    pub fn deadline(&self) -> Option<Instant> {
-        self.question.as_ref().map(|&(_, limit)| limit)
+        self.fresh_until = Instant::now() + lasts;
     }
 }
 
-fn ask(socket: PathBuf) -> Result<Variables> {
-    let builder = Builder::unix_stream(UnixStream::connect(socket)?).method_timeout(TIMEOUT);
-    let reply = zbus::block_on(async {
-        let property = ("org.freedesktop.systemd1.Manager", "Environment");
-        let manager = builder.build().await?;
-        manager
-            .call_method(
-                Some("org.freedesktop.systemd1"),
-                "/org/freedesktop/systemd1",
-                Some("org.freedesktop.DBus.Properties"),
-                "Get",
-                &property,
-            )
-            .await
-    })?;
+fn answer_all(socket: &Path, questions: &Receiver<Sender<Result<Variables>>>) {
+    let mut connection = None;
+    for reply in questions {
+        // The bus may have restarted since the last question.
+        let answer = connection.as_ref().and_then(|bus| ask(bus).ok());
+        let answer = match answer {
+            Some(variables) => Ok(variables),
+            None => connect(socket.to_owned()).and_then(|bus| ask(connection.insert(bus))),
+        };
+        let _ = reply.send(answer);
+    }
+}
+
+fn connect(socket: PathBuf) -> Result<Connection> {
+    let builder = Builder::unix_stream(UnixStream::connect(socket)?);
+    Ok(zbus::block_on(builder.build())?)
+}
+
+fn ask(bus: &Connection) -> Result<Variables> {
+    let reply = zbus::block_on(bus.call_method(
+        Some("org.freedesktop.systemd1"),
+        "/org/freedesktop/systemd1",
+        Some("org.freedesktop.DBus.Properties"),
+        "Get",
+        &("org.freedesktop.systemd1.Manager", "Environment"),
+    ))?;
     let all: Vec<String> = reply.body().deserialize::<OwnedVariant>()?.try_into()?;
     let ours = all
         .iter()
         .filter(|entry| PREFIXES.iter().any(|prefix| entry.starts_with(prefix)));
-    Ok(ours
-        .filter_map(|entry| entry.split_once('='))
+    let pairs = ours.filter_map(|entry| entry.split_once('='));
+    Ok(pairs
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .collect())
 }

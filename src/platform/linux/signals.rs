@@ -3,16 +3,29 @@
 use std::{io, thread};
 
 use crossbeam_channel::Receiver;
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Signal {
+    Reload,
+    Stop,
+}
 
 /// Handlers, and not a mask, since children would inherit a mask. SIGXFSZ is caught so that a file
 /// size limit is a failed write and not our end.
-pub fn listen() -> io::Result<Receiver<i32>> {
-    let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ])?;
+pub fn listen() -> io::Result<Receiver<Signal>> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM, SIGXFSZ])?;
     let (sender, receiver) = crossbeam_channel::bounded(8);
+    let pass_on = move || {
+        signals.forever().try_for_each(|number| match number {
+            SIGHUP => sender.send(Signal::Reload),
+            SIGINT | SIGTERM => sender.send(Signal::Stop),
+            _ => Ok(()),
+        })
+    };
     thread::Builder::new()
         .name("signals".into())
-        .spawn(move || signals.forever().try_for_each(|signal| sender.send(signal)))?;
+        .spawn(pass_on)?;
     Ok(receiver)
 }

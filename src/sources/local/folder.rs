@@ -1,6 +1,5 @@
 //! One data directory: its source, its tracker, and what of them must be remembered.
 
-use std::collections::BTreeSet;
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -9,10 +8,11 @@ use crossbeam_channel::Sender;
 use jiff::Timestamp;
 use log::{debug, warn};
 
+use super::news::News;
 use super::trace::Trace;
 use crate::agy::{Layout, Observed, Source};
-use crate::model::memory::{self, Change, FOLDER, Memory, PAIRS};
-use crate::model::{ConversationId, Event, Kind, Reason, Snapshot};
+use crate::model::saved_state::{self, FOLDER, PAIRS, SavedState, StateChange};
+use crate::model::{ConversationId, Event, Kind, PrivateFields, Reason, Snapshot, Update};
 use crate::platform::clock;
 use crate::platform::places::{real, show, this_host};
 use crate::text::clean;
@@ -22,32 +22,33 @@ pub struct Folder {
     pub source: Source,
     /// As the user spells it now.
     pub path: PathBuf,
-    /// Its word in the memory's keys, which another spelling does not change.
+    /// Its word in the keys of what is saved, which another spelling does not change.
     word: String,
     host: Option<String>,
     tracker: Tracker,
-    /// Observed or forgotten since the last call of [`Self::take_touched`].
-    touched: BTreeSet<String>,
-    /// No turn that has been told of ended later than this.
-    told_until: Option<Timestamp>,
+    /// No turn that has had its events ended later than this.
+    reported_until: Option<Timestamp>,
+    /// The `time` of a pair whose start is unknown. It must not change from read to read.
+    watched_since: Timestamp,
     explained_unknown: bool,
 }
 
 impl Folder {
-    pub fn new(path: PathBuf, memory: &Memory, wakeup: Sender<()>) -> Self {
-        let (now, real_path) = (Instant::now(), real(&path));
-        let known = memory::under(memory, FOLDER)
-            .find(|(word, _)| real(&memory::path_of(word)) == real_path);
+    pub fn new(path: PathBuf, saved: &SavedState, wakeup: Sender<()>) -> Self {
+        let now = Instant::now();
+        let real_path = real(&path);
+        let known = saved_state::under(saved, FOLDER)
+            .find(|(word, _)| real(&saved_state::path_of(word)) == real_path);
         let word = known.map_or_else(
-            || memory::path_word(&real_path),
+            || saved_state::path_word(&real_path),
             |(word, _)| word.to_owned(),
         );
         let mut tracker = Tracker::new(known.and_then(|(_, time)| time.parse().ok()));
         let mut source = Source::new(Layout(path.clone()), wakeup, now);
-        for (id, saved) in memory::under(memory, &format!("{PAIRS} {word}")) {
+        for (id, saved) in saved_state::under(saved, &format!("{PAIRS} {word}")) {
             if let Err(error) = tracker.resume(id, saved, clock::moment()) {
                 warn!(
-                    "cannot read what was saved of conversation {id:?} in {} (at column {}). What happened in it while the daemon was down is not told",
+                    "cannot read what was saved of conversation {id:?} in {} (at column {}). What happened in it while the daemon was down fires no events",
                     show(&path),
                     error.column()
                 );
@@ -61,8 +62,8 @@ impl Folder {
             word,
             host: this_host(),
             tracker,
-            touched: BTreeSet::new(),
-            told_until: None,
+            reported_until: None,
+            watched_since: Timestamp::now(),
             explained_unknown: false,
         }
     }
@@ -84,81 +85,82 @@ impl Folder {
             .min()
     }
 
-    pub fn poll(&mut self, mut trace: Option<(&mut Trace, usize)>) -> Vec<Event> {
+    /// Reads what is due, and adds what it finds to `news`.
+    pub fn poll(
+        &mut self,
+        private: PrivateFields,
+        mut trace: Option<(&mut Trace, usize)>,
+        news: &mut News,
+    ) {
         let now = Instant::now();
         for id in self.tracker.take_due(clock::moment().steady) {
             self.source.revisit(&id, now);
         }
-        let (look, mut events) = (self.source.look(now, self.tracker.read_until()), Vec::new());
+        let reads = self.source.look(now, self.tracker.read_until());
         for Observed {
             id,
             observation,
             read,
-        } in look.seen
+        } in reads.seen
         {
-            let outcome = self.tracker.observe(&id, &observation, read);
+            let conclusions = self.tracker.observe(&id, &observation, read);
             self.source.follow(&id, self.tracker.next_read(&id));
-            for why in &outcome.whys {
+            for why in &conclusions.whys {
                 debug!("{id}: {why}");
             }
             if let Some((trace, folder)) = &mut trace {
-                trace.note_observation(*folder, &id, read, observation, &outcome);
+                trace.note_observation(*folder, &id, read, observation, &conclusions);
             }
-            if !outcome.events.is_empty() {
-                self.told_until = Some(read.ended.wall);
+            if !conclusions.events.is_empty() {
+                self.reported_until = Some(read.ended.wall);
             }
-            events.extend(
-                outcome
-                    .events
-                    .into_iter()
-                    .map(|event| self.locate(&id, event)),
-            );
-            self.touched.insert(id);
+            news.updates
+                .push(self.update(&id, conclusions.events, private));
+            news.changes.push((
+                format!("{PAIRS} {} {id}", self.word),
+                self.tracker.saved(&id),
+            ));
         }
-        if let Some(time) = look.complete_until {
+        if let Some(time) = reads.complete_until {
             for id in self.tracker.note_read_until(time) {
                 self.source.follow(&id, None);
+                news.changes
+                    .push((format!("{PAIRS} {} {id}", self.word), None));
             }
             if let Some((trace, folder)) = trace {
                 trace.note_read_until(folder, time);
             }
         }
-        let is_unknown =
-            |event: &Event| event.kind == Kind::TurnEnd && event.reason == Some(Reason::Unknown);
-        if !self.explained_unknown && events.iter().any(is_unknown) {
-            self.explained_unknown = true;
-            warn!(
-                "a turn's store is missing or does not show why it ended. If that is usual, agy may have changed its format: run `agy-hookd doctor`"
-            );
-        }
-        events
     }
 
-    /// What is open now in each conversation that has been read, and what to remember of them.
-    pub fn take_touched(&mut self) -> (Vec<(ConversationId, Snapshot)>, Vec<Change>) {
-        let touched = mem::take(&mut self.touched);
-        let change = |id: &String| {
-            (
-                format!("{PAIRS} {} {id}", self.word),
-                self.tracker.saved(id),
-            )
+    pub fn read_until(&self) -> Option<StateChange> {
+        let times = self
+            .tracker
+            .read_until()
+            .into_iter()
+            .chain(self.reported_until);
+        Some((
+            format!("{FOLDER} {}", self.word),
+            Some(times.max()?.to_string()),
+        ))
+    }
+
+    /// An update with no events for each conversation in which something is open.
+    pub fn all_open(&self) -> impl Iterator<Item = Update> {
+        let update = |id: &String| Update {
+            conversation: self.conversation(id),
+            events: Vec::new(),
+            snapshot: self.snapshot(id),
         };
-        (
-            touched.iter().filter_map(|id| self.open(id)).collect(),
-            touched.iter().map(change).collect(),
-        )
+        let all = self.tracker.ids().map(update);
+        all.filter(|update| !update.snapshot.pairs.is_empty())
     }
 
-    pub fn read_until(&self) -> Option<Change> {
-        let time = self.tracker.read_until().max(self.told_until)?;
-        Some((format!("{FOLDER} {}", self.word), Some(time.to_string())))
+    pub fn word(&self) -> &str {
+        &self.word
     }
 
-    pub fn all_open(&self) -> impl Iterator<Item = (ConversationId, Snapshot)> {
-        self.tracker.ids().filter_map(|id| self.open(id))
-    }
-
-    pub fn conversation(&self, id: &str) -> ConversationId {
+    fn conversation(&self, id: &str) -> ConversationId {
         ConversationId {
             remote: None,
             data_dir: self.word.clone(),
@@ -166,14 +168,42 @@ impl Folder {
         }
     }
 
-    fn open(&self, id: &str) -> Option<(ConversationId, Snapshot)> {
-        let mut open = self.tracker.snapshot(id, Timestamp::now())?;
-        open.pairs = open
+    fn update(&mut self, id: &str, events: Vec<Event>, private: PrivateFields) -> Update {
+        let mut events = Vec::from_iter(events.into_iter().map(|event| self.locate(id, event)));
+        for event in &mut events {
+            self.source.fill_in(event, private);
+            self.explain_unknown(event);
+        }
+        Update {
+            conversation: self.conversation(id),
+            events,
+            snapshot: self.snapshot(id),
+        }
+    }
+
+    fn snapshot(&self, id: &str) -> Snapshot {
+        let mut snapshot = self
+            .tracker
+            .snapshot(id, self.watched_since)
+            .unwrap_or_default();
+        snapshot.pairs = snapshot
             .pairs
             .into_iter()
-            .map(|event| self.locate(id, event))
+            .map(|pair| self.locate(id, pair))
             .collect();
-        Some((self.conversation(id), open))
+        snapshot
+    }
+
+    fn explain_unknown(&mut self, event: &Event) {
+        // With a tool, we know where it stopped: at a dialog that nobody could answer.
+        let is_unknown = event.kind == Kind::TurnEnd
+            && event.reason == Some(Reason::Unknown)
+            && event.tool.is_none();
+        if is_unknown && !mem::replace(&mut self.explained_unknown, true) {
+            warn!(
+                "a turn's store is missing or does not show why it ended. If that is usual, agy may have changed its format: run `agy-hookd doctor`"
+            );
+        }
     }
 
     fn locate(&self, id: &str, event: Event) -> Event {

@@ -2,6 +2,7 @@
 //! `wait` and `status` use it too.
 
 mod folder;
+mod news;
 pub mod trace;
 
 use std::collections::BTreeSet;
@@ -13,18 +14,19 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 use log::{error, info};
 
-use crate::model::memory::{Change, Memory};
-use crate::model::{ConversationId, Event, Snapshot};
+use crate::model::saved_state::{FOLDER, PAIRS, SavedState, StateChange};
+use crate::model::{ConversationId, Event, PrivateFields, Update};
 use crate::platform::clock::Stamper;
 use crate::platform::places::{real, show};
-use crate::platform::watch::{Hints, WatchKind};
+use crate::platform::watch::{Hints, WatchKind, raises_events};
 use crate::text;
 use folder::Folder;
+pub use news::News;
 use trace::Trace;
 
 /// How long hints from the stores are put off while a reply streams. A dialog can be this late.
-const DOZE: Duration = Duration::from_millis(100);
-/// How often we look, and try again, when watches run out in mid-run.
+const WHILE_STREAMING: Duration = Duration::from_millis(100);
+/// How often we look when the file system raises no events, or watches run out in mid-run.
 const WITHOUT_WATCHES: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
@@ -36,16 +38,6 @@ enum Target {
     Own,
 }
 
-/// What one poll has found.
-#[derive(Default)]
-pub struct News {
-    pub events: Vec<Event>,
-    /// What is open now in each conversation that was read.
-    pub open: Vec<(ConversationId, Snapshot)>,
-    /// What to remember before the events are told, so that none is told twice.
-    pub changes: Vec<Change>,
-}
-
 #[derive(Default)]
 pub struct Feed {
     folders: Vec<Folder>,
@@ -54,9 +46,12 @@ pub struct Feed {
     /// Files of our own that the caller wants to hear of.
     own_files: Vec<(WatchKind, PathBuf)>,
     own_touched: bool,
-    /// Whether a turn's end gets its `message`.
-    pub reads_messages: bool,
-    pub trace: Option<Trace>,
+    private: PrivateFields,
+    trace: Option<Trace>,
+    /// Those that [`Self::read_again`] has yet to report.
+    awaited: BTreeSet<ConversationId>,
+    configured_interval: Option<Duration>,
+    /// The same, or our own on a file system that raises no events.
     poll_interval: Option<Duration>,
     next_poll: Option<Instant>,
     lacks_watches: bool,
@@ -71,13 +66,22 @@ impl Feed {
         }
     }
 
-    /// Follows these data directories from now on. A new one catches up from `memory`.
-    pub fn set_data_dirs(&mut self, data_dirs: &[PathBuf], memory: &Memory) {
+    /// Events get these fields from now on.
+    pub fn read_private_fields(&mut self, private: PrivateFields) {
+        self.private = private;
+    }
+
+    pub fn write_trace(&mut self, trace: Trace) {
+        self.trace = Some(trace);
+    }
+
+    /// Follows these data directories from now on. A new one catches up from `saved`.
+    pub fn set_data_dirs(&mut self, data_dirs: &[PathBuf], saved: &SavedState) {
         let mut before = mem::take(&mut self.folders);
         for dir in data_dirs {
             let mut folder = match before.iter().position(|folder| folder.is_at(dir)) {
                 Some(at) => before.swap_remove(at),
-                None => Folder::new(dir.clone(), memory, self.hints.waker()),
+                None => Folder::new(dir.clone(), saved, self.hints.waker()),
             };
             if folder.path != *dir {
                 folder.source.respell(dir.clone());
@@ -106,7 +110,9 @@ impl Feed {
     }
 
     /// Sets the watches. With a `poll_interval` it can do without them.
-    pub fn watch(&mut self, poll_interval: Option<Duration>) -> Result<()> {
+    pub fn watch(&mut self, configured_interval: Option<Duration>) -> Result<()> {
+        let is_silent = self.data_dirs().any(|dir| !raises_events(dir));
+        let poll_interval = configured_interval.or(is_silent.then_some(WITHOUT_WATCHES));
         self.drop_aliases();
         let mut targets = Vec::new();
         for (at, folder) in self.folders.iter().enumerate() {
@@ -143,6 +149,7 @@ impl Feed {
                 .source
                 .hint_everything(result.is_ok() && poll_interval.is_none(), now)
         });
+        self.configured_interval = configured_interval;
         self.poll_interval = poll_interval;
         self.next_poll = poll_interval
             .or(result.is_err().then_some(WITHOUT_WATCHES))
@@ -183,8 +190,7 @@ impl Feed {
         let mut all = self.poll();
         while self.is_starting() {
             let news = self.wait(None);
-            all.events.extend(news.events);
-            all.open.extend(news.open);
+            all.updates.extend(news.updates);
             all.changes.extend(news.changes);
         }
         all
@@ -222,33 +228,30 @@ impl Feed {
         self.take_hints();
         let mut news = News::default();
         for (at, folder) in self.folders.iter_mut().enumerate() {
-            for mut event in folder.poll(self.trace.as_mut().map(|trace| (trace, at))) {
-                event.time = self.stamper.stamp(event.time);
-                folder.source.fill_in(
-                    &mut event,
-                    crate::model::PrivateFields {
-                        message: self.reads_messages,
-                        tool_input: false,
-                    },
-                );
-                news.events.push(event);
-            }
-            let (open, changes) = folder.take_touched();
-            news.open.extend(open);
-            news.changes.extend(changes);
+            let trace = self.trace.as_mut().map(|trace| (trace, at));
+            folder.poll(self.private, trace, &mut news);
         }
-        if !news.events.is_empty() {
+        for event in news
+            .updates
+            .iter_mut()
+            .flat_map(|update| &mut update.events)
+        {
+            event.time = self.stamper.stamp(event.time);
+        }
+        if news.has_events() {
             news.changes.extend(self.read_until());
         }
+        news.up_to_date = self.take_up_to_date();
         let streaming = self
             .folders
             .iter_mut()
             .map(|folder| folder.source.take_streaming())
             .fold(false, |any, one| any | one);
-        if !news.events.is_empty() || self.folders.iter().any(|folder| folder.source.is_urgent()) {
-            self.hints.doze(None);
+        if news.has_events() || self.folders.iter().any(|folder| folder.source.is_urgent()) {
+            self.hints.put_off_busy_folders(None);
         } else if streaming {
-            self.hints.doze(Some(Instant::now() + DOZE));
+            self.hints
+                .put_off_busy_folders(Some(Instant::now() + WHILE_STREAMING));
         }
         news
     }
@@ -273,7 +276,7 @@ impl Feed {
         }
         let poll_is_due = self.next_poll.is_some_and(|at| at <= now);
         if batch.rescan || (poll_is_due && self.lacks_watches) {
-            self.watch_or_poll(self.poll_interval);
+            self.watch_or_poll(self.configured_interval);
         } else if poll_is_due {
             self.folders
                 .iter_mut()
@@ -288,48 +291,73 @@ impl Feed {
         mem::take(&mut self.own_touched)
     }
 
-    /// How far each data directory has been read, for the memory.
-    pub fn read_until(&self) -> Vec<Change> {
+    /// How far each data directory has been read, to be saved.
+    pub fn read_until(&self) -> Vec<StateChange> {
         self.folders.iter().filter_map(Folder::read_until).collect()
     }
 
-    /// What is open in every conversation.
-    pub fn all_open(&self) -> Vec<(ConversationId, Snapshot)> {
+    /// An update with no events for each conversation in which something is open.
+    pub fn all_open(&self) -> Vec<Update> {
         self.folders.iter().flat_map(Folder::all_open).collect()
     }
 
-    /// Reads the message of a turn's end again, as it is never stored.
-    pub fn message(&mut self, end: &Event) -> Option<String> {
-        let mut end = end.clone();
-        self.folder_of(&end)?.source.fill_in(
-            &mut end,
-            crate::model::PrivateFields {
-                message: true,
-                tool_input: false,
-            },
-        );
-        end.message
+    /// The data directories, as a [`ConversationId`] names them.
+    pub fn data_dir_names(&self) -> BTreeSet<String> {
+        self.folders
+            .iter()
+            .map(|folder| folder.word().to_owned())
+            .collect()
     }
 
-    /// Has the next poll read an event's conversation, whether or not a file event has come.
-    pub fn revisit(&mut self, event: &Event) {
-        if let Some(folder) = self.folder_of(event) {
-            folder
-                .source
-                .revisit(&event.conversation.id, Instant::now());
+    /// Forgets what was saved of data directories that we no longer follow. If one comes back, it
+    /// starts afresh.
+    pub fn forget_others(&self, saved: &SavedState) -> Vec<StateChange> {
+        let followed = self.data_dir_names();
+        let is_other = |key: &&String| {
+            let mut words = key.split(' ');
+            let is_ours = matches!(words.next(), Some(FOLDER | PAIRS));
+            is_ours && words.next().is_some_and(|word| !followed.contains(word))
+        };
+        saved
+            .keys()
+            .filter(is_other)
+            .map(|key| (key.clone(), None))
+            .collect()
+    }
+
+    /// Reads an event's private fields again, as they are never stored.
+    pub fn fill_in(&mut self, event: &mut Event) {
+        let private = self.private;
+        if let Some(folder) = self.folder_of(&event.conversation) {
+            let mut filled = event.clone();
+            folder.source.fill_in(&mut filled, private);
+            event.message = filled.message;
+            event.tool_input = filled.tool_input;
         }
     }
 
-    /// Whether a newer event of this one's conversation may be a moment away.
-    pub fn is_settling(&self, event: &Event) -> bool {
-        self.folders
-            .iter()
-            .any(|folder| folder.source.is_settling(&event.conversation.id))
+    /// Has a conversation read whether or not a file event has come. A later poll says when it has been.
+    pub fn read_again(&mut self, conversation: ConversationId) {
+        if let Some(folder) = self.folder_of(&conversation) {
+            folder.source.revisit(&conversation.id, Instant::now());
+        }
+        self.awaited.insert(conversation);
+        let _ = self.hints.waker().try_send(());
     }
 
-    fn folder_of(&mut self, event: &Event) -> Option<&mut Folder> {
-        self.folders
-            .iter_mut()
-            .find(|folder| folder.conversation(&event.conversation.id) == event.conversation)
+    fn take_up_to_date(&mut self) -> Vec<ConversationId> {
+        if self.awaited.is_empty() || self.is_catching_up() {
+            return Vec::new();
+        }
+        let is_settling = |id: &ConversationId| {
+            let mut folders = self.folders.iter();
+            folders.any(|folder| folder.word() == id.data_dir && folder.source.is_settling(&id.id))
+        };
+        self.awaited.extract_if(.., |id| !is_settling(id)).collect()
+    }
+
+    fn folder_of(&mut self, conversation: &ConversationId) -> Option<&mut Folder> {
+        let mut folders = self.folders.iter_mut();
+        folders.find(|folder| conversation.is_local() && folder.word() == conversation.data_dir)
     }
 }

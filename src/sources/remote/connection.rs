@@ -1,140 +1,252 @@
-//! One run of a remote's command, and the threads that read it.
+//! One run of a remote's command, and the threads that talk to it.
 
-use std::io::{self, BufReader, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, ChildStdin, Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, BufReader, Read, Write};
+use std::process::{Child, ChildStderr, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::Receiver;
+use log::warn;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
-use super::lines;
-use super::protocol::Line;
+use super::batches::{Batches, Stop};
+use super::protocol::WANTS_TOOL_INPUT;
+use super::{command, failure};
 use crate::config::Remote;
+use crate::model::saved_state::{self, LINK, SavedState, StateChange};
+use crate::model::{ConversationId, LinkBatch, PrivateFields, Snapshot};
 use crate::platform::process;
-use crate::text::clean_some;
+use crate::platform::session::Session;
+use crate::sources::lines;
+use crate::text::{clean_some, shorten};
 
 /// How long the last words on stderr may take after the output has ended.
 const LAST_WORDS: Duration = Duration::from_millis(200);
+const LAST_LINES: usize = 8;
+/// A command that prints more than this on stderr finds it closed.
+const MAX_STDERR: u64 = 1 << 20;
+/// How many of a box's own warnings we log for each connection.
+const MAX_WARNINGS: usize = 16;
 
-pub struct Delivery {
-    pub(super) connection: u64,
-    pub(super) news: News,
+pub enum LinkNews {
+    Batch(LinkBatch),
+    /// With the reason. It is the last.
+    Ended(String),
 }
 
-pub enum News {
-    Line(Line),
-    /// A line on stderr.
-    Said(String),
-    Ended {
-        code: Option<i32>,
-    },
+/// All that a new connection needs.
+pub struct Dial {
+    remote: Remote,
+    private: PrivateFields,
+    /// With the box's own keys.
+    saved: BTreeMap<String, String>,
+    known: Vec<(ConversationId, Snapshot)>,
 }
 
 /// Its processes are killed when it is dropped.
-pub struct Connection {
-    pub id: u64,
-    child: Option<Child>,
-    /// The box ends when this closes, even if we are killed.
-    _input: Arc<ChildStdin>,
+pub struct Connection(Arc<Mutex<Group>>);
+
+/// The command's process group. Its leader is reaped only after this has left `Running`, so the id
+/// cannot pass to a stranger while we may still kill it.
+#[derive(Clone, Copy)]
+enum Group {
+    Starting,
+    Running(Pid),
+    Over,
 }
 
-impl Connection {
+impl Dial {
+    /// `known` is what we last knew to be open there.
+    pub fn new(
+        remote: Remote,
+        private: PrivateFields,
+        journal: &SavedState,
+        known: Vec<(ConversationId, Snapshot)>,
+    ) -> Self {
+        let ours = saved_state::under(journal, &key_prefix(&remote.name));
+        let saved = ours
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect();
+        Self {
+            remote,
+            private,
+            saved,
+            known,
+        }
+    }
+
+    /// Forgets what was saved for remotes other than these. If one comes back, it starts afresh.
+    pub fn forget_others(remotes: &[Remote], journal: &SavedState) -> Vec<StateChange> {
+        let prefixes = Vec::from_iter(remotes.iter().map(|remote| key_prefix(&remote.name) + " "));
+        let keys = saved_state::under(journal, LINK).map(|(key, _)| format!("{LINK} {key}"));
+        let others = keys.filter(|key| !prefixes.iter().any(|prefix| key.starts_with(prefix)));
+        others.map(|key| (key, None)).collect()
+    }
+
+    /// Returns at once. `deliver` is called on another thread, and may block it.
     pub fn start(
-        remote: &Remote,
-        arguments: &[&str],
-        input: String,
-        environment: &[(String, String)],
-        deliveries: &Sender<Delivery>,
-    ) -> io::Result<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let mut command = Command::new(&remote.program);
+        self,
+        session: Session,
+        deliver: impl Fn(LinkNews) + Send + 'static,
+    ) -> io::Result<Connection> {
+        let group = Arc::new(Mutex::new(Group::Starting));
+        let connection = Connection(Arc::clone(&group));
+        spawn(move || {
+            let program = self.remote.program.clone();
+            let why = match self.spawn_command(&session) {
+                Ok(child) => self.follow(child, &group, &deliver),
+                Err(error) => format!("cannot start {}: {error}", program.display()),
+            };
+            deliver(LinkNews::Ended(why));
+        })?;
+        Ok(connection)
+    }
+
+    fn spawn_command(&self, session: &Session) -> io::Result<Child> {
+        let mut command = command::reach(&self.remote);
+        command.args(["watch", "--json", "--link"]);
+        if self.private.message {
+            command.arg("--message");
+        }
+        // ssh needs the session's agent.
+        command.envs(session.variables());
+        process::without_terminal(&mut command);
         command
-            .args(&remote.arguments)
-            .args(arguments)
-            .envs(environment.iter().cloned());
-        command
-            .current_dir(&remote.folder)
-            .process_group(0)
-            .env_remove("NOTIFY_SOCKET")
-            .env_remove("JOURNAL_STREAM");
-        let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
+            .stderr(Stdio::piped());
+        command.spawn()
+    }
+
+    /// Returns why it has ended.
+    fn follow(self, mut child: Child, group: &Mutex<Group>, deliver: &impl Fn(LinkNews)) -> String {
+        let pid = Pid::from_raw(child.id().cast_signed());
+        let is_wanted = {
+            let mut group = lock(group);
+            let is_wanted = matches!(*group, Group::Starting);
+            *group = Group::Running(pid);
+            is_wanted
+        };
+        let why = if is_wanted {
+            self.talk(&mut child, pid, deliver)
+        } else {
+            Ok(String::new())
+        };
+        kill(group);
+        let _ = child.wait();
+        why.unwrap_or_else(|error| error.to_string())
+    }
+
+    fn talk(self, child: &mut Child, pid: Pid, deliver: &impl Fn(LinkNews)) -> io::Result<String> {
         let (Some(stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err(io::Error::other("it has no pipes"));
         };
-        let (id, pid, stdin) = (
-            NEXT.fetch_add(1, Ordering::Relaxed),
-            Pid::from_raw(child.id().cast_signed()),
-            Arc::new(stdin),
-        );
-        let connection = Self {
-            id,
-            child: Some(child),
-            _input: Arc::clone(&stdin),
-        };
-        let courier = || {
-            let deliveries = deliveries.clone();
-            move |news| {
-                deliveries
-                    .send(Delivery {
-                        connection: id,
-                        news,
-                    })
-                    .is_ok()
-            }
-        };
-        let spawn =
-            |work: Box<dyn FnOnce() + Send>| thread::Builder::new().name("link".into()).spawn(work);
+        let name = self.remote.name;
+        let mut batches = Batches::new(BufReader::new(stdout), &name, self.known, &self.saved);
 
-        spawn(Box::new(move || {
-            drop((&*stdin).write_all(input.as_bytes()))
-        }))?;
-        let (deliver, (said_all, has_said_all)) = (courier(), crossbeam_channel::bounded::<()>(0));
-        spawn(Box::new(move || {
-            let mut stderr = BufReader::new(stderr);
-            while let Ok(Some(line)) = lines::next_line(&mut stderr) {
-                if let Some(words) = line
-                    .ok()
-                    .and_then(|line| clean_some(String::from_utf8_lossy(&line).trim()))
-                {
-                    deliver(News::Said(words));
+        let mut greeting = self.saved;
+        if self.private.tool_input {
+            greeting.insert(WANTS_TOOL_INPUT.to_owned(), String::new());
+        }
+        let line = serde_json::to_string(&greeting)? + "\n";
+        // The box ends when this closes, even if we are killed.
+        let stdin = Arc::new(stdin);
+        let writer = Arc::clone(&stdin);
+        spawn(move || drop((&*writer).write_all(line.as_bytes())))?;
+        let last_lines = follow_stderr(stderr, name.clone())?;
+
+        let prefix = key_prefix(&name);
+        loop {
+            match batches.next() {
+                Ok(mut batch) => {
+                    for (key, _) in &mut batch.changes {
+                        *key = format!("{prefix} {key}");
+                    }
+                    deliver(LinkNews::Batch(batch));
                 }
+                Err(Stop::Refused(why)) => return Ok(why.to_owned()),
+                Err(Stop::EndOfOutput) => break,
             }
-            drop(said_all);
-        }))?;
-        let (deliver, source) = (courier(), format!("the link to {}", remote.name));
-        spawn(Box::new(move || {
-            lines::read(BufReader::new(stdout), &source, |line| {
-                deliver(News::Line(line))
-            });
-            // It is not reaped here, so that its group's id cannot pass to a stranger before the kill.
-            let code = match waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) {
-                Ok(WaitStatus::Exited(_, code)) => Some(code),
-                _ => None,
-            };
-            let _ = has_said_all.recv_timeout(LAST_WORDS);
-            deliver(News::Ended { code });
-        }))?;
-        Ok(connection)
+        }
+        let code = match waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) {
+            Ok(WaitStatus::Exited(_, code)) => Some(code),
+            _ => None,
+        };
+        let _ = last_lines.ended.recv_timeout(LAST_WORDS);
+        let said = Vec::from(lock(&last_lines.lines).clone());
+        Ok(failure::explain(code, &said, batches.has_greeted()))
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        if let Some(child) = self.child.take() {
-            let _ = killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
-            process::abandon(child);
-        }
+        kill(&self.0);
     }
+}
+
+fn kill(group: &Mutex<Group>) {
+    let mut group = lock(group);
+    if let Group::Running(pid) = *group {
+        // It fails only if the whole group is gone.
+        let _ = killpg(pid, Signal::SIGKILL);
+    }
+    *group = Group::Over;
+}
+
+struct LastLines {
+    lines: Arc<Mutex<VecDeque<String>>>,
+    /// Closes at the end of the output.
+    ended: Receiver<()>,
+}
+
+/// Logs the box's warnings, and keeps the last of its other lines.
+fn follow_stderr(stderr: ChildStderr, name: String) -> io::Result<LastLines> {
+    let lines = Arc::new(Mutex::new(VecDeque::new()));
+    let (running, ended) = crossbeam_channel::bounded(0);
+    let kept = Arc::clone(&lines);
+    spawn(move || {
+        let mut stderr = BufReader::new(stderr.take(MAX_STDERR));
+        let mut warnings = 0;
+        while let Ok(Some(Ok(line))) = lines::next_line(&mut stderr) {
+            let Some(line) = clean_some(String::from_utf8_lossy(&line).trim()) else {
+                continue;
+            };
+            if let Some((_, warning)) = line
+                .split_once("  warning: ")
+                .filter(|_| warnings < MAX_WARNINGS)
+            {
+                warnings += 1;
+                warn!("on {name}: {}", shorten(warning, 300));
+                continue;
+            }
+            let mut kept = lock(&kept);
+            if kept.len() == LAST_LINES {
+                kept.pop_front();
+            }
+            kept.push_back(line);
+        }
+        drop(running);
+    })?;
+    Ok(LastLines { lines, ended })
+}
+
+fn key_prefix(name: &str) -> String {
+    format!("{LINK} {}", saved_state::word(name))
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    thread::Builder::new()
+        .name("link".into())
+        .spawn(work)
+        .map(drop)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

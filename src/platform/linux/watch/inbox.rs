@@ -16,7 +16,7 @@ use super::kind::WatchKind;
 
 /// Past this many distinct hints we look at everything instead.
 const MAX_HINTS: usize = 1024;
-/// After a doze the thread stays up this long, to take all that the kernel has queued.
+/// After hints were put off, the thread stays up this long, to take all that the kernel has queued.
 const AWAKE: Duration = Duration::from_millis(2);
 
 /// A file that one of the targets covers was touched.
@@ -60,7 +60,7 @@ pub struct Target {
 pub struct Mail {
     pub filter: Filter,
     pub batch: Batch,
-    doze_until: Option<Instant>,
+    put_off_until: Option<Instant>,
     awake_until: Option<Instant>,
 }
 
@@ -84,16 +84,16 @@ impl Inbox {
     }
 
     /// Has the thread for busy folders sleep through its events until then, or wakes it.
-    pub fn doze(&self, until: Option<Instant>) {
-        if mem::replace(&mut self.mail().doze_until, until).is_some() && until.is_none() {
+    pub fn put_off(&self, until: Option<Instant>) {
+        if mem::replace(&mut self.mail().put_off_until, until).is_some() && until.is_none() {
             self.alarm.notify_all();
         }
     }
 
     /// Runs on a watcher's thread.
-    pub fn post(&self, sense: WatchKind, event: notify::Result<notify::Event>) {
+    pub fn post(&self, watch_kind: WatchKind, event: notify::Result<notify::Event>) {
         let mut mail = self.mail();
-        if sense == WatchKind::BusyFolder {
+        if watch_kind == WatchKind::BusyFolder {
             mail = self.sleep(mail);
         }
         let news = match event {
@@ -101,7 +101,7 @@ impl Inbox {
                 event
                     .paths
                     .iter()
-                    .filter(|path| mail.sort(sense, event.kind, path))
+                    .filter(|path| mail.sort(watch_kind, event.kind, path))
                     .count()
                     > 0
             }
@@ -132,7 +132,7 @@ impl Inbox {
             return mail;
         }
         while let Some(left) = mail
-            .doze_until
+            .put_off_until
             .and_then(|until| until.checked_duration_since(Instant::now()))
         {
             mail = self
@@ -148,7 +148,7 @@ impl Inbox {
 
 impl Mail {
     /// Files an event, and returns whether it is news.
-    fn sort(&mut self, sense: WatchKind, kind: EventKind, path: &Path) -> bool {
+    fn sort(&mut self, watch_kind: WatchKind, kind: EventKind, path: &Path) -> bool {
         let was_rescan = self.batch.rescan;
         let moves = matches!(
             kind,
@@ -158,17 +158,18 @@ impl Mail {
         );
         let closed = matches!(kind, EventKind::Access(AccessKind::Close(_)));
         let is_entry = (moves
-            || (closed && sense == WatchKind::Opens && path.starts_with("/proc")))
+            || (closed && watch_kind == WatchKind::Opens && path.starts_with("/proc")))
             && self.filter.entries.contains(path);
         // A deleted lock file can no longer tell of its release.
-        self.batch.rescan |= is_entry || (sense == WatchKind::Opens && moves && !kind.is_create());
+        self.batch.rescan |=
+            is_entry || (watch_kind == WatchKind::Opens && moves && !kind.is_create());
 
         let mut news = false;
         if let Some((folder, name)) = path.parent().zip(path.file_name()) {
             for Target { index, file } in self
                 .filter
                 .targets
-                .get(&(sense, folder.to_owned()))
+                .get(&(watch_kind, folder.to_owned()))
                 .into_iter()
                 .flatten()
             {

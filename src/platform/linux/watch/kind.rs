@@ -2,14 +2,14 @@
 
 use notify::EventKindMask;
 
-/// Each sense has a watcher of its own, as a watcher has one event mask.
+/// Each kind has a watcher of its own, as a watcher has one event mask.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WatchKind {
     /// Only whether the path still leads to the same place.
     Place,
     /// Writes to one file, or to its SQLite log or journal.
     File,
-    /// Writes to the files of a folder. A doze can put these off.
+    /// Writes to the files of a folder. Their hints can be put off.
     BusyFolder,
     /// Opens and closes of the files of a folder, or of a file given as `/proc/PID/fd/N`.
     Opens,

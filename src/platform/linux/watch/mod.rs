@@ -3,6 +3,7 @@
 //! A target may be missing, late, deleted, made again or behind symlinks. Any change in where a
 //! path leads is a rescan: all watches are set anew, and the caller looks at everything.
 
+mod file_systems;
 mod inbox;
 mod kind;
 mod places;
@@ -20,6 +21,7 @@ use nix::errno::Errno;
 use notify::{Config, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::platform::files;
+pub use file_systems::raises_events;
 pub use inbox::Batch;
 use inbox::{Filter, Inbox, Target};
 pub use kind::WatchKind;
@@ -63,13 +65,13 @@ impl Hints {
     }
 
     /// Puts off the hints from busy folders until then. `None` ends that at once.
-    pub fn doze(&self, until: Option<Instant>) {
-        self.inbox.doze(until);
+    pub fn put_off_busy_folders(&self, until: Option<Instant>) {
+        self.inbox.put_off(until);
     }
 
     /// Watches these absolute paths and no others. A hint's `target` is an index into them.
     pub fn watch(&mut self, targets: &[(WatchKind, PathBuf)]) -> anyhow::Result<()> {
-        self.doze(None);
+        self.put_off_busy_folders(None);
         let mut plan = Plan::new(targets);
         // A path that moves while the watches are being set raises no event, so they are checked.
         for _ in 0..8 {
@@ -82,11 +84,11 @@ impl Hints {
     }
 
     fn apply(&mut self, plan: &Plan, targets: &[(WatchKind, PathBuf)]) -> anyhow::Result<()> {
-        for (sense, path) in mem::take(&mut self.watched) {
+        for (watch_kind, path) in mem::take(&mut self.watched) {
             // The kernel has already dropped the watch of a deleted folder.
             let _ = self
                 .watchers
-                .get_mut(&sense)
+                .get_mut(&watch_kind)
                 .map(|watcher| watcher.unwatch(&path));
         }
         let (wanted, filter) = plan.watches(targets);
@@ -105,18 +107,18 @@ impl Hints {
             // Only a rename far above goes unseen without this one, and a full kernel is named below.
             let _ = self.places().and_then(|places| places.watch(folder, false));
         }
-        for (sense, path) in wanted {
-            let result = match sense {
+        for (watch_kind, path) in wanted {
+            let result = match watch_kind {
                 WatchKind::Place => self
                     .places()
                     .and_then(|places| places.watch(&path, true))
                     .map_err(notify::Error::io),
                 _ => self
-                    .watcher(sense)
+                    .watcher(watch_kind)
                     .and_then(|watcher| watcher.watch(&path, RecursiveMode::NonRecursive)),
             };
             match result {
-                Ok(()) => drop(self.watched.insert((sense, path))),
+                Ok(()) => drop(self.watched.insert((watch_kind, path))),
                 Err(error) => check(&error, &path)?,
             }
         }
@@ -131,15 +133,15 @@ impl Hints {
         Ok(self.places.insert(places))
     }
 
-    fn watcher(&mut self, sense: WatchKind) -> notify::Result<&mut RecommendedWatcher> {
+    fn watcher(&mut self, watch_kind: WatchKind) -> notify::Result<&mut RecommendedWatcher> {
         use std::collections::btree_map::Entry;
-        Ok(match self.watchers.entry(sense) {
+        Ok(match self.watchers.entry(watch_kind) {
             Entry::Occupied(watcher) => watcher.into_mut(),
             Entry::Vacant(place) => {
                 let inbox = Arc::clone(&self.inbox);
-                let config = Config::default().with_event_kinds(sense.mask());
+                let config = Config::default().with_event_kinds(watch_kind.mask());
                 place.insert(RecommendedWatcher::new(
-                    move |event| inbox.post(sense, event),
+                    move |event| inbox.post(watch_kind, event),
                     config,
                 )?)
             }
@@ -164,9 +166,9 @@ impl Plan {
         targets: &[(WatchKind, PathBuf)],
     ) -> (BTreeSet<(WatchKind, PathBuf)>, Filter) {
         let (mut wanted, mut filter) = (BTreeSet::new(), Filter::default());
-        for (index, ((sense, path), route)) in targets.iter().zip(&self.routes).enumerate() {
+        for (index, ((watch_kind, path), route)) in targets.iter().zip(&self.routes).enumerate() {
             if path.starts_with("/proc") {
-                wanted.insert((*sense, path.clone()));
+                wanted.insert((*watch_kind, path.clone()));
                 filter.entries.insert(path.clone());
                 continue;
             }
@@ -180,16 +182,16 @@ impl Plan {
                         .map(|folder| (WatchKind::Place, folder.to_owned())),
                 );
             }
-            let place = route.end.as_deref().and_then(|end| match sense {
+            let place = route.end.as_deref().and_then(|end| match watch_kind {
                 WatchKind::Place => None,
                 WatchKind::File => Some((end.parent()?, end.file_name())),
                 WatchKind::BusyFolder | WatchKind::Opens => route.is_folder.then_some((end, None)),
             });
             if let Some((folder, file)) = place {
-                wanted.insert((*sense, folder.to_owned()));
+                wanted.insert((*watch_kind, folder.to_owned()));
                 filter
                     .targets
-                    .entry((*sense, folder.to_owned()))
+                    .entry((*watch_kind, folder.to_owned()))
                     .or_default()
                     .push(Target {
                         index,

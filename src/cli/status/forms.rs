@@ -1,0 +1,181 @@
+//! The forms in which `status` prints its rows.
+
+use std::ffi::OsString;
+use std::io;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::row::Row;
+use crate::config::Template;
+use crate::desktop::wording;
+use crate::model::{Field, LinkState, Pauses};
+use crate::screen::{Palette, Tone, describe_pauses, other_host};
+use crate::text::{self, printable, shorten};
+
+/// The placeholders that are about all conversations together.
+const TOTALS: [&str; 7] = [
+    "waiting",
+    "running",
+    "idle",
+    "unreachable",
+    "unseen",
+    "open",
+    "paused",
+];
+/// Those that are about one, besides an event's fields.
+const OF_A_ROW: [&str; 3] = ["state", "since", "last_reason"];
+
+pub enum Form {
+    List,
+    Json,
+    Waybar,
+    Line(Arc<Template>),
+}
+
+pub fn parse_format(text: &str) -> Result<Arc<Template>, String> {
+    Template::parse_with(text, &[&TOTALS[..], &OF_A_ROW].concat()).map(Arc::new)
+}
+
+impl Form {
+    pub fn has_message(&self) -> bool {
+        matches!(self, Self::Line(format) if format.has("message"))
+    }
+
+    pub fn render(
+        &self,
+        rows: &[Row],
+        links: &[LinkState],
+        pauses: Pauses,
+        now: Timestamp,
+    ) -> String {
+        let notes = || {
+            links
+                .iter()
+                .map(|link| link.describe(now))
+                .chain(describe_pauses(pauses))
+        };
+        let text = match self {
+            Self::Line(format) => line(format, rows, pauses.silence_notifications(), now),
+            Self::Json => Value::from_iter(rows.iter().map(|row| row.to_json(now))).to_string(),
+            Self::Waybar => waybar(rows, notes(), now).to_string(),
+            Self::List => Vec::from_iter(list(rows, now).into_iter().chain(notes())).join("\n"),
+        };
+        text + "\n"
+    }
+}
+
+fn list(rows: &[Row], now: Timestamp) -> Vec<String> {
+    if rows.is_empty() {
+        return vec!["no conversation is open".to_owned()];
+    }
+    let columns = Vec::from_iter(rows.iter().map(|row| {
+        let event = row.event_at(now);
+        let place = other_host(&event).or(event.terminal.tmux_pane.clone());
+        [
+            row.state_name().to_owned(),
+            event.conversation.short(),
+            shorten(&event.project().unwrap_or_default(), 30),
+            place.unwrap_or_default(),
+            event.duration.map(text::duration).unwrap_or_default(),
+        ]
+    }));
+    let width = |column: usize| {
+        columns
+            .iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
+    let (states, projects, places) = (width(0).max(7), width(2), width(3));
+
+    let palette = Palette::of(&io::stdout());
+    let mut lines = Vec::new();
+    for (row, [state, id, project, place, time]) in rows.iter().zip(&columns) {
+        let tone = match row.state_name() {
+            "waiting" => Tone::Notice,
+            "running" => Tone::Good,
+            "unreachable" => Tone::Bad,
+            _ if row.is_unseen() => Tone::Strong,
+            _ => Tone::Faint,
+        };
+        let state = palette.paint(tone, format!("{state:states$}"));
+        let id = palette.paint(Tone::Faint, format!("{id:8}"));
+        let line = format!(
+            "{state}  {id}  {project:projects$}  {place:places$} {time:>7}  {}",
+            row.words(now)
+        );
+        lines.push(line.trim_end().to_owned());
+    }
+    lines
+}
+
+fn count(rows: &[Row], total: &str) -> usize {
+    rows.iter().filter(|row| row.counts_as(total)).count()
+}
+
+fn waybar(rows: &[Row], notes: impl Iterator<Item = String>, now: Timestamp) -> Value {
+    let mut classes = vec!["waiting", "unreachable", "unseen", "running"];
+    classes.retain(|class| count(rows, class) > 0);
+    if classes.is_empty() && !rows.is_empty() {
+        classes.push("idle");
+    }
+    let counts = Vec::from_iter(
+        classes
+            .iter()
+            .map(|class| format!("{} {class}", count(rows, class))),
+    );
+    let line = |row: &Row| {
+        let line = format!(
+            "{}: {} {}",
+            wording::place(&row.event_at(now)),
+            row.state_name(),
+            row.words(now)
+        );
+        line.trim_end().to_owned()
+    };
+    let tooltip = Vec::from_iter(rows.iter().map(line).chain(notes));
+    json!({
+        "text": counts.join(", "),
+        "tooltip": text::escape_markup(&tooltip.join("\n")),
+        "class": classes.first().unwrap_or(&"idle"),
+    })
+}
+
+fn line(format: &Template, rows: &[Row], is_paused: bool, now: Timestamp) -> String {
+    let total = |name: &str| match name {
+        "paused" if is_paused => "paused".to_owned(),
+        "paused" => String::new(),
+        name => count(rows, name).to_string(),
+    };
+    let fill = |value: &dyn Fn(&str) -> String| {
+        let filled = format.fill_with(|name| defuse(&value(name)));
+        filled.to_string_lossy().into_owned()
+    };
+    if format.placeholders().all(|name| TOTALS.contains(&name)) {
+        return fill(&total);
+    }
+    let value = |row: &Row, name: &str| match Field::named(name) {
+        Some(field) => field
+            .text(&row.event_at(now))
+            .to_string_lossy()
+            .into_owned(),
+        None if OF_A_ROW.contains(&name) => row.to_json(now)[name]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned(),
+        None if name == "unseen" => row.is_unseen().to_string(),
+        None => total(name),
+    };
+    Vec::from_iter(rows.iter().map(|row| fill(&|name| value(row, name)))).join(" ")
+}
+
+/// tmux would take these in a title for its own formats and styles.
+fn defuse(text: &str) -> OsString {
+    let text = printable(text);
+    text.replace("#(", "# (")
+        .replace("#{", "# {")
+        .replace("#[", "# [")
+        .into()
+}

@@ -1,0 +1,257 @@
+//! All conversations, local and remote. Whatever changes one also brings the outside in line with
+//! it: notifications that are no longer true go, and the user is watched while an end is unseen.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::effects::Action;
+use super::input::Shown;
+use super::saved::Change;
+use super::step::Step;
+use crate::model::{Conversation, ConversationId, Event, Snapshot, State, Update, Visits};
+
+/// A closed conversation is kept for a while, as its end may be unseen or on the screen.
+const MAX_CLOSED: usize = 256;
+const CLOSED_KEPT: SignedDuration = SignedDuration::from_hours(24);
+const LISTED_KEPT: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// Another machine is not trusted to have more open than this. Those beyond it count as closed.
+const MAX_OPEN_ON_A_REMOTE: usize = 1024;
+const MICROSECOND: SignedDuration = SignedDuration::from_micros(1);
+/// A time that is further back than this means that the clock was set.
+const CLOCK_STEP: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Default)]
+pub struct Conversations {
+    all: BTreeMap<ConversationId, Conversation>,
+    visits: Visits,
+    last_received: Timestamp,
+    /// In this step.
+    changed: BTreeSet<ConversationId>,
+}
+
+impl Conversations {
+    pub fn resume(saved: Vec<Conversation>) -> Self {
+        let with_id = |it: Conversation| (it.latest().conversation.clone(), it);
+        Self {
+            all: saved.into_iter().map(with_id).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn get(&self, id: &ConversationId) -> Option<&Conversation> {
+        self.all.get(id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&ConversationId, &Conversation)> {
+        self.all.iter()
+    }
+
+    pub fn on_remote(&self, name: &str) -> impl Iterator<Item = (&ConversationId, &Conversation)> {
+        self.iter()
+            .filter(move |(id, _)| id.remote.as_deref() == Some(name))
+    }
+
+    /// Whether a notification of this event would still be true.
+    pub fn is_current(&self, event: &Event) -> bool {
+        let mut current = self
+            .get(&event.conversation)
+            .into_iter()
+            .flat_map(Conversation::current_events);
+        current.any(|current| current.seq == event.seq)
+    }
+
+    /// Returns the update's events, numbered.
+    pub fn apply(&mut self, update: Update, step: &mut Step) -> Vec<Arc<Event>> {
+        let id = update.conversation;
+        let known = self.all.get(&id).cloned();
+        let Some(mut conversation) =
+            known.or_else(|| Conversation::first_seen(&update.events, &update.snapshot))
+        else {
+            return Vec::new();
+        };
+        let mut events = Vec::new();
+        for mut event in update.events {
+            step.totals.last_seq += 1;
+            event.seq = step.totals.last_seq;
+            event.time = just_after(conversation.latest().time, event.time);
+            event.received = just_after(self.last_received, step.now.wall);
+            self.last_received = event.received;
+            conversation.note_event(&event, step.now.wall);
+            events.push(Arc::new(event));
+        }
+        if conversation.state() == State::Closed && self.is_remote_full(&id) {
+            conversation.set_snapshot(Snapshot::default());
+        } else {
+            conversation.set_snapshot(update.snapshot);
+        }
+        if let Some(visit) = self.visit_of(&conversation, step) {
+            conversation.note_visit(visit);
+        }
+        self.replace(&id, Some(conversation), step);
+        events
+    }
+
+    pub fn mark_seen(&mut self, id: &ConversationId, step: &mut Step) {
+        if let Some(mut conversation) = self.all.get(id).cloned() {
+            conversation.mark_seen(step.now.wall);
+            self.replace(id, Some(conversation), step);
+        }
+    }
+
+    pub fn set_visits(&mut self, visits: Visits, step: &mut Step) {
+        self.visits = visits;
+        let visited = self
+            .iter()
+            .filter(|(_, it)| self.visit_of(it, step).is_some());
+        for id in Vec::from_iter(visited.map(|(id, _)| id.clone())) {
+            self.mark_seen(&id, step);
+        }
+    }
+
+    /// Takes down a notification that ceased to be true while no daemon could say so.
+    pub fn take_over(&mut self, shown: Shown, step: &mut Step) {
+        let mut is_ours = shown.is_local_dialog;
+        for conversation in self
+            .all
+            .values_mut()
+            .filter(|it| it.latest().topic() == shown.topic)
+        {
+            if shown.is_local_dialog {
+                conversation.adopt_dialog(shown.time);
+            }
+            let is_it =
+                |event: &Arc<Event>| event.time.as_microsecond() == shown.time.as_microsecond();
+            if conversation.current_events().any(is_it) {
+                return;
+            }
+            is_ours = true;
+        }
+        // Any other may be from `test`, or from a daemon that reads standard input.
+        if is_ours {
+            step.effects
+                .act(Action::TakeDown(shown.topic, Some(shown.time)));
+        }
+    }
+
+    pub fn forget(&mut self, id: &ConversationId, step: &mut Step) {
+        self.replace(id, None, step);
+    }
+
+    /// Forgets the closed conversations that are too old or too many, unless they are `needed`.
+    pub fn forget_old(&mut self, is_needed: impl Fn(&ConversationId) -> bool, step: &mut Step) {
+        let mut closed = Vec::from_iter(self.iter().filter(|(_, it)| it.state() == State::Closed));
+        closed.sort_by_key(|(_, it)| (it.is_listed(), it.latest().seq));
+        let excess = closed.len().saturating_sub(MAX_CLOSED);
+        let mut old = Vec::new();
+        for (place, (id, conversation)) in closed.into_iter().enumerate() {
+            let kept = if conversation.is_listed() {
+                LISTED_KEPT
+            } else {
+                CLOSED_KEPT
+            };
+            let age = step.now.wall.duration_since(conversation.latest().received);
+            if (place < excess || age > kept) && !is_needed(id) {
+                old.push(id.clone());
+            }
+        }
+        for id in old {
+            self.forget(&id, step);
+        }
+    }
+
+    /// After a restart, nobody is watching for the ends that were unseen before it.
+    pub fn watch_unseen(&self, step: &mut Step) {
+        for (id, conversation) in self.iter() {
+            follow_watch(id, None, Some(conversation), step);
+        }
+    }
+
+    pub fn changed(&self) -> &BTreeSet<ConversationId> {
+        &self.changed
+    }
+
+    pub fn save_changes(&mut self, step: &mut Step) {
+        for id in mem::take(&mut self.changed) {
+            let conversation = self.all.get(&id).cloned();
+            step.effects.change(Change::Conversation(id, conversation));
+        }
+    }
+
+    /// The one place where a conversation changes.
+    fn replace(&mut self, id: &ConversationId, new: Option<Conversation>, step: &mut Step) {
+        let old = self.all.get(id);
+        if old == new.as_ref() {
+            return;
+        }
+        for event in old.into_iter().flat_map(Conversation::current_events) {
+            let mut still_current = new.iter().flat_map(Conversation::current_events);
+            if !still_current.any(|current| current.time == event.time) {
+                step.effects
+                    .act(Action::TakeDown(event.topic(), Some(event.time)));
+            }
+        }
+        follow_watch(id, old, new.as_ref(), step);
+        match new {
+            Some(new) => self.all.insert(id.clone(), new),
+            None => self.all.remove(id),
+        };
+        self.changed.insert(id.clone());
+    }
+
+    /// A visit since its unseen end. One in the future is from before the clock was set back.
+    fn visit_of(&self, conversation: &Conversation, step: &Step) -> Option<Timestamp> {
+        let since = conversation.unseen_since()?;
+        let visit = *self.visits.get(&conversation.latest().topic())?;
+        (since <= visit && visit <= step.now.wall).then_some(visit)
+    }
+
+    fn is_remote_full(&self, id: &ConversationId) -> bool {
+        let Some(name) = id
+            .remote
+            .as_deref()
+            .filter(|_| self.all.len() >= MAX_OPEN_ON_A_REMOTE)
+        else {
+            return false;
+        };
+        let open = self
+            .on_remote(name)
+            .filter(|(_, it)| it.state() != State::Closed);
+        open.count() >= MAX_OPEN_ON_A_REMOTE
+    }
+}
+
+fn follow_watch(
+    id: &ConversationId,
+    old: Option<&Conversation>,
+    new: Option<&Conversation>,
+    step: &mut Step,
+) {
+    let watch = |conversation: &Conversation| {
+        let terminal = &conversation.end()?.event.terminal;
+        let since = conversation.unseen_since()?;
+        terminal.is_known().then(|| (terminal.clone(), since))
+    };
+    let (old, new) = (old.and_then(watch), new.and_then(watch));
+    if old == new {
+        return;
+    }
+    if old.is_some() {
+        step.effects.act(Action::UnwatchUser(id.clone()));
+    }
+    if let Some((terminal, since)) = new {
+        step.effects
+            .act(Action::WatchUser(id.clone(), terminal, since));
+    }
+}
+
+/// `time`, or a little more so that it follows `last`. Notifications and the history tell events
+/// apart by their times, in microseconds.
+fn just_after(last: Timestamp, time: Timestamp) -> Timestamp {
+    match last.checked_add(MICROSECOND) {
+        Ok(next) if next.duration_since(time) <= CLOCK_STEP => time.max(next),
+        _ => time,
+    }
+}

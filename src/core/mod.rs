@@ -1,0 +1,24 @@
+//! Decides everything, and does nothing: inputs and the time go in, and effects come out. There is
+//! no file, clock, thread or process here, so `tests/it/core_simulation` can play crashes and outages.
+
+mod conversations;
+mod effects;
+mod input;
+mod links;
+mod missing_events;
+mod notices;
+mod queues;
+mod run;
+mod run_id;
+mod runs;
+mod saved;
+mod state;
+mod step;
+mod timers;
+
+pub use effects::{Action, Effects, Notice, Start, Transaction};
+pub use input::{Input, Shown};
+pub use run_id::RunId;
+pub use saved::{Change, Round, SavedRun, SavedStage, Totals};
+pub use state::{Core, Role};
+pub use timers::{NextWake, Now};

@@ -1,0 +1,206 @@
+//! The notifications that are about no one event: a bad config, a failing hook, a link that stays
+//! down, and a quota that is back. Each has one topic, so it is on the screen at most once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::conversations::Conversations;
+use super::effects::{Action, Notice};
+use super::links::Links;
+use super::step::Step;
+use super::timers::Timer;
+use crate::config::{Config, Hook};
+use crate::model::moment::Steady;
+use crate::model::outcome::{Outcome, Record};
+use crate::model::{ConversationId, Event, State};
+
+const CONFIG: &str = "config";
+const QUOTA: &str = "quota";
+const HOOK: &str = "hook ";
+const LINK: &str = "link ";
+/// A hook that keeps failing gets a new banner no more often than this.
+const BETWEEN_FAILURES: Duration = Duration::from_secs(30);
+const OUTAGE: Duration = Duration::from_secs(60);
+/// Conversations that hit one quota work out its reset a little differently.
+const SAME_QUOTA: SignedDuration = SignedDuration::from_mins(2);
+const MAX_QUOTAS: usize = 16;
+
+#[derive(Default)]
+pub struct Notices {
+    /// The topics that are on the screen, or on their way there.
+    up: BTreeSet<String>,
+    /// Raised, and not yet shown. They stay here during a pause.
+    unshown: BTreeMap<String, Notice>,
+    /// By the hook's key.
+    failures: BTreeMap<String, Failures>,
+}
+
+#[derive(Default)]
+struct Failures {
+    conversations: BTreeSet<ConversationId>,
+    next_banner: Steady,
+}
+
+impl Notice {
+    pub fn topic(&self) -> String {
+        match self {
+            Self::BadConfig { .. } => CONFIG.to_owned(),
+            Self::HookFailed { hook, .. } => format!("{HOOK}{}", hook.key),
+            Self::LinkDown { link, .. } => format!("{LINK}{}", link.name),
+            Self::QuotaBack => QUOTA.to_owned(),
+        }
+    }
+}
+
+impl Notices {
+    /// Takes charge of a notification that an earlier daemon left, if it is a notice.
+    pub fn adopt(&mut self, topic: &str) {
+        if topic == QUOTA || topic.starts_with(HOOK) || topic.starts_with(LINK) {
+            self.up.insert(topic.to_owned());
+        }
+    }
+
+    /// The user has just saved the config, so this is shown even during a pause.
+    pub fn note_config(&mut self, fault: Option<String>, step: &mut Step) {
+        step.effects.act(match fault {
+            Some(why) => Action::Show(Notice::BadConfig { why }),
+            None => Action::TakeDown(CONFIG.to_owned(), None),
+        });
+    }
+
+    pub fn follow_config(&mut self, config: &Config, step: &mut Step) {
+        let reports = |key: &str| {
+            config
+                .hooks
+                .iter()
+                .any(|hook| hook.key == key && hook.notify_failure)
+        };
+        self.failures.retain(|key, _| reports(key));
+        self.clear_where(HOOK, |key| !reports(key), step);
+    }
+
+    /// A failure stays up until the hook has succeeded in each open conversation that it failed in.
+    pub fn note_outcome(
+        &mut self,
+        hook: &Arc<Hook>,
+        event: &Arc<Event>,
+        record: &Record,
+        conversations: &Conversations,
+        step: &mut Step,
+    ) {
+        if !hook.notify_failure {
+            return;
+        }
+        let failures = self.failures.entry(hook.key.clone()).or_default();
+        let is_open = |id: &ConversationId| {
+            conversations
+                .get(id)
+                .is_some_and(|it| it.state() != State::Closed)
+        };
+        failures
+            .conversations
+            .retain(|id| is_open(id) && *id != event.conversation);
+        if record.has_failed() {
+            failures.conversations.insert(event.conversation.clone());
+            if failures.next_banner <= step.now.awake {
+                failures.next_banner = step.now.awake + BETWEEN_FAILURES;
+                self.raise(Notice::HookFailed {
+                    hook: Arc::clone(hook),
+                    event: Arc::clone(event),
+                    why: record.why.clone().unwrap_or_default(),
+                });
+            }
+        } else if record.outcome == Outcome::Ok && failures.conversations.is_empty() {
+            self.failures.remove(&hook.key);
+            self.clear(&format!("{HOOK}{}", hook.key), step);
+        }
+    }
+
+    /// Times an outage while something is running or waiting there, and ends the notice of any other.
+    pub fn follow_links(&mut self, links: &Links, conversations: &Conversations, step: &mut Step) {
+        let mut outages = Vec::new();
+        for link in links.states() {
+            let timer = Timer::LinkOutage(link.name.clone());
+            if link.is_up || busy_on(&link.name, conversations) == 0 {
+                step.timers.stop(&timer);
+                continue;
+            }
+            outages.push(link.name.as_str());
+            if !step.timers.is_set(&timer) && !self.up.contains(&format!("{LINK}{}", link.name)) {
+                step.timers.set(timer, step.now.after(OUTAGE));
+            }
+        }
+        self.clear_where(LINK, |name| !outages.contains(&name), step);
+    }
+
+    pub fn note_outage(&mut self, name: &str, links: &Links, conversations: &Conversations) {
+        if let Some(link) = links.states().find(|link| link.name == name) {
+            self.raise(Notice::LinkDown {
+                link: link.clone(),
+                busy: busy_on(name, conversations),
+            });
+        }
+    }
+
+    pub fn note_used_up_quota(&mut self, resets_at: Timestamp, step: &mut Step) {
+        let resets = &mut step.totals.quota_resets;
+        let is_same = |known: &&mut Timestamp| known.duration_since(resets_at).abs() < SAME_QUOTA;
+        match resets.iter_mut().find(is_same) {
+            Some(known) => *known = resets_at.max(*known),
+            None => resets.push(resets_at),
+        }
+        resets.sort();
+        resets.truncate(MAX_QUOTAS);
+        self.clear(QUOTA, step);
+    }
+
+    pub fn note_quota_back(&mut self, is_wanted: bool, step: &mut Step) {
+        let now = step.now.wall;
+        step.totals.quota_resets.retain(|&reset| now < reset);
+        if is_wanted {
+            self.raise(Notice::QuotaBack);
+        }
+    }
+
+    /// Whoever sends a prompt no longer needs to hear that they can.
+    pub fn note_turn_start(&mut self, step: &mut Step) {
+        self.clear(QUOTA, step);
+    }
+
+    pub fn show_raised(&mut self, step: &mut Step) {
+        for notice in mem::take(&mut self.unshown).into_values() {
+            step.effects.act(Action::Show(notice));
+        }
+    }
+
+    fn raise(&mut self, notice: Notice) {
+        self.up.insert(notice.topic());
+        self.unshown.insert(notice.topic(), notice);
+    }
+
+    fn clear(&mut self, topic: &str, step: &mut Step) {
+        self.unshown.remove(topic);
+        if self.up.remove(topic) {
+            step.effects.act(Action::TakeDown(topic.to_owned(), None));
+        }
+    }
+
+    fn clear_where(&mut self, prefix: &str, is_over: impl Fn(&str) -> bool, step: &mut Step) {
+        let over = self
+            .up
+            .iter()
+            .filter(|topic| topic.strip_prefix(prefix).is_some_and(&is_over));
+        for topic in Vec::from_iter(over.cloned()) {
+            self.clear(&topic, step);
+        }
+    }
+}
+
+fn busy_on(name: &str, conversations: &Conversations) -> usize {
+    let all = conversations.on_remote(name);
+    all.filter(|(_, it)| it.state().is_in_turn()).count()
+}

@@ -1,0 +1,441 @@
+//! The core itself: it hands each input and each timer to the part that it concerns, and then
+//! brings the other parts in line.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::conversations::Conversations;
+use super::effects::{Action, Effects};
+use super::input::Input;
+use super::links::Links;
+use super::missing_events;
+use super::notices::Notices;
+use super::run_id::RunId;
+use super::runs::{Conditions, Runs};
+use super::saved::{Change, Totals};
+use super::step::Step;
+use super::timers::{NextWake, Now, Timer, Timers};
+use crate::config::Config;
+use crate::model::outcome::{Outcome, Record};
+use crate::model::{
+    Conversation, ConversationId, Kind, LinkBatch, LinkState, Pauses, Snapshot, State, Update,
+};
+
+/// What each run is given after a signal to stop.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+/// For how long after that signal queued runs still start. The rest stay owed.
+const LAST_STARTS: Duration = Duration::from_secs(3);
+const LOST_TURNS: &str =
+    "the gap before this event was too long to read whole, and turns of it are missing";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// It follows agy's files, and keeps the links.
+    Daemon,
+    /// It follows agy's files alone.
+    Demo,
+    /// Its events come from standard input, which waits for it.
+    Relay,
+}
+
+pub struct Core {
+    parts: Parts,
+    timers: Timers,
+    totals: Totals,
+}
+
+struct Parts {
+    role: Role,
+    phase: Phase,
+    config: Arc<Config>,
+    pauses: Pauses,
+    conversations: Conversations,
+    runs: Runs,
+    links: Links,
+    notices: Notices,
+    expects_notifications: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Running,
+    /// The events have ended, and their runs go on to their own ends.
+    Finishing,
+    /// Queued runs still start.
+    Stopping,
+    /// We only wait for the commands that are running.
+    Stopped,
+}
+
+impl Core {
+    /// Takes up what an earlier core saved. Nothing is owed until the first [`Input::Config`].
+    pub fn new(role: Role, conversations: Vec<Conversation>, totals: Totals) -> Self {
+        let parts = Parts {
+            role,
+            phase: Phase::Running,
+            config: Arc::new(Config::empty()),
+            pauses: Pauses::default(),
+            conversations: Conversations::resume(conversations),
+            runs: Runs::default(),
+            links: Links::default(),
+            notices: Notices::default(),
+            expects_notifications: false,
+        };
+        Self {
+            parts,
+            timers: Timers::default(),
+            totals,
+        }
+    }
+
+    /// Takes in what has happened, in order, and then the timers that are due.
+    pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>, now: Now) -> Effects {
+        let totals_before = self.totals.clone();
+        let mut step = Step {
+            now,
+            timers: &mut self.timers,
+            totals: &mut self.totals,
+            effects: Effects::default(),
+        };
+        self.parts.pauses = self.parts.pauses.at(now.wall);
+        for input in inputs {
+            self.parts.take_input(input, &mut step);
+        }
+        for timer in step.timers.take_due(now) {
+            self.parts.take_timer(timer, &mut step);
+        }
+        self.parts.settle(&mut step);
+
+        let mut effects = step.effects;
+        if self.totals != totals_before {
+            effects.change(Change::Totals(self.totals.clone()));
+        }
+        effects
+    }
+
+    /// When the next step is due, even if nothing happens.
+    pub fn next_wake(&self) -> NextWake {
+        self.timers.next_wake()
+    }
+
+    pub fn conversations(&self) -> impl Iterator<Item = &Conversation> {
+        self.parts
+            .conversations
+            .iter()
+            .map(|(_, conversation)| conversation)
+    }
+
+    pub fn links(&self) -> Vec<LinkState> {
+        self.parts.links.states().cloned().collect()
+    }
+
+    pub fn takes_events(&self) -> bool {
+        self.parts.phase == Phase::Running
+    }
+
+    /// Whether some hook has as many runs waiting as it may.
+    pub fn is_full(&self) -> bool {
+        self.parts.runs.is_full()
+    }
+
+    pub fn owed_runs(&self) -> usize {
+        self.parts.runs.count()
+    }
+
+    /// Whether a command is running or about to.
+    pub fn is_busy(&self) -> bool {
+        self.parts.runs.has_active() || self.parts.runs.has_queued()
+    }
+
+    pub fn is_done(&self) -> bool {
+        match self.parts.phase {
+            Phase::Running => false,
+            Phase::Finishing => self.owed_runs() == 0,
+            Phase::Stopping => !self.is_busy(),
+            Phase::Stopped => !self.parts.runs.has_active(),
+        }
+    }
+}
+
+impl Parts {
+    fn take_input(&mut self, input: Input, step: &mut Step) {
+        match input {
+            Input::Update(update) => self.apply(update, step),
+            Input::SourceState(changes) => {
+                for change in changes {
+                    step.effects.change(Change::Source(change));
+                }
+            }
+            Input::CaughtUp { data_dirs, open } => self.note_caught_up(&data_dirs, &open, step),
+            Input::UpToDate(conversation) => {
+                self.runs
+                    .follow_conversation(&conversation, &self.conversations, step);
+                self.runs.note_up_to_date(&conversation, step);
+            }
+            Input::LinkBatch { connection, batch } => {
+                if let Some(name) = self.links.name_of(connection) {
+                    self.apply_batch(&name, batch, step);
+                }
+            }
+            Input::LinkEnded { connection, why } => {
+                if let Some(name) = self.links.name_of(connection) {
+                    self.links.note_failure(&name, &why, step);
+                }
+            }
+            Input::Config(config) => self.follow_config(config, step),
+            Input::ConfigFault(fault) => self.notices.note_config(fault, step),
+            Input::OwedRuns(saved) => {
+                let (runs, conditions) = self.runs_and_conditions();
+                for run in saved {
+                    runs.resume(run, &conditions, step);
+                }
+                for conversation in self.runs.conversations() {
+                    self.runs
+                        .follow_conversation(&conversation, &self.conversations, step);
+                }
+                self.conversations.watch_unseen(step);
+            }
+            Input::OnScreen(all) => {
+                for shown in all {
+                    self.notices.adopt(&shown.topic);
+                    self.conversations.take_over(shown, step);
+                }
+                self.notices.follow_config(&self.config, step);
+            }
+            Input::Pauses(pauses) => self.pauses = pauses.at(step.now.wall),
+            Input::Matched { run, workspace } => self.runs.note_matched(&run, workspace, step),
+            Input::RunEnded { run, record } => self.note_run_ended(&run, record, step),
+            Input::Focus(conversation, focus) => {
+                self.runs
+                    .follow_conversation(&conversation, &self.conversations, step);
+                let (runs, conditions) = self.runs_and_conditions();
+                runs.note_focus(&conversation, focus, &conditions, step);
+            }
+            Input::Seen(conversation) => self.conversations.mark_seen(&conversation, step),
+            Input::Visits(visits) => self.conversations.set_visits(visits, step),
+            Input::EndOfEvents => {
+                if self.phase == Phase::Running {
+                    self.phase = Phase::Finishing;
+                    self.runs.drop_later_rounds(step);
+                }
+            }
+            Input::Stop => self.stop(step),
+        }
+    }
+
+    fn take_timer(&mut self, timer: Timer, step: &mut Step) {
+        match timer {
+            Timer::RunDue(run) => self.runs.note_due(&run, step),
+            Timer::LookupTimeout(run) => self.runs.note_lookup_timeout(&run, step),
+            Timer::QuotaBack => self
+                .notices
+                .note_quota_back(self.config.notifications.enabled, step),
+            Timer::LinkRetry(name) => self.links.connect(&name, step),
+            Timer::LinkSilence(name) => self.links.note_silence(&name, step),
+            Timer::LinkOutage(name) => {
+                self.notices
+                    .note_outage(&name, &self.links, &self.conversations)
+            }
+            Timer::LastStart => self.phase = Phase::Stopped,
+            // These only wake us. `settle` sees that the time has passed.
+            Timer::PauseEnd | Timer::LinkFirstContact(_) => {}
+        }
+    }
+
+    /// Does what follows from the state as it is now, whichever input has changed it.
+    fn settle(&mut self, step: &mut Step) {
+        self.conversations
+            .forget_old(|id| self.runs.is_owed_in(id), step);
+        for id in self.conversations.changed() {
+            self.runs.follow_conversation(id, &self.conversations, step);
+        }
+        let (runs, conditions) = self.runs_and_conditions();
+        runs.take_up_unpaused(&conditions, step);
+        if matches!(self.phase, Phase::Running | Phase::Finishing) {
+            self.queue_due_remote_runs(step);
+        }
+        if self.phase != Phase::Stopped {
+            let (runs, conditions) = self.runs_and_conditions();
+            runs.skip_paused(&conditions, step);
+            runs.start_queued(&conditions, step);
+        }
+        if self.phase == Phase::Running {
+            self.notices
+                .follow_links(&self.links, &self.conversations, step);
+        }
+        if !self.pauses.silence_notifications() {
+            self.notices.show_raised(step);
+        }
+        self.expect_notifications(step);
+        self.conversations.save_changes(step);
+        step.timers
+            .set_by_wall(Timer::PauseEnd, self.pauses.next_end());
+        step.timers
+            .set_by_wall(Timer::QuotaBack, step.totals.quota_resets.first().copied());
+    }
+
+    fn apply(&mut self, update: Update, step: &mut Step) {
+        for event in self.conversations.apply(update, step) {
+            self.runs.add(&event, &self.config, step);
+            if event.catch_up.follows_lost_turns {
+                let record = Record::new("agy-hookd", Outcome::Dropped, Some(LOST_TURNS));
+                step.effects.record_outcome(&event, record);
+            }
+            if let Some(resets_at) = event.resets_at.filter(|_| !event.catch_up.is_old) {
+                self.notices.note_used_up_quota(resets_at, step);
+            }
+            if event.kind == Kind::TurnStart && !event.late && event.parent_id.is_none() {
+                self.notices.note_turn_start(step);
+            }
+        }
+    }
+
+    fn apply_batch(&mut self, name: &str, batch: LinkBatch, step: &mut Step) {
+        self.links.note_batch(name, batch.is_complete, step);
+        let mut updates = batch.updates;
+        if batch.is_complete {
+            let named =
+                BTreeSet::from_iter(updates.iter().map(|update| update.conversation.clone()));
+            let unnamed = self
+                .conversations
+                .on_remote(name)
+                .filter(|(id, _)| !named.contains(id));
+            updates.extend(unnamed.map(|(id, _)| Update::closed(id.clone(), Vec::new())));
+        }
+        for update in updates {
+            let nothing = Snapshot::default();
+            let known = self.conversations.get(&update.conversation);
+            let known = known.map_or(&nothing, Conversation::snapshot);
+            self.apply(missing_events::add(known, update, step.now.wall), step);
+        }
+        for change in batch.changes {
+            step.effects.change(Change::Source(change));
+        }
+    }
+
+    fn note_caught_up(
+        &mut self,
+        data_dirs: &BTreeSet<String>,
+        open: &BTreeSet<ConversationId>,
+        step: &mut Step,
+    ) {
+        self.remove_where(
+            |id| id.is_local() && !data_dirs.contains(&id.data_dir),
+            step,
+        );
+        let is_lost = |id: &ConversationId, it: &Conversation| {
+            id.is_local() && it.state() != State::Closed && !open.contains(id)
+        };
+        let lost = self.conversations.iter().filter(|(id, it)| is_lost(id, it));
+        for id in Vec::from_iter(lost.map(|(id, _)| id.clone())) {
+            self.close(&id, step);
+        }
+    }
+
+    fn follow_config(&mut self, config: Arc<Config>, step: &mut Step) {
+        self.config = Arc::clone(&config);
+        self.runs.follow_config(&config, step);
+        self.notices.follow_config(&config, step);
+        if self.role == Role::Daemon && self.phase == Phase::Running {
+            self.links
+                .follow_config(&config.remotes, config.private_fields(), step);
+            let is_named = |name: &String| config.remotes.iter().any(|remote| remote.name == *name);
+            self.remove_where(
+                |id| id.remote.as_ref().is_some_and(|name| !is_named(name)),
+                step,
+            );
+        }
+    }
+
+    /// These conversations' source is gone from the config. Hooks hear each pair close, and
+    /// nothing is left that could wait or be notified.
+    fn remove_where(&mut self, is_gone: impl Fn(&ConversationId) -> bool, step: &mut Step) {
+        let gone = self
+            .conversations
+            .iter()
+            .map(|(id, _)| id)
+            .filter(|id| is_gone(id));
+        for id in Vec::from_iter(gone.cloned()) {
+            self.close(&id, step);
+            self.conversations.forget(&id, step);
+        }
+    }
+
+    fn close(&mut self, id: &ConversationId, step: &mut Step) {
+        if let Some(conversation) = self.conversations.get(id) {
+            let events = conversation.snapshot().closing_events(0, step.now.wall);
+            self.apply(Update::closed(id.clone(), events), step);
+        }
+    }
+
+    fn note_run_ended(&mut self, run: &RunId, record: Record, step: &mut Step) {
+        let (runs, conditions) = self.runs_and_conditions();
+        let Some((hook, event)) = runs.note_ended(run, record.clone(), &conditions, step) else {
+            return;
+        };
+        // It may have put up a notification after its event had passed.
+        if !self.conversations.is_current(&event) {
+            step.effects
+                .act(Action::TakeDown(event.topic(), Some(event.time)));
+        }
+        self.notices
+            .note_outcome(&hook, &event, &record, &self.conversations, step);
+    }
+
+    /// We cannot ask a box to read again. What it has sent is all that there is.
+    fn queue_due_remote_runs(&mut self, step: &mut Step) {
+        for id in self.runs.being_checked() {
+            if let Some(name) = &id.remote
+                && !step.timers.is_set(&Timer::LinkFirstContact(name.clone()))
+            {
+                self.runs.note_up_to_date(&id, step);
+            }
+        }
+    }
+
+    fn expect_notifications(&mut self, step: &mut Step) {
+        let notifies = self
+            .config
+            .all_hooks()
+            .any(|hook| hook.shows_notification());
+        let runs = self
+            .conversations
+            .iter()
+            .any(|(_, it)| it.state() == State::Running);
+        let expects = notifies && runs;
+        if mem::replace(&mut self.expects_notifications, expects) != expects {
+            step.effects.act(Action::ExpectNotifications(expects));
+        }
+    }
+
+    fn stop(&mut self, step: &mut Step) {
+        if matches!(self.phase, Phase::Stopping | Phase::Stopped) {
+            self.phase = Phase::Stopped;
+            return step.effects.act(Action::StopRuns(Duration::ZERO));
+        }
+        self.phase = Phase::Stopping;
+        self.links
+            .follow_config(&[], self.config.private_fields(), step);
+        step.timers
+            .set(Timer::LastStart, step.now.after(LAST_STARTS));
+        step.effects.act(Action::StopRuns(STOP_GRACE));
+    }
+
+    fn runs_and_conditions(&mut self) -> (&mut Runs, Conditions<'_>) {
+        let conditions = Conditions {
+            config: &self.config,
+            conversations: &self.conversations,
+            pauses: self.pauses,
+            is_last_round: self.phase == Phase::Finishing,
+            source_waits: self.role == Role::Relay,
+            grace: match self.phase {
+                Phase::Running | Phase::Finishing => None,
+                Phase::Stopping => Some(STOP_GRACE),
+                Phase::Stopped => Some(Duration::ZERO),
+            },
+        };
+        (&mut self.runs, conditions)
+    }
+}

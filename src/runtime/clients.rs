@@ -1,0 +1,131 @@
+//! Answers what commands ask of the daemon over its socket.
+
+use std::sync::Arc;
+use std::{env, thread};
+
+use crossbeam_channel::Sender;
+use jiff::Timestamp;
+
+use super::sample;
+use super::settings::Settings;
+use crate::control::{About, Overview, PROTOCOL, Response, Sample};
+use crate::core::Core;
+use crate::desktop::BUS_VARIABLE;
+use crate::model::{Conversation, Event, LinkState, Seen, StoredConversation};
+use crate::platform::session::Session;
+use crate::platform::stdio::QueuedStderr;
+use crate::sources::local::Feed;
+use crate::store::StateDir;
+
+/// One more puts out the oldest, whose command has most likely gone. If not, it asks again.
+const MAX_WAITING: usize = 32;
+
+/// Those that wait for an overview, or for its next change.
+pub struct Clients {
+    /// It starts at the time, so that no client mistakes a new daemon's for the last one's.
+    version: u64,
+    waiting: Vec<(Option<u64>, Sender<Response>)>,
+    links: Vec<LinkState>,
+}
+
+impl Clients {
+    pub fn new() -> Self {
+        Self {
+            version: Timestamp::now().as_microsecond().unsigned_abs(),
+            waiting: Vec::new(),
+            links: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, unless: Option<u64>, reply: Sender<Response>) {
+        if self.waiting.len() == MAX_WAITING {
+            self.waiting.remove(0);
+        }
+        self.waiting.push((unless, reply));
+    }
+
+    pub fn note_change(&mut self) {
+        self.version += 1;
+    }
+
+    pub fn answer(&mut self, core: &Core, is_watching: bool) {
+        let links = core.links();
+        if links != self.links {
+            self.links = links;
+            self.note_change();
+        }
+        let version = self.version;
+        for (_, reply) in self
+            .waiting
+            .extract_if(.., |(unless, _)| *unless != Some(version))
+        {
+            let is_wanted = |it: &&Conversation| {
+                it.is_listed()
+                    || (it.unseen_since().is_some() && !it.latest().conversation.is_local())
+            };
+            let store = |it| StoredConversation::new(it, Event::clone);
+            let seen = |it: &Conversation| match it.end()?.seen {
+                Seen::At(time) => Some((it.latest().conversation.clone(), time)),
+                Seen::NotSince(_) | Seen::NoNeed => None,
+            };
+            let _ = reply.try_send(Response::Overview(Overview {
+                version,
+                is_watching,
+                conversations: core.conversations().filter(is_wanted).map(store).collect(),
+                seen: core.conversations().filter_map(seen).collect(),
+                links: self.links.clone(),
+            }));
+        }
+    }
+}
+
+pub fn describe_daemon(
+    core: &Core,
+    settings: &Settings,
+    feed: &Feed,
+    session: Session,
+    reply: Sender<Response>,
+) {
+    let mut about = About {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        protocol: PROTOCOL,
+        config_file: settings.file().map(Into::into).unwrap_or_default(),
+        data_dirs: feed.data_dirs().map(Into::into).collect(),
+        path: env::var_os("PATH").unwrap_or_default(),
+        bus_address: None,
+        refusal: settings.refusal().map(str::to_owned),
+        links: core.links(),
+        dropped_log_lines: QueuedStderr::dropped_lines(),
+    };
+    answer_aside(reply, move || {
+        about.bus_address = session.variable(BUS_VARIABLE);
+        Response::About(about)
+    });
+}
+
+pub fn try_sample(
+    sample: Sample,
+    settings: &Settings,
+    dir: StateDir,
+    session: Session,
+    reply: Sender<Response>,
+) {
+    let config = Arc::clone(settings.config());
+    answer_aside(reply, move || {
+        let event = sample.event.into();
+        Response::Sample(sample::run(
+            &config,
+            &sample.hooks,
+            &event,
+            dir,
+            &session,
+            &crossbeam_channel::never(),
+        ))
+    });
+}
+
+/// If no thread can be had, the client is hung up on.
+fn answer_aside(reply: Sender<Response>, answer: impl FnOnce() -> Response + Send + 'static) {
+    let work = move || drop(reply.try_send(answer()));
+    let _ = thread::Builder::new().name("answer".into()).spawn(work);
+}

@@ -1,0 +1,381 @@
+//! The one loop: wait, gather the inputs, step the core, save, and act.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use crossbeam_channel::{Receiver, at, never, select};
+use log::{error, info};
+
+use super::clients::{self, Clients};
+use super::files::Files;
+use super::instance::Instance;
+use super::notes;
+use super::settings::Settings;
+use super::wakeups::Wakeups;
+use super::workers::{self, Workers};
+use crate::control::{Call, Request};
+use crate::core::{Action, Change, Core, Input, Role, Transaction};
+use crate::model::{Conversation, Event, Update};
+use crate::platform::process::OWN_PATH;
+use crate::platform::service;
+use crate::platform::session::Session;
+use crate::platform::signals::{self, Signal};
+use crate::screen;
+use crate::sources::remote::Dial;
+use crate::sources::stdin;
+use crate::store::{Saved, StateDir, Store};
+use crate::text::count;
+
+pub struct Daemon {
+    core: Core,
+    /// For the next step.
+    inputs: Vec<Input>,
+    files: Files,
+    workers: Workers,
+    wakeups: Wakeups,
+    clients: Clients,
+    signals: Receiver<Signal>,
+    /// `None` in `demo`, which has no state folder.
+    store: Option<Store>,
+    /// `Some` in the state folder's one daemon.
+    instance: Option<Instance>,
+    /// `Some` in `run --events -`.
+    stdin: Option<Receiver<Update>>,
+    /// Why we had to stop.
+    fault: Option<anyhow::Error>,
+}
+
+/// What the loop wakes for.
+enum Wake {
+    /// A file event or a deadline.
+    Poll,
+    Signal(Signal),
+    Input(Input),
+    Call(Call),
+}
+
+impl Daemon {
+    /// The state folder's one daemon, which follows agy's files and the remotes.
+    pub fn claim(settings: Settings, dir: StateDir, session: Session) -> Result<Self> {
+        let signals = signals::listen()?;
+        let instance = Instance::claim(&dir)?;
+        dir.migrate_pause();
+        let (store, saved) = Store::of_daemon(dir, settings.data_dirs())?;
+        let mut daemon = Self::start(Role::Daemon, settings, Some(store), saved, session, signals)?;
+        daemon.instance = Some(instance);
+        Ok(daemon)
+    }
+
+    /// One that takes its events from standard input. `config_file` names its journal.
+    pub fn relay(settings: Settings, dir: StateDir, config_file: &std::path::Path) -> Result<Self> {
+        let signals = signals::listen()?;
+        let (store, saved) = Store::of_relay(dir, config_file)?;
+        let mut daemon = Self::start(
+            Role::Relay,
+            settings,
+            Some(store),
+            saved,
+            Session::default(),
+            signals,
+        )?;
+        daemon.stdin = Some(stdin::listen()?);
+        Ok(daemon)
+    }
+
+    pub fn demo(settings: Settings) -> Result<Self> {
+        Self::start(
+            Role::Demo,
+            settings,
+            None,
+            Saved::default(),
+            Session::default(),
+            signals::listen()?,
+        )
+    }
+
+    fn start(
+        role: Role,
+        settings: Settings,
+        store: Option<Store>,
+        saved: Saved,
+        session: Session,
+        signals: Receiver<Signal>,
+    ) -> Result<Self> {
+        std::sync::LazyLock::force(&OWN_PATH);
+        let mut inputs = Vec::new();
+        let files = Files::start(settings, role, store.as_ref(), saved.runs, &mut inputs)?;
+        Ok(Self {
+            core: Core::new(role, saved.conversations, saved.totals),
+            inputs,
+            workers: Workers::start(StateDir::locate()?, session),
+            wakeups: Wakeups::new(files.feed.waker()),
+            files,
+            clients: Clients::new(),
+            signals,
+            store,
+            instance: None,
+            stdin: None,
+            fault: None,
+        })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.files.settings
+    }
+
+    pub fn describe_source(&self) -> String {
+        match self.stdin {
+            Some(_) => "standard input".to_owned(),
+            None => self.files.feed.describe(),
+        }
+    }
+
+    pub fn takes_events(&self) -> bool {
+        self.core.takes_events()
+    }
+
+    /// Whether a command is running or about to.
+    pub fn is_busy(&self) -> bool {
+        self.core.is_busy()
+    }
+
+    /// Steps until every data directory has been read once.
+    pub fn read_first(&mut self) {
+        self.step(None);
+        while self.takes_events() && self.files.feed.is_starting() {
+            self.step(None);
+        }
+    }
+
+    /// Steps until a signal or the end of the input has stopped it, and its hooks have ended.
+    pub fn run(mut self) -> Result<()> {
+        while !self.core.is_done() {
+            self.step(None);
+        }
+        if let Some(mut store) = self.store.take() {
+            let changes = self
+                .files
+                .feed
+                .read_until()
+                .into_iter()
+                .map(Change::Source)
+                .collect();
+            store.commit(Transaction {
+                changes,
+                ..Transaction::default()
+            });
+            store.close();
+            if self.core.owed_runs() > 0 {
+                info!(
+                    "keeping {} for the next start",
+                    count(self.core.owed_runs(), "run")
+                );
+            }
+        }
+        self.workers.notifier.finish();
+        self.fault.map_or(Ok(()), Err)
+    }
+
+    /// Sleeps until something happens or until `limit`, and deals with it. Returns the new events.
+    pub fn step(&mut self, limit: Option<Instant>) -> Vec<Arc<Event>> {
+        if self.inputs.is_empty() {
+            let wake = self.wait(limit);
+            self.take(wake);
+        }
+        self.gather();
+        let effects = self
+            .core
+            .step(mem::take(&mut self.inputs), self.wakeups.now());
+        let mut events = Vec::new();
+        let actions = effects.save(|transaction| events = self.save(transaction));
+        for action in actions {
+            self.act(action);
+        }
+        self.after_step();
+        events
+    }
+
+    fn wait(&mut self, limit: Option<Instant>) -> Wake {
+        let takes_events = self.takes_events();
+        let deadlines = [
+            limit,
+            self.wakeups.plan(self.core.next_wake()),
+            self.files.deadline().filter(|_| self.takes_events()),
+        ];
+        let timeout = deadlines.into_iter().flatten().min().map_or_else(never, at);
+        let calls = match &self.instance {
+            Some(instance) if takes_events => instance.calls().clone(),
+            _ => never(),
+        };
+        let stdin = match &self.stdin {
+            Some(stdin) if takes_events && !self.core.is_full() => stdin.clone(),
+            _ => never(),
+        };
+        select! {
+            recv(self.files.feed.wakeup()) -> _ => Wake::Poll,
+            recv(timeout) -> _ => Wake::Poll,
+            recv(self.signals) -> signal => signal.map_or(Wake::Poll, Wake::Signal),
+            recv(self.workers.answers) -> answer => answer.map_or(Wake::Poll, Wake::Input),
+            recv(self.workers.link_news) -> news => news.map_or(Wake::Poll, Wake::Input),
+            recv(calls) -> call => call.map_or(Wake::Poll, Wake::Call),
+            recv(stdin) -> update => Wake::Input(update.map_or(Input::EndOfEvents, Input::Update)),
+        }
+    }
+
+    fn take(&mut self, wake: Wake) {
+        match wake {
+            Wake::Poll => {}
+            Wake::Signal(Signal::Reload) if self.takes_events() => {
+                self.files
+                    .reload(true, self.store.as_ref(), &mut self.inputs)
+            }
+            Wake::Signal(Signal::Reload) => {}
+            Wake::Signal(Signal::Stop) => {
+                service::tell_stopping();
+                self.inputs.push(Input::Stop);
+            }
+            Wake::Input(Input::EndOfEvents) => {
+                info!("the events have ended");
+                self.inputs.push(Input::EndOfEvents);
+            }
+            Wake::Input(input) => self.inputs.push(input),
+            Wake::Call(call) => self.answer(call),
+        }
+    }
+
+    /// Adds all else that has happened meanwhile.
+    fn gather(&mut self) {
+        self.inputs.extend(self.workers.answers.try_iter());
+        if self.takes_events() {
+            self.files.poll(self.store.as_ref(), &mut self.inputs);
+        }
+        if let Some(store) = &mut self.store {
+            if let Some(pauses) = self.files.read_pauses(store.dir()) {
+                self.inputs.insert(0, pauses);
+            }
+            if self.files.settings.is_loaded() {
+                store.set_history_days(self.files.settings.config().history_days);
+            }
+        }
+        for input in &self.inputs {
+            if let Input::RunEnded { run, .. } = input {
+                self.workers.note_ended(run);
+            }
+        }
+    }
+
+    fn save(&mut self, transaction: Transaction) -> Vec<Arc<Event>> {
+        screen::log_transaction(&transaction.events, &transaction.outcomes);
+        if transaction
+            .changes
+            .iter()
+            .any(|change| matches!(change, Change::Conversation(..)))
+        {
+            self.clients.note_change();
+        }
+        let events = transaction
+            .events
+            .iter()
+            .map(|(event, _)| Arc::clone(event))
+            .collect();
+        if let Some(store) = &mut self.store {
+            store.commit(transaction);
+        }
+        events
+    }
+
+    fn act(&mut self, action: Action) {
+        let workers = &mut self.workers;
+        match action {
+            Action::Start(start) => workers.start_run(start, self.files.settings.config()),
+            Action::StopRuns(grace) => workers.stop_runs(grace),
+            Action::FollowSymlinks { run, hook, event } => {
+                workers.follow_symlinks(run, hook, event)
+            }
+            Action::ReadAgain(conversation) => self.files.feed.read_again(conversation),
+            Action::AskFocus(conversation, terminal) => workers.user.ask(&conversation, &terminal),
+            Action::WatchUser(conversation, terminal, since) => {
+                workers.user.watch(&conversation, &terminal, since)
+            }
+            Action::UnwatchUser(conversation) => workers.user.unwatch(&conversation),
+            Action::Show(notice) => workers.notifier.show(notes::of_notice(&notice), drop),
+            Action::TakeDown(topic, time) => workers.notifier.take_down(&topic, time),
+            Action::ExpectNotifications(true) => workers.notifier.prepare(),
+            Action::ExpectNotifications(false) => workers.notifier.rest(),
+            Action::Connect {
+                connection,
+                remote,
+                private,
+            } => {
+                let Some(store) = &self.store else { return };
+                let is_there = |it: &&Conversation| {
+                    it.latest().conversation.remote.as_ref() == Some(&remote.name)
+                };
+                let there = self.core.conversations().filter(is_there);
+                let known = there
+                    .map(|it| (it.latest().conversation.clone(), it.snapshot().clone()))
+                    .collect();
+                workers.connect(
+                    connection,
+                    Dial::new(remote, private, store.contents(), known),
+                );
+            }
+            Action::Disconnect(connection) => workers.disconnect(connection),
+            Action::LinkChanged(link) => workers::log_link(&link),
+        }
+    }
+
+    /// The hooks have started, and nothing here is on their way.
+    fn after_step(&mut self) {
+        if !self.files.feed.is_starting() {
+            self.clients
+                .answer(&self.core, self.files.settings.is_loaded());
+        }
+        if self.files.take_repair() {
+            self.repair();
+        }
+        if let Some(store) = &mut self.store {
+            store.after_commit();
+        }
+    }
+
+    fn answer(&mut self, (request, reply): Call) {
+        let session = self.workers.session().clone();
+        match request {
+            Request::About => clients::describe_daemon(
+                &self.core,
+                &self.files.settings,
+                &self.files.feed,
+                session,
+                reply,
+            ),
+            Request::Overview { unless } => self.clients.add(unless, reply),
+            Request::Sample(sample) => {
+                let Some(store) = &self.store else { return };
+                // The user may have saved the config a moment ago.
+                self.files.reload(false, Some(store), &mut self.inputs);
+                clients::try_sample(
+                    *sample,
+                    &self.files.settings,
+                    store.dir().clone(),
+                    session,
+                    reply,
+                );
+            }
+        }
+    }
+
+    fn repair(&mut self) {
+        if let Some(Err(fault)) = self.instance.as_mut().map(Instance::repair) {
+            error!("another daemon has the state folder now, so this one stops");
+            self.store = None;
+            self.fault = Some(fault);
+            self.inputs.push(Input::Stop);
+        }
+        if let Some(store) = &mut self.store {
+            store.repair();
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The daemon's own notifications: the built-in ones for events, and the words of its notices.
+
+use std::time::Instant;
+
+use crate::config::Notifications;
+use crate::core::Notice;
+use crate::desktop::{Delivery, Note, Notifier, wording};
+use crate::model::outcome::{NO_DESKTOP, Outcome, Record};
+use crate::model::{Event, Reason};
+use crate::platform::places::home;
+use crate::text::{count, shorten};
+
+/// Shows an event as `[notifications]` says. `name` is what the record calls it.
+pub fn show_event(
+    notifier: &Notifier,
+    mut event: Event,
+    settings: &Notifications,
+    name: String,
+    on_end: impl FnOnce(Record) + Send + 'static,
+) {
+    if !settings.message {
+        event.message = None;
+        // An error's text is neither a reply nor a command.
+        if event.reason != Some(Reason::Error) {
+            event.detail = None;
+        }
+    }
+    let mut note = Note::of(&event);
+    note.sound = settings.sound;
+    let started = Instant::now();
+    notifier.show(note, move |delivery| {
+        let mut record = match delivery {
+            Delivery::Shown => Record::new(&name, Outcome::Ok, None),
+            Delivery::Nowhere => Record::new(&name, Outcome::Skipped, Some(NO_DESKTOP)),
+            Delivery::Failed(why) => Record::new(&name, Outcome::Failed, Some(&why)),
+        };
+        record.duration_ms = started.elapsed().as_millis().try_into().ok();
+        on_end(record);
+    });
+}
+
+pub fn bad_config(why: &str) -> Note {
+    of_notice(&Notice::BadConfig {
+        why: why.to_owned(),
+    })
+}
+
+pub fn of_notice(notice: &Notice) -> Note {
+    let topic = notice.topic();
+    match notice {
+        Notice::BadConfig { why } => {
+            // A desktop cuts a long body, and the file's name and line must stay.
+            let why = match home() {
+                Ok(home) => why.replacen(&format!("{}/", home.display()), "~/", 1),
+                Err(_) => why.clone(),
+            };
+            Note::problem(
+                &topic,
+                "agy-hookd cannot load its config",
+                &shorten(&why, 400),
+            )
+        }
+        Notice::HookFailed { hook, event, why } => {
+            let summary = format!("{}: the hook {} failed", wording::place(event), hook.name);
+            let mut note = Note::problem(&topic, &summary, &shorten(why, 400));
+            note.terminal = event.terminal.clone();
+            note
+        }
+        Notice::LinkDown { link, busy } => {
+            let summary = format!("the link to {} is down", link.name);
+            let why = link.last_error.as_deref().unwrap_or("it does not connect");
+            let body = format!(
+                "You will not hear from {} there until it is back: {why}",
+                count(*busy, "busy conversation")
+            );
+            Note::problem(&topic, &summary, &body)
+        }
+        Notice::QuotaBack => Note::news(
+            &topic,
+            "agy's quota is back",
+            "You can send a prompt again.",
+        ),
+    }
+}

@@ -1,0 +1,110 @@
+//! Runs hooks on a made-up event, for `test`. It owes nothing and records nothing, so it does not
+//! pass through the core.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, select};
+
+use super::notes;
+use crate::config::{Config, Hook};
+use crate::control::Hooks;
+use crate::desktop::Notifier;
+use crate::hooks::{self, Launch};
+use crate::model::Event;
+use crate::model::outcome::{Outcome, Record};
+use crate::platform::session::Session;
+use crate::platform::signals::Signal;
+use crate::store::StateDir;
+
+/// Each hook that is to be tried: as it would be launched, or with why it is skipped.
+pub fn plan(
+    config: &Config,
+    which: &Hooks,
+    event: &Event,
+    session: &Session,
+) -> Vec<Result<Launch, Record>> {
+    let plan_one = |hook: &Arc<Hook>| match hook.choose_sample(event) {
+        Ok(workspace) => {
+            let session = session.clone();
+            Ok(Launch {
+                hook: Arc::clone(hook),
+                name: hook.name.clone(),
+                event: event.clone(),
+                workspace,
+                is_test: true,
+                environment: Arc::new(move || session.variables()),
+            })
+        }
+        Err(skip) => {
+            let mut record = Record::new(&hook.name, Outcome::Skipped, Some(skip.key));
+            record.wanted = Some(skip.wanted);
+            Err(record.compared_with(event))
+        }
+    };
+    match which {
+        Hooks::All => config.all_hooks().map(plan_one).collect(),
+        Hooks::Named(name) => config
+            .all_hooks()
+            .filter(|hook| hook.name == *name)
+            .map(plan_one)
+            .collect(),
+        Hooks::NotificationOnly => {
+            let plain = Config::parse("", None).ok();
+            plain
+                .iter()
+                .flat_map(Config::all_hooks)
+                .map(plan_one)
+                .collect()
+        }
+    }
+}
+
+/// Runs them one after another. A signal stops the one that is running, and the rest do not start.
+pub fn run(
+    config: &Config,
+    which: &Hooks,
+    event: &Event,
+    dir: StateDir,
+    session: &Session,
+    signals: &Receiver<Signal>,
+) -> Vec<Record> {
+    let notifier = {
+        let session = session.clone();
+        Notifier::start(dir, move || session.variables())
+    };
+    let mut records = Vec::new();
+    for planned in plan(config, which, event, session) {
+        let launch = match planned {
+            Ok(launch) => launch,
+            Err(skip) => {
+                records.push(skip);
+                continue;
+            }
+        };
+        let (sender, ended) = crossbeam_channel::bounded(1);
+        let on_end = move |record| drop(sender.send(record));
+        if launch.hook.is_built_in() {
+            notes::show_event(
+                &notifier,
+                launch.event,
+                &config.notifications,
+                launch.name,
+                on_end,
+            );
+            records.extend(ended.recv());
+            continue;
+        }
+        let running = hooks::start(launch, on_end);
+        select! {
+            recv(ended) -> record => records.extend(record),
+            recv(signals) -> _ => {
+                running.stop_within(Duration::ZERO);
+                records.extend(ended.recv());
+                break;
+            }
+        }
+    }
+    notifier.finish();
+    records
+}

@@ -1,0 +1,145 @@
+//! Carries out the core's actions. Each is handed to another thread, whose answer comes back as an input.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use jiff::Timestamp;
+use log::{info, warn};
+
+use super::lookups::Lookups;
+use super::notes;
+use crate::config::{Config, Hook};
+use crate::core::{Input, RunId, Start};
+use crate::desktop::Notifier;
+use crate::hooks::{self, Launch, Running};
+use crate::model::{Event, LinkState};
+use crate::platform::session::Session;
+use crate::presence::{Report, UserWatcher};
+use crate::sources::remote::{Connection, Dial, LinkNews};
+use crate::store::StateDir;
+
+pub struct Workers {
+    pub notifier: Notifier,
+    pub user: UserWatcher,
+    pub answers: Receiver<Input>,
+    /// Apart from the answers, so that a box can be made to wait.
+    pub link_news: Receiver<Input>,
+    session: Session,
+    answer: Sender<Input>,
+    link_sender: Sender<Input>,
+    lookups: Lookups,
+    commands: BTreeMap<RunId, Running>,
+    connections: BTreeMap<u64, Connection>,
+}
+
+impl Workers {
+    pub fn start(dir: StateDir, session: Session) -> Self {
+        let (answer, answers) = crossbeam_channel::unbounded();
+        let (link_sender, link_news) = crossbeam_channel::bounded(16);
+        let variables = {
+            let session = session.clone();
+            move || session.variables()
+        };
+        let reports = answer.clone();
+        let report = move |conversation, report| {
+            let _ = reports.send(match report {
+                Report::Focus(focus) => Input::Focus(conversation, focus),
+                Report::Seen => Input::Seen(conversation),
+            });
+        };
+        Self {
+            notifier: Notifier::start(dir, variables.clone()),
+            user: UserWatcher::new(report, variables),
+            answers,
+            link_news,
+            session,
+            answer,
+            link_sender,
+            lookups: Lookups::default(),
+            commands: BTreeMap::new(),
+            connections: BTreeMap::new(),
+        }
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn start_run(&mut self, start: Start, config: &Config) {
+        let (answer, run) = (self.answer.clone(), start.run.clone());
+        let on_end = move |record| drop(answer.send(Input::RunEnded { run, record }));
+        if start.hook.is_built_in() {
+            return notes::show_event(
+                &self.notifier,
+                start.event,
+                &config.notifications,
+                start.name,
+                on_end,
+            );
+        }
+        let session = self.session.clone();
+        let launch = Launch {
+            hook: start.hook,
+            name: start.name,
+            event: start.event,
+            workspace: start.workspace,
+            is_test: false,
+            environment: Arc::new(move || session.variables()),
+        };
+        let running = hooks::start(launch, on_end);
+        if let Some(grace) = start.grace {
+            running.stop_within(grace);
+        }
+        self.commands.insert(start.run, running);
+    }
+
+    pub fn note_ended(&mut self, run: &RunId) {
+        self.commands.remove(run);
+    }
+
+    pub fn stop_runs(&self, grace: Duration) {
+        if !self.commands.is_empty() && !grace.is_zero() {
+            info!("stopping: hooks have {} s to end", grace.as_secs());
+        }
+        for command in self.commands.values() {
+            command.stop_within(grace);
+        }
+    }
+
+    pub fn follow_symlinks(&self, run: RunId, hook: Arc<Hook>, event: Arc<Event>) {
+        self.lookups.start(run, hook, event, &self.answer);
+    }
+
+    pub fn connect(&mut self, connection: u64, dial: Dial) {
+        let sender = self.link_sender.clone();
+        let deliver = move |news| {
+            let _ = sender.send(match news {
+                LinkNews::Batch(batch) => Input::LinkBatch { connection, batch },
+                LinkNews::Ended(why) => Input::LinkEnded { connection, why },
+            });
+        };
+        match dial.start(self.session.clone(), deliver) {
+            Ok(open) => drop(self.connections.insert(connection, open)),
+            Err(error) => {
+                let why = error.to_string();
+                let _ = self.answer.send(Input::LinkEnded { connection, why });
+            }
+        }
+    }
+
+    pub fn disconnect(&mut self, connection: u64) {
+        self.connections.remove(&connection);
+    }
+}
+
+pub fn log_link(link: &LinkState) {
+    match &link.last_error {
+        Some(why) if !link.is_up => warn!(
+            "the link to {} is down: {why}. It is tried again and again",
+            link.name
+        ),
+        _ => info!("{}", link.describe(Timestamp::now())),
+    }
+}
