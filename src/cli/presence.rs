@@ -17,7 +17,7 @@ pub enum Question {
 
 pub fn run(question: Question) -> Result<ExitCode> {
     if let Question::Serve = question {
-        helper::serve();
+        helper::serve()?;
         return Ok(ExitCode::SUCCESS);
     }
     let terminal = serde_json::from_reader(io::stdin())?;

@@ -1,84 +1,24 @@
 //! Where the user sits, as seen from agy's terminal: whether they are looking at it, whether they
-//! are on another machine, and the way there.
+//! are on another machine, and the way there. Each of these can take a second or more.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
-use super::tmux::Pane;
-use super::windows::{Window, WindowSystem};
+use super::desktops::login::Login;
+use super::panes::Program;
+use super::route::{Place, Route};
+use super::sight::Sight;
+use super::survey::Survey;
+use super::terminals::gnome_terminal::GnomeTerminalTab;
+use super::tty::Tty;
+use super::window::TerminalWindow;
 use crate::model::{Focus, Terminal};
-use crate::platform::procfs::{self, Leader};
 
-const QUESTION_TIMEOUT: Duration = Duration::from_millis(400);
-const JUMP_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// The windows of the program that draws a process's terminal.
-struct Emulator {
-    system: WindowSystem,
-    windows: Vec<Window>,
-    /// It draws no other terminal, in a tab or a window.
-    is_alone: bool,
-}
-
-pub fn focus(terminal: &Terminal) -> Focus {
-    let Some(pane) = Pane::of(terminal, QUESTION_TIMEOUT) else {
-        return match on_terminal(terminal).and_then(is_in_front) {
-            Some(true) => Focus::Certain,
-            Some(false) | None => Focus::Unknown,
-        };
-    };
-    let judge = |pid| match is_in_front(pid) {
-        Some(true) => Focus::Certain,
-        Some(false) => Focus::Unknown,
-        None if pane.has_focus_events => Focus::Certain,
-        None => Focus::Likely,
-    };
-    let looking = pane
-        .clients()
-        .filter(|client| client.shows_pane && client.focused);
-    looking
-        .map(|client| judge(client.pid))
-        .max()
-        .unwrap_or(Focus::Unknown)
-}
-
-/// Whether the user reaches agy over SSH. In tmux the clients tell, and not where agy was started.
-pub fn is_over_ssh(terminal: &Terminal) -> bool {
-    let is_remote = |pid| {
-        procfs::variables(pid, ["SSH_CONNECTION", "SSH_TTY", "SSH_CLIENT"])
-            .iter()
-            .any(Option::is_some)
-    };
-    match Pane::of(terminal, QUESTION_TIMEOUT) {
-        Some(pane) if pane.clients().next().is_some() => {
-            pane.clients().any(|client| is_remote(client.pid))
-        }
-        _ => on_terminal(terminal).is_some_and(is_remote),
-    }
-}
-
-/// Selects agy's pane and raises its window, as far as each can be done. It fails if neither can.
-pub fn go_to(terminal: &Terminal) -> Result<()> {
-    if let Some(pane) = Pane::of(terminal, JUMP_TIMEOUT) {
-        if let Some(client) = pane.select() {
-            // Over SSH, or on a desktop that gives us no way, the pane is all that we can do.
-            let _ = raise(client.pid);
-        }
-        return Ok(());
-    }
-    raise(on_terminal(terminal).context("it has no terminal that is still open")?)
-}
-
-/// The same after a click on a notification, with the activation token that came with it.
-pub fn go_to_after_click(terminal: &Terminal, _token: Option<&str>) -> Result<()> {
-    go_to(terminal)
-}
-
-/// Where only a click can raise agy's window, the desktop entry that the notification must name.
-pub fn needs_click(_terminal: &Terminal) -> Option<&'static str> {
-    None
-}
+/// How long tmux and its like may take: for the focus, while a notification waits, and for a jump.
+const FOCUS_TIMEOUT: Duration = Duration::from_millis(900);
+const NOTIFICATION_TIMEOUT: Duration = Duration::from_millis(400);
+const JUMP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The processes whose environment names the terminal program that the user sits at.
 #[derive(Default)]
@@ -90,81 +30,97 @@ pub struct Viewers {
     pub tmux_allows_passthrough: bool,
 }
 
-pub fn viewers(terminal: &Terminal) -> Viewers {
-    match Pane::of(terminal, QUESTION_TIMEOUT) {
-        Some(pane) => Viewers {
-            pids: pane.clients().map(|client| client.pid).collect(),
-            through_tmux: true,
-            tmux_allows_passthrough: false,
-        },
-        None => Viewers {
-            pids: Vec::from_iter(on_terminal(terminal)),
-            ..Viewers::default()
-        },
-    }
+pub fn focus(terminal: &Terminal) -> Focus {
+    let survey = Survey::new(FOCUS_TIMEOUT);
+    routes(terminal, &survey)
+        .iter()
+        .map(|route| Sight::along(route, &survey).focus())
+        .max()
+        .unwrap_or(Focus::Unknown)
 }
 
-/// agy, or after its exit the shell that it ran in.
-fn on_terminal(terminal: &Terminal) -> Option<i32> {
-    let tty = terminal.tty.as_ref()?;
-    let shell = || {
-        procfs::leaders()
-            .into_iter()
-            .find(|leader| leader.terminal == *tty)
-            .map(|leader| leader.pid)
+/// Whether the user reaches agy over SSH. In a pane the clients tell, and not where agy was started.
+pub fn is_over_ssh(terminal: &Terminal) -> bool {
+    let survey = Survey::new(NOTIFICATION_TIMEOUT);
+    let Ok(Some(place)) = Place::find(terminal, &survey) else {
+        return false;
     };
-    terminal
-        .pid
-        .filter(|&pid| procfs::terminal(pid).as_ref() == Some(tty))
-        .or_else(shell)
+    let mut routes = place.routes(&survey);
+    routes.retain(Route::is_in_session);
+    if routes.is_empty() {
+        return place.tty.is_some_and(|tty| tty.is_over_ssh());
+    }
+    routes.iter().any(|route| route.outer.is_over_ssh())
 }
 
-/// `None` when we are unsure: a window's pid does not say which of its tabs is in front.
-fn is_in_front(pid: i32) -> Option<bool> {
-    let Emulator {
-        windows, is_alone, ..
-    } = emulator(pid).ok()?;
-    match (windows.iter().any(|window| window.focused), windows.len()) {
-        (false, _) => Some(false),
-        (true, 1) if is_alone => Some(true),
-        (true, _) => None,
+/// There are none behind a program that passes no escape sequence on.
+pub fn viewers(terminal: &Terminal) -> Viewers {
+    let survey = Survey::new(NOTIFICATION_TIMEOUT);
+    let mut viewers = Viewers::default();
+    for route in routes(terminal, &survey) {
+        match &route.steps[..] {
+            [] => viewers.pids.push(route.outer.pid()),
+            [step] if step.pane.program() == Program::Tmux && route.is_in_session() => {
+                viewers.pids.push(route.outer.pid());
+                viewers.through_tmux = true;
+                viewers.tmux_allows_passthrough = step.pane.allows_passthrough();
+            }
+            _ => {}
+        }
+    }
+    viewers
+}
+
+/// Where only a click can raise agy's window, the desktop entry that the notification must name.
+pub fn needs_click(terminal: &Terminal) -> Option<&'static str> {
+    let survey = Survey::new(NOTIFICATION_TIMEOUT);
+    let outer = routes(terminal, &survey).into_iter().next()?.outer;
+    let is_so = Login::of(&outer)?.is_gnome_on_wayland() && GnomeTerminalTab::draws(&outer);
+    is_so.then_some(GnomeTerminalTab::DESKTOP_ENTRY)
+}
+
+/// Selects agy's pane and raises its window, as far as each can be done. It fails if neither can.
+pub fn go_to(terminal: &Terminal) -> Result<()> {
+    go_to_after_click(terminal, None)
+}
+
+/// The same after a click on a notification, with the activation token that came with it.
+pub fn go_to_after_click(terminal: &Terminal, token: Option<&str>) -> Result<()> {
+    let survey = Survey::new(JUMP_TIMEOUT);
+    let place = Place::find(terminal, &survey)?.context("it has no terminal that is still open")?;
+    let Some(route) = place.routes(&survey).into_iter().next() else {
+        return select_for_next_client(&place, &survey);
+    };
+    let mut has_selected = false;
+    for step in &route.steps {
+        has_selected |= step.pane.select(Some(&step.client)).is_ok();
+    }
+    let raised = raise(&route.outer, token, &survey);
+    // Over SSH, or on a desktop that gives us no way, the pane is all that we can do.
+    if has_selected { Ok(()) } else { raised }
+}
+
+fn routes(terminal: &Terminal, survey: &Survey) -> Vec<Route> {
+    match Place::find(terminal, survey) {
+        Ok(Some(place)) => place.routes(survey),
+        Ok(None) | Err(_) => Vec::new(),
     }
 }
 
-fn raise(pid: i32) -> Result<()> {
-    let Emulator {
-        mut system,
-        windows,
-        ..
-    } = emulator(pid)?;
-    let [named] = procfs::variables(pid, ["WINDOWID"]);
-    let named = named.and_then(|id| id.to_str()?.parse().ok());
-    match (
-        &windows[..],
-        windows.iter().find(|window| Some(window.id) == named),
-    ) {
-        ([window], _) | (_, Some(window)) => system.raise(window),
-        _ => bail!("its terminal program has several windows, and does not say which is agy's"),
+/// Nobody is attached, and whoever attaches next should find agy.
+fn select_for_next_client(place: &Place, survey: &Survey) -> Result<()> {
+    let pane = place.pane.as_ref().context("it has no pane")?;
+    let client = pane.clients().into_iter().next();
+    let selected = pane.select(client.as_ref());
+    match client.filter(|_| pane.program() == Program::Editor) {
+        Some(editor) => select_for_next_client(&Place::of_client(&editor.tty, survey)?, survey),
+        None => selected,
     }
 }
 
-fn emulator(pid: i32) -> Result<Emulator> {
-    let mut system = WindowSystem::of(pid)?;
-    let (tty, mut windows, leaders) = (procfs::terminal(pid), system.windows()?, procfs::leaders());
-    // The first ancestor that is not on this terminal has made it. One further up may have a
-    // window too, and merely have started a server or another terminal.
-    let maker = procfs::ancestors(pid)
-        .find(|&ancestor| procfs::terminal(ancestor) != tty)
-        .context("its terminal has no program")?;
-    windows.retain(|window| window.pid == maker);
-    if windows.is_empty() {
-        bail!("{} shows no window of its terminal", system.name());
-    }
-    let is_sibling =
-        |leader: &Leader| leader.parent == maker && Some(&leader.terminal) != tty.as_ref();
-    Ok(Emulator {
-        system,
-        windows,
-        is_alone: !leaders.iter().any(is_sibling),
-    })
+fn raise(tty: &Tty, token: Option<&str>, survey: &Survey) -> Result<()> {
+    let login = Login::of(tty).context("its terminal is not on a desktop of this machine")?;
+    TerminalWindow::of(tty, &login, survey)
+        .context("its desktop lets no program see or raise another's window")?
+        .raise(token, survey)
 }

@@ -1,0 +1,68 @@
+//! The desktops that tell something about their windows and their user, each behind [`Desktop`].
+
+pub mod gnome;
+pub mod kwin;
+pub mod login;
+pub mod sway;
+pub mod x11;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+/// While the user is active, a desktop says so at most this often.
+const ACTIVITY_PAUSE: Duration = Duration::from_secs(1);
+
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+/// Calls [`Wake`] whenever the user may have done something, until the desktop goes away.
+pub type Listener = fn(&str, &Wake) -> Result<()>;
+
+pub trait Desktop {
+    fn name(&self) -> &'static str;
+
+    /// It tells this desktop from all others.
+    fn address(&self) -> &str;
+
+    /// The state has at least the windows of the process `program`.
+    fn state(&self, program: i32) -> Result<State>;
+
+    fn can_raise(&self) -> bool {
+        true
+    }
+
+    fn raise(&self, window: &Window) -> Result<()>;
+
+    /// The time that a program must give to be allowed to raise its own window.
+    fn activation_time(&self) -> Option<u32> {
+        None
+    }
+
+    /// To be called with the address. `None` if the desktop has no events for us.
+    fn listener(&self) -> Option<Listener>;
+}
+
+#[derive(Default)]
+pub struct State {
+    pub windows: Vec<Window>,
+    pub has_all_windows: bool,
+    /// The last key or move of the mouse, in any window.
+    pub last_input: Option<Timestamp>,
+    /// A screen saver or a lock hides all windows.
+    pub is_covered: bool,
+}
+
+#[derive(Clone, Debug, serde::Deserialize)]
+pub struct Window {
+    pub id: String,
+    pub pid: i32,
+    pub title: String,
+    pub is_active: bool,
+}
+
+fn milliseconds_ago(milliseconds: u64) -> Option<Timestamp> {
+    Timestamp::now()
+        .checked_sub(Duration::from_millis(milliseconds))
+        .ok()
+}

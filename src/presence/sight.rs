@@ -1,0 +1,170 @@
+//! What one route tells about the user: whether agy is in front of them, and their last input.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::desktops::login::Login;
+use super::desktops::{Desktop, State};
+use super::route::Route;
+use super::survey::Survey;
+use super::window::TerminalWindow;
+use crate::model::Focus;
+use crate::platform::procfs;
+
+/// The user counts as looking for this long after their last input.
+const ATTENTION: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Front {
+    /// Another pane, tab or window has the keyboard, or the screen is locked.
+    No,
+    /// Nothing speaks against it.
+    Maybe,
+    Yes,
+}
+
+/// Where to learn of the keys that may have been meant for agy.
+#[derive(Clone)]
+enum Keys {
+    /// tmux knows the time of a client's last key.
+    At(Timestamp),
+    /// Whatever is read from this terminal. That includes the terminal's answers to a program.
+    ReadFrom(PathBuf),
+}
+
+/// The time of the user's last input that counts.
+#[derive(Clone, Copy)]
+pub struct Input {
+    pub time: Timestamp,
+    pub may_be_terminals_answer: bool,
+}
+
+pub struct Sight {
+    front: Front,
+    keys: Keys,
+    is_locked: bool,
+    /// What the desktop and the terminal program say about the outer terminal.
+    window_is_in_front: Option<bool>,
+    /// `None` also if the panes have already said no.
+    desktop: Option<(Rc<dyn Desktop>, Rc<State>)>,
+    /// The desktop shows the terminal's window, so its input is this user's.
+    is_on_desktop: bool,
+    panes_are_sure: bool,
+}
+
+impl Sight {
+    pub fn along(route: &Route, survey: &Survey) -> Self {
+        let mut sight = Self {
+            front: Front::No,
+            keys: Keys::ReadFrom(route.outer.path().to_owned()),
+            is_locked: false,
+            window_is_in_front: None,
+            desktop: None,
+            is_on_desktop: false,
+            panes_are_sure: true,
+        };
+        // From the outside in, as keys nearer to agy say more.
+        for step in route.steps.iter().rev() {
+            let client = &step.client;
+            match step.pane.is_shown_to(client) {
+                Some(false) => return sight,
+                Some(true) => {
+                    let read = Keys::ReadFrom(client.tty.path().to_owned());
+                    sight.keys = client.last_key.map_or(read, Keys::At);
+                }
+                None => {
+                    let Some(tty) = &step.pane_tty else {
+                        return sight;
+                    };
+                    sight.keys = Keys::ReadFrom(tty.clone());
+                    sight.panes_are_sure = false;
+                }
+            }
+        }
+        if let Some(login) = Login::of(&route.outer) {
+            sight.look_at_desktop(route, &login, survey);
+        }
+        sight.front = sight.judge_front(route);
+        sight
+    }
+
+    fn look_at_desktop(&mut self, route: &Route, login: &Login, survey: &Survey) {
+        self.is_locked = survey.is_locked(login);
+        if self.is_locked {
+            return;
+        }
+        if let Some(window) = TerminalWindow::of(&route.outer, login, survey) {
+            self.is_locked = window.state().is_covered;
+            self.window_is_in_front = window.is_in_front(survey);
+            self.is_on_desktop = window.is_listed();
+            self.desktop = Some((window.desktop().clone(), window.state().clone()));
+        }
+    }
+
+    fn judge_front(&self, route: &Route) -> Front {
+        let mut opinions = vec![self.window_is_in_front];
+        // A client inside another pane hears of the focus only if that pane's program passes it on.
+        opinions.extend(route.steps.last().map(|step| step.client.has_focus));
+        if self.is_locked || opinions.contains(&Some(false)) {
+            Front::No
+        } else if self.panes_are_sure && opinions.contains(&Some(true)) {
+            Front::Yes
+        } else {
+            Front::Maybe
+        }
+    }
+
+    pub fn front(&self) -> Front {
+        self.front
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.is_locked
+    }
+
+    pub fn window_is_in_front(&self) -> Option<bool> {
+        self.window_is_in_front
+    }
+
+    pub fn desktop(&self) -> Option<&Rc<dyn Desktop>> {
+        self.desktop.as_ref().map(|(desktop, _)| desktop)
+    }
+
+    pub fn desktop_state(&self) -> Option<&State> {
+        let (_, state) = self.desktop.as_ref()?;
+        self.is_on_desktop.then_some(state)
+    }
+
+    /// `heard` gives the exact time of a read from a terminal, if somebody was listening.
+    pub fn last_input(&self, heard: impl Fn(&Path) -> Option<Timestamp>) -> Option<Input> {
+        let on_desktop = self.desktop_state().and_then(|state| state.last_input);
+        let is_all_for_agy = self.panes_are_sure && self.window_is_in_front == Some(true);
+        if let Some(time) = on_desktop.filter(|_| is_all_for_agy) {
+            return Some(Input {
+                time,
+                may_be_terminals_answer: false,
+            });
+        }
+        let key = match &self.keys {
+            Keys::At(time) => *time,
+            Keys::ReadFrom(tty) => procfs::last_read(tty).max(heard(tty))?,
+        };
+        Some(Input {
+            // What came after the desktop's last input was no key.
+            time: on_desktop.map_or(key, |last| key.min(last)),
+            may_be_terminals_answer: matches!(self.keys, Keys::ReadFrom(_)),
+        })
+    }
+
+    pub fn focus(&self) -> Focus {
+        let is_recent = |input: Input| Timestamp::now().duration_since(input.time) <= ATTENTION;
+        match self.front {
+            _ if !self.last_input(|_| None).is_some_and(is_recent) => Focus::Unknown,
+            Front::No => Focus::Unknown,
+            Front::Maybe => Focus::Likely,
+            Front::Yes => Focus::Certain,
+        }
+    }
+}

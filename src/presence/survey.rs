@@ -1,0 +1,89 @@
+//! The answers of one moment, so that tmux or a desktop is asked once about many terminals.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::desktops::login::Login;
+use super::desktops::{Desktop, State};
+use super::panes::{NoAnswer, tmux};
+use crate::platform::procfs::{self, Leader};
+
+pub struct Survey {
+    /// How long tmux and its like may take to answer.
+    timeout: Duration,
+    leaders: OnceCell<Vec<Leader>>,
+    tmux_servers: RefCell<BTreeMap<PathBuf, TmuxAnswer>>,
+    /// By the desktop's address, and by the program if a state has only that one's windows.
+    states: RefCell<BTreeMap<StateKey, Option<Rc<State>>>>,
+    locks: RefCell<BTreeMap<Login, bool>>,
+}
+
+type StateKey = (String, Option<i32>);
+
+#[derive(Clone)]
+enum TmuxAnswer {
+    Server(Rc<tmux::Server>),
+    NoServer,
+    TooSlow,
+}
+
+impl Survey {
+    pub fn new(timeout: Duration) -> Self {
+        Self {
+            timeout,
+            leaders: OnceCell::new(),
+            tmux_servers: RefCell::default(),
+            states: RefCell::default(),
+            locks: RefCell::default(),
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    pub fn leaders(&self) -> &[Leader] {
+        self.leaders.get_or_init(procfs::leaders)
+    }
+
+    /// It fails if a server is there and does not answer.
+    pub fn tmux(&self, socket: &Path) -> Result<Option<Rc<tmux::Server>>> {
+        let ask = || match tmux::Server::ask(socket, self.timeout) {
+            Ok(server) => TmuxAnswer::Server(Rc::new(server)),
+            Err(why) if why.is::<NoAnswer>() => TmuxAnswer::TooSlow,
+            Err(_) => TmuxAnswer::NoServer,
+        };
+        let mut servers = self.tmux_servers.borrow_mut();
+        match servers.entry(socket.to_owned()).or_insert_with(ask) {
+            TmuxAnswer::Server(server) => Ok(Some(server.clone())),
+            TmuxAnswer::NoServer => Ok(None),
+            TmuxAnswer::TooSlow => bail!("tmux does not answer"),
+        }
+    }
+
+    /// `None` if the desktop does not answer.
+    pub fn state(&self, desktop: &dyn Desktop, program: i32) -> Option<Rc<State>> {
+        let whole = (desktop.address().to_owned(), None);
+        let part = (desktop.address().to_owned(), Some(program));
+        let mut states = self.states.borrow_mut();
+        if let Some(known) = states.get(&whole).or(states.get(&part)) {
+            return known.clone();
+        }
+        let state = desktop.state(program).ok().map(Rc::new);
+        let is_part = state.as_ref().is_some_and(|state| !state.has_all_windows);
+        states.insert(if is_part { part } else { whole }, state.clone());
+        state
+    }
+
+    pub fn is_locked(&self, login: &Login) -> bool {
+        let mut locks = self.locks.borrow_mut();
+        *locks
+            .entry(login.clone())
+            .or_insert_with(|| login.is_locked())
+    }
+}

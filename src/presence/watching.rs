@@ -1,0 +1,329 @@
+//! Watches terminals for the first sign of the user.
+//!
+//! All terminals are looked at together: after an event from a terminal or a desktop, and
+//! otherwise at a growing interval.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, select};
+use jiff::{SignedDuration, Timestamp};
+
+use super::desktops::{Desktop, Wake};
+use super::protocol::Finding;
+use super::route::Place;
+use super::sight::{Front, Sight};
+use super::survey::Survey;
+use crate::model::Terminal;
+use crate::platform::procfs::{self, TerminalReads};
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// The longest pause while the user could come without an event that tells us.
+const LONGEST_PAUSE_WITHOUT_EVENTS: Duration = Duration::from_secs(4);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// No event tells that a client has attached, but a server's open files do, at little cost.
+const ATTACH_CHECKS: Duration = Duration::from_secs(3);
+/// A terminal answers what agy or the shell's prompt asks it at the end of a turn within this time.
+const TERMINALS_ANSWER: SignedDuration = SignedDuration::from_secs(1);
+/// The key that brings agy to the front can come this long before a look that still finds it behind.
+const SWITCH_TIME: SignedDuration = SignedDuration::from_secs(3);
+
+pub enum Change {
+    Watch(u64, Terminal, Timestamp),
+    Unwatch(u64),
+}
+
+struct Watch {
+    terminal: Terminal,
+    since: Timestamp,
+    /// When a look last found agy in front of nobody.
+    last_away: Option<Timestamp>,
+    /// What stood between the user and agy's window at the last look.
+    obstacle: Option<Obstacle>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Obstacle {
+    Lock,
+    /// The window that was active, which for another tab is agy's own.
+    Window(Option<String>),
+}
+
+/// What must be listened to until the next look.
+#[derive(Default)]
+struct Sources {
+    terminals: BTreeSet<PathBuf>,
+    servers: BTreeSet<i32>,
+    /// The user could come without any event.
+    lacks_events: bool,
+}
+
+struct Watcher {
+    watches: BTreeMap<u64, Watch>,
+    wake: Wake,
+    reads: Option<TerminalReads>,
+    /// By the desktop's address.
+    listeners: BTreeMap<String, JoinHandle<()>>,
+    /// The open files of each server at the last check. `None` before the first.
+    servers: BTreeMap<i32, Option<Vec<PathBuf>>>,
+    pause: Duration,
+    last_look: Option<Instant>,
+    next_look: Instant,
+    next_attach_check: Instant,
+}
+
+/// Runs until `changes` closes. `report` gets the number of each watch that has ended.
+pub fn run(changes: &Receiver<Change>, report: impl Fn(u64, Finding)) {
+    let (sender, events) = crossbeam_channel::bounded(1);
+    let mut watcher = Watcher::new(Arc::new(move || {
+        let _ = sender.try_send(());
+    }));
+    loop {
+        let timer = watcher
+            .deadline()
+            .map_or_else(crossbeam_channel::never, crossbeam_channel::at);
+        select! {
+            recv(changes) -> change => match change {
+                Ok(change) => watcher.apply(change),
+                Err(_) => return,
+            },
+            recv(events) -> _ => watcher.look_soon(),
+            recv(timer) -> _ => watcher.pass_deadline(&report),
+        }
+    }
+}
+
+impl Watcher {
+    fn new(wake: Wake) -> Self {
+        Self {
+            watches: BTreeMap::new(),
+            wake,
+            reads: None,
+            listeners: BTreeMap::new(),
+            servers: BTreeMap::new(),
+            pause: SHORTEST_PAUSE,
+            last_look: None,
+            next_look: Instant::now(),
+            next_attach_check: Instant::now(),
+        }
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        if self.watches.is_empty() {
+            None
+        } else if self.servers.is_empty() {
+            Some(self.next_look)
+        } else {
+            Some(self.next_look.min(self.next_attach_check))
+        }
+    }
+
+    fn apply(&mut self, change: Change) {
+        match change {
+            Change::Watch(number, terminal, since) => {
+                let watch = Watch {
+                    terminal,
+                    since,
+                    last_away: None,
+                    obstacle: None,
+                };
+                self.watches.insert(number, watch);
+                self.look_soon();
+            }
+            Change::Unwatch(number) => {
+                self.watches.remove(&number);
+            }
+        }
+    }
+
+    /// The effect of a key can come after the look that it causes, so the pauses start again too.
+    fn look_soon(&mut self) {
+        self.pause = SHORTEST_PAUSE;
+        self.next_look = self
+            .last_look
+            .map_or_else(Instant::now, |last| last + SHORTEST_PAUSE);
+    }
+
+    fn pass_deadline(&mut self, report: &impl Fn(u64, Finding)) {
+        if self.next_look <= Instant::now() {
+            self.look(report);
+        } else if self.clients_may_have_changed() {
+            self.look_soon();
+        }
+        self.next_attach_check = Instant::now() + ATTACH_CHECKS;
+    }
+
+    fn clients_may_have_changed(&mut self) -> bool {
+        let mut has_changed = false;
+        for (&server, known) in &mut self.servers {
+            let open = Some(procfs::open_files(server).unwrap_or_default());
+            has_changed |= *known != open;
+            *known = open;
+        }
+        has_changed
+    }
+
+    fn look(&mut self, report: &impl Fn(u64, Finding)) {
+        let survey = Survey::new(TIMEOUT);
+        let mut sources = Sources::default();
+        for (number, mut watch) in std::mem::take(&mut self.watches) {
+            match self.look_at(&mut watch, &survey, &mut sources) {
+                Some(finding) => report(number, finding),
+                None => drop(self.watches.insert(number, watch)),
+            }
+        }
+        let hears_terminals = self.listen_to_terminals(&sources.terminals);
+        self.servers
+            .retain(|server, _| sources.servers.contains(server));
+        for server in sources.servers {
+            self.servers.entry(server).or_default();
+        }
+        let longest = if sources.lacks_events || !hears_terminals {
+            LONGEST_PAUSE_WITHOUT_EVENTS
+        } else {
+            LONGEST_PAUSE
+        };
+        let now = Instant::now();
+        self.last_look = Some(now);
+        self.next_look = now + self.pause.min(longest);
+        self.pause = longest.min(self.pause * 2);
+    }
+
+    fn look_at(
+        &mut self,
+        watch: &mut Watch,
+        survey: &Survey,
+        sources: &mut Sources,
+    ) -> Option<Finding> {
+        let place = match Place::find(&watch.terminal, survey) {
+            Ok(Some(place)) => place,
+            Ok(None) => return Some(Finding::TerminalGone),
+            Err(_) => {
+                sources.lacks_events = true;
+                return None;
+            }
+        };
+        sources
+            .terminals
+            .extend(watch.terminal.tty.clone().filter(|_| place.tty.is_some()));
+        sources
+            .servers
+            .extend(place.pane.as_ref().and_then(|pane| pane.server()));
+        let mut sights = Vec::new();
+        for route in place.routes(survey) {
+            for step in &route.steps {
+                sources.terminals.insert(step.client.tty.path().to_owned());
+                sources.servers.extend(step.pane.server());
+            }
+            let sight = Sight::along(&route, survey);
+            let is_heard = sight
+                .desktop()
+                .map(|desktop| self.listen_to_desktop(&**desktop));
+            // Not every desktop has an event for the end of a lock.
+            sources.lacks_events |= is_heard == Some(false) || sight.is_locked();
+            sights.push(sight);
+        }
+        let heard = |tty: &Path| self.reads.as_ref()?.last(tty);
+        watch.has_sign(&sights, heard).then_some(Finding::Seen)
+    }
+
+    /// Returns whether all of them can be heard.
+    fn listen_to_terminals(&mut self, terminals: &BTreeSet<PathBuf>) -> bool {
+        if self.reads.is_none() {
+            let wake = self.wake.clone();
+            self.reads = TerminalReads::start(move || wake()).ok();
+        }
+        self.reads
+            .as_mut()
+            .is_some_and(|reads| reads.listen_to(terminals))
+    }
+
+    /// Returns whether it has been listened to since the last look.
+    fn listen_to_desktop(&mut self, desktop: &dyn Desktop) -> bool {
+        let address = desktop.address().to_owned();
+        if self
+            .listeners
+            .get(&address)
+            .is_some_and(|thread| !thread.is_finished())
+        {
+            return true;
+        }
+        let Some(listen) = desktop.listener() else {
+            return false;
+        };
+        let wake = self.wake.clone();
+        let key = address.clone();
+        let work = move || drop(listen(&address, &wake));
+        if let Ok(thread) = thread::Builder::new().name("desktop".into()).spawn(work) {
+            self.listeners.insert(key, thread);
+        }
+        false
+    }
+}
+
+impl Watch {
+    /// `sights` has one for each person who is attached.
+    fn has_sign(&mut self, sights: &[Sight], heard: impl Fn(&Path) -> Option<Timestamp>) -> bool {
+        let in_front = || sights.iter().filter(|sight| sight.front() != Front::No);
+        if in_front().any(|sight| self.has_input(sight, &heard) || self.was_gone_to(sight)) {
+            return true;
+        }
+        if in_front().next().is_none() {
+            self.last_away = Some(Timestamp::now());
+        }
+        self.obstacle = match sights {
+            [sight] => obstacle(sight),
+            _ => None,
+        };
+        false
+    }
+
+    fn has_input(&self, sight: &Sight, heard: impl Fn(&Path) -> Option<Timestamp>) -> bool {
+        let Some(input) = sight.last_input(heard) else {
+            return false;
+        };
+        let delay = if input.may_be_terminals_answer {
+            TERMINALS_ANSWER
+        } else {
+            SignedDuration::ZERO
+        };
+        let was_for_another = |away: Timestamp| away.duration_since(input.time) > SWITCH_TIME;
+        input.time.duration_since(self.since) > delay
+            && !self.last_away.is_some_and(was_for_another)
+    }
+
+    /// Where the desktop tells nothing of input, a change of window must stand for it. But agy
+    /// also comes to the front when the window above it closes, which needs no user.
+    fn was_gone_to(&self, sight: &Sight) -> bool {
+        let Some(state) = sight.desktop_state() else {
+            return false;
+        };
+        if state.last_input.is_some()
+            || sight.front() != Front::Yes
+            || sight.window_is_in_front() != Some(true)
+        {
+            return false;
+        }
+        match &self.obstacle {
+            None => false,
+            Some(Obstacle::Lock | Obstacle::Window(None)) => true,
+            Some(Obstacle::Window(Some(id))) => state.windows.iter().any(|window| window.id == *id),
+        }
+    }
+}
+
+fn obstacle(sight: &Sight) -> Option<Obstacle> {
+    if sight.is_locked() {
+        return Some(Obstacle::Lock);
+    }
+    if sight.window_is_in_front() != Some(false) {
+        return None;
+    }
+    let mut windows = sight.desktop_state()?.windows.iter();
+    let active = windows.find(|window| window.is_active);
+    Some(Obstacle::Window(active.map(|window| window.id.clone())))
+}
