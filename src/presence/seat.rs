@@ -26,8 +26,6 @@ pub struct Viewers {
     /// The one that was used last comes first.
     pub pids: Vec<i32>,
     pub through_tmux: bool,
-    /// tmux passes a wrapped escape sequence on from agy's pane, as it is shown or hidden now.
-    pub tmux_allows_passthrough: bool,
 }
 
 pub fn focus(terminal: &Terminal) -> Focus {
@@ -63,7 +61,6 @@ pub fn viewers(terminal: &Terminal) -> Viewers {
             [step] if step.pane.program() == Program::Tmux && route.is_in_session() => {
                 viewers.pids.push(route.outer.pid());
                 viewers.through_tmux = true;
-                viewers.tmux_allows_passthrough = step.pane.allows_passthrough();
             }
             _ => {}
         }

@@ -47,10 +47,10 @@ pub struct Sight {
     is_locked: bool,
     /// What the desktop and the terminal program say about the outer terminal.
     window_is_in_front: Option<bool>,
-    /// `None` also if the panes have already said no.
-    desktop: Option<(Rc<dyn Desktop>, Rc<State>)>,
-    /// The desktop shows the terminal's window, so its input is this user's.
-    is_on_desktop: bool,
+    /// The desktop on which the user could bring agy to the front.
+    desktop: Option<Rc<dyn Desktop>>,
+    /// Only of a desktop that shows the terminal's window, so that its input is this user's.
+    state: Option<Rc<State>>,
     panes_are_sure: bool,
 }
 
@@ -62,7 +62,7 @@ impl Sight {
             is_locked: false,
             window_is_in_front: None,
             desktop: None,
-            is_on_desktop: false,
+            state: None,
             panes_are_sure: true,
         };
         // From the outside in, as keys nearer to agy say more.
@@ -93,13 +93,16 @@ impl Sight {
     fn look_at_desktop(&mut self, route: &Route, login: &Login, survey: &Survey) {
         self.is_locked = survey.is_locked(login);
         if self.is_locked {
+            self.desktop = login.desktops().into_iter().next();
             return;
         }
         if let Some(window) = TerminalWindow::of(&route.outer, login, survey) {
             self.is_locked = window.state().is_covered;
             self.window_is_in_front = window.is_in_front(survey);
-            self.is_on_desktop = window.is_listed();
-            self.desktop = Some((window.desktop().clone(), window.state().clone()));
+            if window.is_listed() {
+                self.desktop = Some(window.desktop().clone());
+                self.state = Some(window.state().clone());
+            }
         }
     }
 
@@ -129,12 +132,11 @@ impl Sight {
     }
 
     pub fn desktop(&self) -> Option<&Rc<dyn Desktop>> {
-        self.desktop.as_ref().map(|(desktop, _)| desktop)
+        self.desktop.as_ref()
     }
 
     pub fn desktop_state(&self) -> Option<&State> {
-        let (_, state) = self.desktop.as_ref()?;
-        self.is_on_desktop.then_some(state)
+        self.state.as_deref()
     }
 
     /// `heard` gives the exact time of a read from a terminal, if somebody was listening.
@@ -160,8 +162,10 @@ impl Sight {
 
     pub fn focus(&self) -> Focus {
         let is_recent = |input: Input| Timestamp::now().duration_since(input.time) <= ATTENTION;
+        if !self.last_input(|_| None).is_some_and(is_recent) {
+            return Focus::Unknown;
+        }
         match self.front {
-            _ if !self.last_input(|_| None).is_some_and(is_recent) => Focus::Unknown,
             Front::No => Focus::Unknown,
             Front::Maybe => Focus::Likely,
             Front::Yes => Focus::Certain,

@@ -223,8 +223,7 @@ impl Watcher {
             let is_heard = sight
                 .desktop()
                 .map(|desktop| self.listen_to_desktop(&**desktop));
-            // Not every desktop has an event for the end of a lock.
-            sources.lacks_events |= is_heard == Some(false) || sight.is_locked();
+            sources.lacks_events |= is_heard == Some(false);
             sights.push(sight);
         }
         let heard = |tty: &Path| self.reads.as_ref()?.last(tty);

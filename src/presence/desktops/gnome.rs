@@ -5,9 +5,10 @@ use std::thread;
 
 use anyhow::{Context, Result, bail};
 use futures_lite::{StreamExt, future};
+use jiff::Timestamp;
 use zbus::OwnedObjectPath;
 
-use super::{ACTIVITY_PAUSE, Desktop, Listener, State, Wake, Window, milliseconds_ago};
+use super::{ACTIVITY_PAUSE, Desktop, Listener, State, Wake, Window, time_of_input};
 use crate::presence::bus::{Bus, Object};
 
 const IDLE_MONITOR: &str = "org.gnome.Mutter.IdleMonitor";
@@ -39,8 +40,9 @@ impl Desktop for Gnome {
 
     fn state(&self, program: i32) -> Result<State> {
         let bus = Bus::at(&self.bus_address)?;
+        let asked = Timestamp::now();
         Ok(State {
-            last_input: milliseconds_ago(idle_monitor(&bus).ask("GetIdletime", &())?),
+            last_input: time_of_input(asked, idle_monitor(&bus).ask("GetIdletime", &())?),
             windows: windows(&bus, program).unwrap_or_default(),
             ..State::default()
         })

@@ -61,8 +61,9 @@ pub struct Window {
     pub is_active: bool,
 }
 
-fn milliseconds_ago(milliseconds: u64) -> Option<Timestamp> {
-    Timestamp::now()
-        .checked_sub(Duration::from_millis(milliseconds))
+/// `asked` is from before the question, so that a slow answer never makes the input seem later.
+fn time_of_input(asked: Timestamp, idle_milliseconds: u64) -> Option<Timestamp> {
+    asked
+        .checked_sub(Duration::from_millis(idle_milliseconds))
         .ok()
 }

@@ -3,6 +3,7 @@
 use std::thread;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use x11rb::connection::Connection as _;
 use x11rb::protocol::Event;
 use x11rb::protocol::screensaver::{self, ConnectionExt as _};
@@ -14,7 +15,7 @@ use x11rb::protocol::xproto::{
 use x11rb::reexports::x11rb_protocol::{parse_display::parse_display, xauth::get_auth};
 use x11rb::rust_connection::{DefaultStream, RustConnection};
 
-use super::{ACTIVITY_PAUSE, Desktop, Listener, State, Wake, Window, milliseconds_ago};
+use super::{ACTIVITY_PAUSE, Desktop, Listener, State, Wake, Window, time_of_input};
 use crate::presence::time_limit::TimeLimit;
 
 /// The source of a request that the user made, which a window manager does not second-guess.
@@ -65,12 +66,14 @@ impl Desktop for X11 {
 
     fn state(&self, _: i32) -> Result<State> {
         let screen = Screen::open(&self.display)?;
+        let asked = Timestamp::now();
         let saver = screen.saver().ok();
         let is_blank = saver.is_some_and(|saver| saver.state == u8::from(screensaver::State::ON));
         Ok(State {
             windows: screen.windows()?,
             has_all_windows: true,
-            last_input: saver.and_then(|saver| milliseconds_ago(saver.ms_since_user_input.into())),
+            last_input: saver
+                .and_then(|saver| time_of_input(asked, saver.ms_since_user_input.into())),
             is_covered: is_blank || screen.has_lock_window()?,
         })
     }

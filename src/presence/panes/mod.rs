@@ -37,11 +37,6 @@ pub trait Pane {
 
     /// Makes it the active pane, for this client if there is one.
     fn select(&self, client: Option<&Client>) -> Result<()>;
-
-    /// Whether a wrapped escape sequence gets from the pane to the clients' terminals.
-    fn allows_passthrough(&self) -> bool {
-        false
-    }
 }
 
 #[derive(Clone)]

@@ -11,8 +11,7 @@ use jiff::Timestamp;
 use super::{Client, Pane, Program, output_of};
 use crate::presence::tty::Tty;
 
-const PANE: &str =
-    "pane #{pane_id} #{session_id} #{pid} #{pane_tty} #{focus-events} #{allow-passthrough}";
+const PANE: &str = "pane #{pane_id} #{session_id} #{pid} #{pane_tty} #{focus-events}";
 const CLIENT: &str = "client #{pane_id} #{session_id} #{client_pid} #{client_activity} #{client_flags} #{client_name}";
 
 /// What a server has said about all its panes and clients.
@@ -32,7 +31,6 @@ struct PaneLine {
     server: i32,
     tty: PathBuf,
     has_focus_events: bool,
-    passthrough: String,
 }
 
 struct ClientLine {
@@ -89,7 +87,7 @@ impl Server {
 impl PaneLine {
     fn parse(line: &str) -> Option<Self> {
         let words: Vec<&str> = line.split(' ').collect();
-        let ["pane", id, session, server, tty, focus_events, passthrough] = words[..] else {
+        let ["pane", id, session, server, tty, focus_events] = words[..] else {
             return None;
         };
         Some(Self {
@@ -98,7 +96,6 @@ impl PaneLine {
             server: server.parse().ok()?,
             tty: tty.into(),
             has_focus_events: matches!(focus_events, "1" | "on"),
-            passthrough: passthrough.to_owned(),
         })
     }
 }
@@ -179,16 +176,5 @@ impl Pane for TmuxPane {
         let target = format!("{session}:.{id}");
         let switch = ["switch-client", "-c", &line.name, "-t", &target];
         self.server.run(&switch).map(drop)
-    }
-
-    fn allows_passthrough(&self) -> bool {
-        let mut clients = self.server.clients.iter();
-        let is_shown = clients.any(|client| client.active_pane == self.line.id);
-        match self.line.passthrough.as_str() {
-            "all" => true,
-            // Before 3.3 there is no such option, and a pane that is shown may always do it.
-            "1" | "on" | "" => is_shown,
-            _ => false,
-        }
     }
 }

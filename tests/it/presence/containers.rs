@@ -1,4 +1,4 @@
-//! Whether the user is there, and where agy's terminal is.
+//! An agy in a container or a sandbox, with real namespaces.
 
 use crate::tmux::Tmux;
 use crate::world::*;

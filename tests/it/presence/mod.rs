@@ -1,0 +1,6 @@
+//! Whether the user is there, and the way to agy's terminal.
+
+mod containers;
+mod panes;
+pub mod probe;
+mod x11;
