@@ -1,8 +1,9 @@
 //! A one-off look at whether a data directory's files can be read, for `doctor`.
 
 use std::fs;
+use std::path::PathBuf;
 
-use super::layout::{Layout, id_of_store};
+use super::layout::{Layout, PROGRAMS, id_of_store};
 use super::row::{self, Entry, Schema};
 use super::store;
 use crate::observation::{Selection, Status};
@@ -45,6 +46,35 @@ pub fn summaries(layout: &Layout) -> Result<SummariesFacts, Error> {
         })
     });
     facts.flatten()
+}
+
+/// The data directory of another Antigravity program.
+pub struct Sibling {
+    pub path: PathBuf,
+    /// Such as `the desktop app`.
+    pub program: &'static str,
+}
+
+/// The folders that have conversations, lie beside these data directories and are not among them.
+pub fn siblings(data_dirs: &[PathBuf]) -> Vec<Sibling> {
+    let mut known: Vec<PathBuf> = data_dirs
+        .iter()
+        .filter_map(|dir| dir.canonicalize().ok())
+        .collect();
+    let mut siblings = Vec::new();
+    for dir in data_dirs {
+        for (name, program) in PROGRAMS {
+            let path = dir.with_file_name(name);
+            if let Ok(real) = path.canonicalize()
+                && !known.contains(&real)
+                && Layout(real.clone()).summaries().exists()
+            {
+                known.push(real);
+                siblings.push(Sibling { path, program });
+            }
+        }
+    }
+    siblings
 }
 
 /// The outcome of reading each of the newest stores.

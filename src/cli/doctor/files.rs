@@ -1,21 +1,24 @@
-//! Checks of agy's files, of our view of them, and of what has come of it.
+//! Checks that agy's files can be read and watched, and that recent events went well.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::finding::Finding::{Fail, Ok as Fine, Warn};
-use super::finding::Findings;
+use super::finding::{Finding, Findings};
 use crate::agy::{Layout, checkup};
 use crate::model::saved_state::SavedState;
 use crate::model::{Kind, Reason};
 use crate::platform::places::show;
-use crate::platform::procfs;
+use crate::platform::watch::raises_events;
+use crate::platform::{kernel, procfs};
 use crate::runtime::Settings;
 use crate::sources::local::Feed;
 use crate::sqlite;
 use crate::store::StateDir;
 use crate::store::history::{Entry, Fault, Query, Reader};
 use crate::text::count;
+
+pub use crate::platform::kernel::sysctl;
 
 const RECENT_EVENTS: u32 = 500;
 const REPORT_IT: &str = "If agy has just updated itself, upgrade agy-hookd, or report this output";
@@ -31,7 +34,21 @@ pub fn data_dir(dir: &Path) -> Findings {
         )];
     }
     let layout = Layout(dir.to_owned());
-    let summaries = match checkup::summaries(&layout) {
+    let mut findings = vec![("data dir", Fine(show(dir)))];
+    if !raises_events(dir) {
+        let warning = format!(
+            "{} is on a file system that does not report changes, such as NFS or a Windows drive in WSL. It is read at intervals, so events come late; `poll_interval` sets how often. If agy runs on another machine, its exits go unseen: use a [[remote]]",
+            show(dir)
+        );
+        findings.push(("data dir", Warn(warning)));
+    }
+    findings.push(("summaries", summaries(&layout)));
+    findings.push(("stores", stores(&layout)));
+    findings
+}
+
+fn summaries(layout: &Layout) -> Finding {
+    match checkup::summaries(layout) {
         Ok(facts) if facts.missing_columns.is_empty() => Fine(format!(
             "{}, in a known schema",
             count(facts.rows, "conversation")
@@ -48,13 +65,14 @@ pub fn data_dir(dir: &Path) -> Findings {
         Err(why) => Fail(format!(
             "conversation_summaries.db cannot be read: {why}. {REPORT_IT}"
         )),
-    };
-    let stores = checkup::stores(&layout);
-    let (tried, faults): (_, Vec<_>) = (
-        stores.len(),
-        stores.into_iter().filter_map(Result::err).collect(),
-    );
-    let stores = match faults.first() {
+    }
+}
+
+fn stores(layout: &Layout) -> Finding {
+    let reads = checkup::stores(layout);
+    let tried = reads.len();
+    let faults: Vec<_> = reads.into_iter().filter_map(Result::err).collect();
+    match faults.first() {
         None if tried == 0 => Warn(
             "none yet. Without them dialogs go unseen, and reasons are unknown. Send agy a prompt"
                 .to_owned(),
@@ -71,57 +89,71 @@ pub fn data_dir(dir: &Path) -> Findings {
                 Warn(words)
             }
         }
-    };
-    vec![
-        ("data dir", Fine(show(dir))),
-        ("summaries", summaries),
-        ("stores", stores),
-    ]
+    }
 }
 
 pub fn watching(settings: &Settings) -> Findings {
     let mut feed = Feed::default();
     feed.set_data_dirs(settings.data_dirs(), &SavedState::new());
-    let limits = format!(
-        "max_user_watches is {}, max_user_instances is {}",
-        sysctl("fs/inotify/max_user_watches"),
-        sysctl("fs/inotify/max_user_instances")
-    );
-    let inotify = match (feed.watch(None), settings.config().poll_interval) {
+    let mut findings = Vec::from_iter(siblings(settings.data_dirs()).map(|it| ("data dir", it)));
+    findings.push((kernel::WATCHES, watches(&mut feed, settings)));
+    findings.push(("locks", locks(&mut feed, settings.data_dirs())));
+    findings
+}
+
+/// The folders of other Antigravity programs that are not watched, and the line that adds them.
+fn siblings(data_dirs: &[PathBuf]) -> Option<Finding> {
+    let siblings = checkup::siblings(data_dirs);
+    if siblings.is_empty() {
+        return None;
+    }
+    let named = siblings
+        .iter()
+        .map(|it| format!("{} ({})", show(&it.path), it.program));
+    let all = data_dirs.iter().chain(siblings.iter().map(|it| &it.path));
+    let quoted = all.map(|dir| serde_json::Value::from(show(dir)).to_string());
+    Some(Fine(format!(
+        "not watched: {}. For those events too, put this at the top of the config: data_dir = [{}]",
+        Vec::from_iter(named).join(", "),
+        Vec::from_iter(quoted).join(", ")
+    )))
+}
+
+fn watches(feed: &mut Feed, settings: &Settings) -> Finding {
+    let limits = kernel::describe_watch_limits();
+    match (feed.watch(None), settings.config().poll_interval) {
         (Ok(()), _) => Fine(format!("watches can be set; {limits}")),
         (Err(_), Some(_)) => Warn(format!(
             "no watches can be set, so only `poll_interval` finds changes; {limits}"
         )),
         (Err(error), None) => Fail(format!("{error}; {limits}")),
-    };
+    }
+}
+
+fn locks(feed: &mut Feed, data_dirs: &[PathBuf]) -> Finding {
     feed.first_look();
     let open: Vec<_> = feed
         .all_open()
         .into_iter()
         .filter_map(|mut open| open.snapshot.pairs.pop())
         .collect();
-    let summaries = settings
-        .data_dirs()
-        .iter()
-        .filter_map(|dir| checkup::summaries(&Layout(dir.clone())).ok());
     let has_owner = |id: &String| {
         open.iter()
             .any(|pair| pair.conversation.id == *id && pair.terminal.pid.is_some())
     };
-    let unowned = summaries
+    let unowned = data_dirs
+        .iter()
+        .filter_map(|dir| checkup::summaries(&Layout(dir.clone())).ok())
         .flat_map(|facts| facts.running)
         .filter(|id| !has_owner(id))
         .count();
-    let locks = match procfs::flocks() {
-        Err(error) => Fail(format!(
-            "cannot read /proc/locks: {error}. Without it no exit is seen; mount /proc whole"
-        )),
+    match procfs::flocks() {
+        Err(error) => Fail(kernel::describe_hidden_locks(&error)),
         Ok(_) if unowned > 0 => Warn(format!(
             "{unowned} running with no lock in sight, so their exits go unseen. Unless agy has crashed, it runs outside our container: run agy-hookd on the host, or beside agy"
         )),
         Ok(_) => Fine(format!("{} open", count(open.len(), "conversation"))),
-    };
-    vec![("inotify", inotify), ("locks", locks)]
+    }
 }
 
 fn recent(state: &StateDir) -> Result<Vec<Entry>, Fault> {
@@ -184,9 +216,4 @@ pub fn history(state: &StateDir) -> Findings {
             },
         ),
     ]
-}
-
-pub fn sysctl(name: &str) -> String {
-    fs::read_to_string(Path::new("/proc/sys").join(name))
-        .map_or_else(|_| "unknown".to_owned(), |value| value.trim().to_owned())
 }

@@ -3,6 +3,7 @@
 mod children;
 pub mod clock;
 pub mod files;
+pub mod kernel;
 mod output;
 pub mod places;
 pub mod process;
