@@ -28,7 +28,7 @@ impl Response {
             return Some(Reason::Dismissed);
         }
         if let Some(question) = &self.question {
-            return Some(match question.is_cancelled {
+            return Some(match question.is_unanswered() {
                 true => Reason::Dismissed,
                 false => Reason::Approved,
             });
@@ -51,6 +51,14 @@ impl Response {
 
     pub fn has_timed_out(&self) -> bool {
         self.timed_out
+    }
+}
+
+impl QuestionResponse {
+    /// Whether the user closed the dialog, or skipped each of its questions.
+    fn is_unanswered(&self) -> bool {
+        let skips_all = !self.answers.is_empty() && self.answers.iter().all(|it| it.is_skipped);
+        self.is_cancelled || skips_all
     }
 }
 
@@ -97,6 +105,14 @@ struct FormResponse {
 
 #[derive(Message)]
 struct QuestionResponse {
+    #[prost(message, repeated, tag = "1")]
+    answers: Vec<QuestionAnswer>,
     #[prost(bool, tag = "2")]
     is_cancelled: bool,
+}
+
+#[derive(Message)]
+struct QuestionAnswer {
+    #[prost(bool, tag = "6")]
+    is_skipped: bool,
 }

@@ -190,6 +190,17 @@ impl Script {
         Write::Store(self.id.clone(), sql)
     }
 
+    /// The store's writes among these, as one commit. The others are dropped.
+    pub fn in_one_commit(&self, writes: Vec<Write>) -> Write {
+        let mut sql = String::from("BEGIN;");
+        for write in writes {
+            if let Write::Store(_, statement) = write {
+                sql += &format!("{statement};");
+            }
+        }
+        self.store(sql + "COMMIT")
+    }
+
     /// The record of a finished execution.
     pub fn execution(&mut self, code: i32, last_step: i64, error: &str) -> Write {
         let data = Proto::new()

@@ -3,14 +3,13 @@
 import contextlib
 import fcntl
 import sqlite3
-import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
 
 class Conversation:
-    def __init__(self, data: Path) -> None:
-        self.id = str(uuid.uuid4())
+    def __init__(self, data: Path, name: str) -> None:
+        self.id = name
         self.store = data / "conversations" / f"{self.id}.db"
         for folder in ("conversations", "presence"):
             (data / folder).mkdir(parents=True, exist_ok=True)

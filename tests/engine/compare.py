@@ -12,17 +12,27 @@ import struct
 import subprocess
 import sys
 import threading
+import uuid
 from collections.abc import Callable
-from pathlib import Path
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from cli_files import Conversation
+from gemini import NAME, Model
 from google.antigravity import Agent, LocalAgentConfig, models, types
 from google.antigravity.hooks import hooks, policy
-from model import Model
-from turns import OVER_BUDGET, TURNS, Turn
+from turns import (
+    CONVERSATION,
+    DATA,
+    OLD,
+    OVER_BUDGET,
+    PROJECT,
+    QUOTA,
+    TURNS,
+    UNTOUCHED,
+    Turn,
+)
 
-DATA = Path.home() / "agy"
 ENDS_OF_A_TURN = (
     types.AntigravityCancelledError,
     types.AntigravityConnectionError,
@@ -60,8 +70,12 @@ async def until(condition: Callable[[], bool]) -> None:
     await asyncio.wait_for(poll(), 30)
 
 
-async def play(turns: list[Turn], watcher: Watcher, **options: Any) -> None:
-    model, conversation, continues = Model(), Conversation(DATA), []
+def is_forbidden(call: Any) -> bool:
+    return "forbidden" in str(call)
+
+
+async def play(name: str, turns: list[Turn], watcher: Watcher, **options: Any) -> None:
+    model, conversation, continues = Model(), Conversation(DATA, name), []
 
     def is_waiting() -> bool:
         return watcher.count("waiting") > watcher.count("answered")
@@ -71,6 +85,8 @@ async def play(turns: list[Turn], watcher: Watcher, **options: Any) -> None:
         if turn.esc_at:
             await asyncio.Future()
         await until(is_waiting)
+        if turn.cancels_question:
+            return types.QuestionHookResult(responses=[], cancelled=True)
         choice = types.QuestionResponse(selected_option_ids=["1"])
         return types.QuestionHookResult(responses=[choice])
 
@@ -93,10 +109,10 @@ async def play(turns: list[Turn], watcher: Watcher, **options: Any) -> None:
         )
 
     endpoint = models.GeminiAPIEndpoint(base_url=model.url, api_key="none")
-    name, tools = "gemini-3.1-pro-preview", types.BuiltinTools
+    tools = types.BuiltinTools
     config = LocalAgentConfig(
         models=[
-            types.ModelTarget(name=name, types=[kind], endpoint=endpoint)
+            types.ModelTarget(name=NAME, types=[kind], endpoint=endpoint)
             for kind in types.ModelType
         ],
         conversation_id=conversation.id,
@@ -106,10 +122,17 @@ async def play(turns: list[Turn], watcher: Watcher, **options: Any) -> None:
         workspaces=["/"],
         capabilities=types.CapabilitiesConfig(
             agent_behavior=types.AgentBehavior.INTERACTIVE,
-            enabled_tools=[tools.ASK_QUESTION, tools.RUN_COMMAND, tools.VIEW_FILE],
+            enabled_tools=[
+                tools.ASK_QUESTION,
+                tools.RUN_COMMAND,
+                tools.VIEW_FILE,
+                tools.CREATE_FILE,
+                tools.EDIT_FILE,
+            ],
         ),
         policies=[
-            policy.deny("run_command", when=lambda call: "forbidden" in str(call)),
+            policy.deny("run_command", when=is_forbidden),
+            policy.deny(tools.CREATE_FILE.value, when=is_forbidden),
             policy.allow_all(),
         ],
         hooks=[answer, stop],
@@ -135,7 +158,19 @@ async def play(turns: list[Turn], watcher: Watcher, **options: Any) -> None:
     await until(lambda: watcher.count("conversation_close") > closes)
 
 
-def compare(turns: list[Turn], watcher: Watcher) -> list[bool]:
+def wrong_fields(turn: Turn, end: dict[str, Any], began: datetime) -> dict[str, Any]:
+    """The fields of a turn_end that are not as they should be."""
+    wrong = {name: end[name] for name, due in turn.fields.items() if end[name] != due}
+    if turn.resets_in:
+        # The error lies between the start of the play and the event, and is rounded up.
+        latest = datetime.fromisoformat(end["time"]) + timedelta(seconds=1)
+        reset = end["resets_at"] and datetime.fromisoformat(end["resets_at"])
+        if not reset or not began <= reset - turn.resets_in <= latest:
+            wrong["resets_at"] = end["resets_at"]
+    return wrong
+
+
+def compare(turns: list[Turn], watcher: Watcher, began: datetime) -> list[bool]:
     """Prints a line for each turn, and returns which of them were right."""
     names, events = watcher.names(), watcher.events
     starts = [at for at, name in enumerate(names) if name == "turn_start"]
@@ -145,8 +180,9 @@ def compare(turns: list[Turn], watcher: Watcher) -> list[bool]:
     for turn, start, end in zip(turns, starts, [*starts[1:], -1], strict=False):
         seen = " ".join(names[start + 1 : end])
         detail = next((e["detail"] for e in events[start:end] if e["detail"]), "")
-        results.append(seen == turn.events and turn.detail in detail)
-        print(f"{'ok  ' if results[-1] else 'FAIL'} {turn.name}: {seen}")
+        wrong = wrong_fields(turn, events[end - 1], began)
+        results.append(seen == turn.events and turn.detail in detail and not wrong)
+        print(f"{'ok  ' if results[-1] else 'FAIL'} {turn.name}: {seen}", wrong or "")
     if not framed:
         print("FAIL the turns are not framed as they were played:", *names)
     return results if framed else [*results, False]
@@ -162,13 +198,20 @@ def main() -> int:
     raise_loopback()
     budget = {"budget_config": types.BudgetConfig(max_model_calls=1)}
     results = []
-    for turns, options in [(TURNS, {}), ([OVER_BUDGET], budget)]:
-        watcher = Watcher(sys.argv[1])
+    PROJECT.mkdir()
+    for file in (OLD, UNTOUCHED):
+        file.write_text("one\n")
+    for name, turns, options in [
+        (CONVERSATION, TURNS, {}),
+        (str(uuid.uuid4()), [OVER_BUDGET], budget),
+        (str(uuid.uuid4()), [QUOTA], {}),
+    ]:
+        watcher, began = Watcher(sys.argv[1]), datetime.now(UTC)
         try:
-            asyncio.run(play(turns, watcher, **options))
+            asyncio.run(play(name, turns, watcher, **options))
         finally:
             watcher.process.kill()
-            results += compare(turns, watcher)
+            results += compare(turns, watcher, began)
     print(f"engine: {results.count(True)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1
 

@@ -8,12 +8,22 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+NAME = "gemini-3.1-pro-preview"
+# What each call costs. The prompt's count includes the cached tokens.
+USAGE = {
+    "promptTokenCount": 1000,
+    "cachedContentTokenCount": 600,
+    "candidatesTokenCount": 50,
+    "thoughtsTokenCount": 7,
+}
+
 
 @dataclass(frozen=True)
 class Answer:
     parts: list[dict[str, Any]] = field(default_factory=list)
     status: int = 200
     delay: float = 0.1
+    error: str = "scripted"
 
 
 def say(text: str = "All done.", delay: float = 0.1) -> Answer:
@@ -50,10 +60,14 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(answer.delay)
         if answer.status == 200:
             content = {"role": "model", "parts": answer.parts}
-            chunk = {"candidates": [{"content": content, "finishReason": "STOP"}]}
+            chunk = {
+                "candidates": [{"content": content, "finishReason": "STOP"}],
+                "usageMetadata": USAGE,
+            }
             body = f"data: {json.dumps(chunk)}\n\n"
         else:
-            body = json.dumps({"error": {"code": answer.status, "message": "scripted"}})
+            error = {"code": answer.status, "message": answer.error}
+            body = json.dumps({"error": error})
         # After an Esc nobody is listening.
         with contextlib.suppress(OSError):
             self.send_response(answer.status)
