@@ -59,6 +59,7 @@ impl Home {
             "DBUS_SESSION_BUS_ADDRESS",
             self.bus.as_ref().unwrap_or(&no_bus),
         );
+        command.env("XDG_RUNTIME_DIR", self.root.path());
         command.current_dir(self.root.path()).stdin(Stdio::null());
         command
     }
@@ -76,20 +77,23 @@ impl Home {
         Agy::start(self.command(BINARY), &self.data)
     }
 
-    /// Starts the daemon with its history on, and returns how long it took to be ready.
+    /// Starts `run` with this config, and returns how long it took to be ready.
     pub fn daemon(&self, config: &str) -> Result<(Group, Duration)> {
-        let (file, socket) = (self.path("config.toml"), self.path("ready"));
+        let file = self.path("config.toml");
         fs::write(&file, config)?;
+        self.await_ready(self.command(BINARY).args(["run", "--config"]).arg(file))
+    }
+
+    /// Starts a daemon as systemd would, and returns how long it took to be ready.
+    pub fn await_ready(&self, command: &mut Command) -> Result<(Group, Duration)> {
+        let socket = self.path("ready");
         let _ = fs::remove_file(&socket);
-        let (systemd, mut command) = (UnixDatagram::bind(&socket)?, self.command(BINARY));
+        let systemd = UnixDatagram::bind(&socket)?;
         systemd.set_read_timeout(Some(Duration::from_secs(10)))?;
-        command
-            .args(["run", "--config"])
-            .arg(file)
-            .env("NOTIFY_SOCKET", socket)
-            .stderr(File::create(self.path("log"))?);
+        command.env("NOTIFY_SOCKET", socket);
+        command.stderr(File::create(self.path("log"))?);
         let start = Instant::now();
-        let daemon = Group::spawn(&mut command)?;
+        let daemon = Group::spawn(command)?;
         systemd.recv(&mut [0; 64])?;
         Ok((daemon, start.elapsed()))
     }

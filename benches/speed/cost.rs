@@ -1,4 +1,4 @@
-//! What the daemon costs: processor time, wake-ups, memory, and its start.
+//! What the daemon costs: processor time, wake-ups and memory.
 
 use std::fs;
 use std::io::Write as _;
@@ -6,15 +6,16 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use agy_hookd::standin::{Ending, Script, Write};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use nix::time::clock_getcpuclockid;
 
-use crate::percentile;
+use crate::binary::Binary;
 use crate::reactors::{Reactor, Stamps};
-use crate::rig::{BINARY, Group, Home};
+use crate::rig::{Group, Home};
+use crate::session::Session;
 
-const TURNS: u32 = 300;
-const SPELL: Duration = Duration::from_secs(5);
+const TURNS: u32 = 150;
+const SPELL: Duration = Duration::from_secs(3);
 
 /// Processor time of all its threads and none of its children, and how often they have slept.
 fn usage(daemon: &Group) -> Result<(Duration, u64)> {
@@ -62,15 +63,23 @@ fn steadily(per_second: u32, mut work: impl FnMut(u32) -> Result<()>) -> Result<
 }
 
 pub fn measure() -> Result<()> {
+    for binary in Binary::all() {
+        println!("\n{}, as a service:", binary.name);
+        measure_turns(binary)?;
+        measure_spells(binary)?;
+    }
+    Ok(())
+}
+
+fn measure_turns(binary: &'static Binary) -> Result<()> {
     println!(
         "\n| Rows | CPU ms for each turn | if agy closes its databases after each | peak memory MB | of which its own, not the binary's |\n| --- | --- | --- | --- | --- |"
     );
     for rows in [100, 10_000, 100_000] {
-        let home = Home::new(rows)?;
-        let (mut stamps, daemon) = (
-            Stamps::new(&home)?,
-            Reactor::Daemon.start(&home, "turn_end:completed")?,
-        );
+        let mut home = Home::new(rows)?;
+        let _session = Session::start(&mut home)?;
+        let mut stamps = Stamps::new(&home)?;
+        let daemon = Reactor::Service(binary).start(&home, "turn_end:completed")?;
         let (mut agy, mut c) = (home.agy()?, Script::new("c"));
         agy.play(c.open())?;
         let mut per_turn = |closes: bool| {
@@ -93,14 +102,18 @@ pub fn measure() -> Result<()> {
             daemon.memory("RssAnon")?
         );
     }
+    Ok(())
+}
 
+fn measure_spells(binary: &Binary) -> Result<()> {
     println!(
         "\n| For {} s, at 10,000 rows | wake-ups | CPU ms |\n| --- | --- | --- |",
         SPELL.as_secs()
     );
-    let home = Home::new(10_000)?;
+    let mut home = Home::new(10_000)?;
+    let _session = Session::start(&mut home)?;
     fs::create_dir(home.data.join("log"))?;
-    let (daemon, _) = home.daemon("")?;
+    let (daemon, _) = binary.service(&home, "")?;
     let (mut agy, mut c, mut log) = (
         home.agy()?,
         Script::new("c"),
@@ -133,39 +146,5 @@ pub fn measure() -> Result<()> {
             steadily(100, |nth| agy.play([chunk(nth)]).map(drop))
         })?,
     );
-    Ok(())
-}
-
-pub fn measure_start() -> Result<()> {
-    println!("\n| At 10,000 rows and lock files, 6 open | p50 ms | p95 ms |\n| --- | --- | --- |");
-    let home = Home::new(10_000)?;
-    for nth in 0..10_000 {
-        fs::write(home.data.join(format!("presence/{nth:036}.lock")), "")?;
-    }
-    let mut agy = home.agy()?;
-    for mut open in (0..6).map(|nth| Script::new(&format!("open-{nth}"))) {
-        agy.play(open.open().into_iter().chain(open.prompt()))?;
-    }
-    let (mut starts, mut statuses) = (Vec::new(), Vec::new());
-    for _ in 0..20 {
-        sleep(Duration::from_millis(100));
-        let (_daemon, took) = home.daemon("")?;
-        starts.push(took);
-        sleep(Duration::from_millis(400));
-        let start = Instant::now();
-        let output = home
-            .command(BINARY)
-            .args(["status", "--format", "{running}"])
-            .output()?;
-        statuses.push(start.elapsed());
-        ensure!(output.stdout == b"6\n", "status is wrong: {output:?}");
-    }
-    for (title, mut times) in [("start to ready", starts), ("`status`", statuses)] {
-        println!(
-            "| {title} | {:.1} | {:.1} |",
-            percentile(&mut times, 50),
-            percentile(&mut times, 95)
-        );
-    }
     Ok(())
 }

@@ -1,18 +1,39 @@
 //! Latency, cost and scale, beside the floor and the peers. `docs/performance.md` has the method.
 //!
-//! `cargo bench` runs all parts, and `cargo bench --bench speed -- PART` one: latency, worst, notification, sizes, cost or start.
+//! `cargo bench` runs all parts, and `cargo bench --bench speed -- PART...` those that are named.
+//! `AGY_HOOKD_BENCH_OTHER=FILE` adds another build of agy-hookd to the comparison.
 
+mod binary;
+mod busy;
 mod cost;
 mod latency;
 mod notification;
 mod reactors;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod session;
+mod start;
 mod worst;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+
+type Measure = fn() -> Result<()>;
+
+const PARTS: [(&str, Measure); 11] = [
+    ("latency", latency::measure),
+    ("scale", latency::measure_scale),
+    ("turns", latency::measure_turns),
+    ("exits", latency::measure_exits),
+    ("busy", busy::measure),
+    ("worst", worst::measure),
+    ("notification", notification::measure),
+    ("sizes", worst::measure_sizes),
+    ("cost", cost::measure),
+    ("start", start::measure),
+    ("status", start::measure_status),
+];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args()
@@ -24,14 +45,15 @@ fn main() -> Result<()> {
     {
         return reactors::be_the_floor(rest);
     }
-    for (part, measure) in [
-        ("latency", latency::measure as fn() -> Result<()>),
-        ("worst", worst::measure),
-        ("notification", notification::measure),
-        ("sizes", worst::measure_sizes),
-        ("cost", cost::measure),
-        ("start", cost::measure_start),
-    ] {
+    let names = PARTS.map(|(name, _)| name);
+    for argument in &arguments {
+        ensure!(
+            names.contains(&argument.as_str()),
+            "no part {argument}. The parts are {}",
+            names.join(", ")
+        );
+    }
+    for (part, measure) in PARTS {
         if arguments.is_empty() || arguments.iter().any(|argument| argument == part) {
             measure()?;
         }

@@ -1,121 +1,81 @@
-//! From just before agy's commit until a notification service on a private bus has the `Notify` call.
+//! From just before agy's commit until the notification server has the `Notify` call.
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
-use std::thread::{self, sleep};
+use std::thread::sleep;
 use std::time::Duration;
 
 use agy_hookd::standin::{Ending, Script};
-use anyhow::{Context, Result};
-use crossbeam_channel::Receiver;
-use futures_lite::StreamExt;
-use nix::time::{ClockId, clock_gettime};
-use zbus::connection::Builder;
-use zbus::{MessageStream, block_on};
+use anyhow::{Result, ensure};
 
+use crate::binary::Binary;
 use crate::percentile;
 use crate::reactors::Reactor;
-use crate::rig::{Group, Home};
+use crate::rig::Home;
+use crate::session::Session;
 
-const BUILT_IN: &str = include_str!("../../config.example.toml");
 /// Longer than the sender of notifications stays with nothing up, as a real turn is.
 const TURN: Duration = Duration::from_millis(400);
+const ROUNDS: usize = 4;
+const TURNS_IN_A_ROUND: usize = 10;
 
 pub fn measure() -> Result<()> {
-    println!("\n| Commit to a notification | p50 ms | p95 ms |\n| --- | --- | --- |");
+    println!(
+        "\n| Commit to a notification | p50 ms | p95 ms | missed |\n| --- | --- | --- | --- |"
+    );
     let mut home = Home::new(10_000)?;
-    let programs = ["dbus-daemon", "notify-send"]
-        .into_iter()
-        .find(|program| home.command(program).arg("--version").output().is_err());
-    if let Some(program) = programs.or(Reactor::Inotifywait.lacks()) {
-        println!("| skipped: no {program} | | |");
-        return Ok(());
+    let session = Session::start(&mut home)?;
+    let mut reactors = Vec::from_iter(Binary::all().iter().map(Reactor::Service));
+    let has_notify_send = home
+        .command("notify-send")
+        .arg("--version")
+        .output()
+        .is_ok();
+    match Reactor::Inotifywait.lacks() {
+        None if has_notify_send => reactors.push(Reactor::Inotifywait),
+        program => println!(
+            "| the peer is skipped: no {} | | | |",
+            program.unwrap_or("notify-send")
+        ),
     }
-    let address = format!("unix:path={}", home.path("bus").display());
-    let mut bus = Group::spawn(
-        home.command("dbus-daemon")
-            .args(["--session", "--print-address", "--address", &address])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null()),
-    )?;
-    BufReader::new(bus.child.stdout.take().context("no output")?).read_line(&mut String::new())?;
-    let calls = serve(&address)?;
-    home.bus = Some(address);
 
-    let (mut agy, mut c) = (home.agy()?, Script::new("c"));
+    let mut agy = home.agy()?;
+    let mut c = Script::new("c");
     agy.play(c.open().into_iter().chain(c.turn(Ending::Reply)))?;
-    let mut samples = [Vec::new(), Vec::new()];
-    for round in 0..10 {
-        let _reactor = match round % 2 {
-            0 => home.daemon(BUILT_IN)?.0,
-            _ => Reactor::Inotifywait.start_peer(&home, "notify-send done")?,
-        };
-        for _ in 0..12 {
-            let mut writes = [
-                c.prompt(),
-                vec![c.say("It is **done**.")],
-                c.end(Ending::Reply),
-            ]
-            .concat();
-            let end = writes.pop();
-            agy.play(writes)?;
-            sleep(TURN);
-            calls.try_iter().for_each(drop);
-            let commit = agy.play(end)?;
-            // The peer can miss a commit, as it may read before that shows.
-            samples[round % 2].extend(
-                calls
-                    .recv_timeout(Duration::from_secs(1))
-                    .map(|time| time - commit),
-            );
-            sleep(TURN / 8);
+    let mut samples = vec![Vec::new(); reactors.len()];
+    for _ in 0..ROUNDS {
+        for (reactor, samples) in reactors.iter().zip(&mut samples) {
+            let _running = match reactor {
+                Reactor::Service(binary) => binary.service(&home, "")?.0,
+                peer => peer.start_peer(&home, "notify-send done")?,
+            };
+            for _ in 0..TURNS_IN_A_ROUND {
+                let mut writes = c.prompt();
+                writes.push(c.say("It is **done**."));
+                writes.extend(c.end(Ending::Reply));
+                let end = writes.pop();
+                agy.play(writes)?;
+                sleep(TURN);
+                session.notifications.try_iter().for_each(drop);
+                let commit = agy.play(end)?;
+                // The peer can miss a commit, as it may read before that shows.
+                let call = session.notifications.recv_timeout(Duration::from_secs(1));
+                samples.extend(call.ok().and_then(|call| call.checked_sub(commit)));
+                sleep(TURN / 8);
+            }
         }
     }
-    for (name, mut times) in [
-        "agy-hookd, with the built-in config",
-        "inotifywait + sqlite3 + notify-send",
-    ]
-    .into_iter()
-    .zip(samples)
-    {
+    for (reactor, mut times) in reactors.iter().zip(samples) {
+        let name = match reactor {
+            Reactor::Service(_) => reactor.name(),
+            peer => peer.name() + " + notify-send",
+        };
+        ensure!(!times.is_empty(), "{name} showed no notification");
+        let turns = ROUNDS * TURNS_IN_A_ROUND;
         println!(
-            "| {name}: {} of 60 | {:.2} | {:.2} |",
-            times.len(),
+            "| {name} | {:.2} | {:.2} | {} of {turns} |",
             percentile(&mut times, 50),
-            percentile(&mut times, 95)
+            percentile(&mut times, 95),
+            turns - times.len()
         );
     }
     Ok(())
-}
-
-/// Answers as a notification service does, and passes on the time of each `Notify`.
-fn serve(address: &str) -> Result<Receiver<Duration>> {
-    let connection = block_on(Builder::address(address).build())?;
-    let (mut messages, (times, calls)) = (
-        MessageStream::from(&connection),
-        crossbeam_channel::unbounded(),
-    );
-    block_on(connection.request_name("org.freedesktop.Notifications"))?;
-    thread::spawn(move || -> Result<()> {
-        while let Some(message) = block_on(messages.next()) {
-            let (message, now) = (message?, clock_gettime(ClockId::CLOCK_MONOTONIC)?);
-            let header = message.header();
-            match header.member().map(|member| member.as_str()) {
-                Some("Notify") => {
-                    times.send(now.into())?;
-                    block_on(connection.reply(&header, &1_u32))?
-                }
-                Some("GetCapabilities") => {
-                    block_on(connection.reply(&header, &vec!["body", "actions"]))?
-                }
-                Some("GetServerInformation") => {
-                    block_on(connection.reply(&header, &("bench", "", "1", "1.2")))?
-                }
-                Some("CloseNotification") => block_on(connection.reply(&header, &()))?,
-                _ => {}
-            }
-        }
-        Ok(())
-    });
-    Ok(calls)
 }

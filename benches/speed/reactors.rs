@@ -10,6 +10,7 @@ use anyhow::{Result, bail, ensure};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
+use crate::binary::Binary;
 use crate::rig::{Group, Home};
 
 pub const FLOOR: &str = "be-the-floor";
@@ -17,7 +18,10 @@ pub const FLOOR: &str = "be-the-floor";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reactor {
     Floor,
-    Daemon,
+    /// `run --service` with notifications on, as users have it.
+    Service(&'static Binary),
+    /// `run` with the one hook and no notifications.
+    Foreground,
     Inotifywait,
     Watchexec,
     Poll,
@@ -28,20 +32,22 @@ const QUERY: &str = r#"now=$(sqlite3 -readonly "$db" "SELECT step_count FROM con
     read -r last < last; [ -z "$now" ] || [ "$now" = "$last" ] || { $command; echo "$now" > last; }"#;
 
 impl Reactor {
-    pub fn name(self) -> &'static str {
-        match self {
+    pub fn name(self) -> String {
+        let name = match self {
+            Self::Service(binary) => return format!("{}, as a service", binary.name),
             Self::Floor => "floor: bare inotify, then spawn",
-            Self::Daemon => "agy-hookd",
+            Self::Foreground => "agy-hookd in a terminal, notifications off",
             Self::Inotifywait => "inotifywait + sqlite3",
             Self::Watchexec => "watchexec + sqlite3, no debounce",
             Self::Poll => "a copy every 0.5 s + sqlite3",
-        }
+        };
+        name.to_owned()
     }
 
     /// A program that it needs and that is not installed.
     pub fn lacks(self) -> Option<&'static str> {
         let programs: &[&str] = match self {
-            Self::Floor | Self::Daemon => &[],
+            Self::Floor | Self::Service(_) | Self::Foreground => &[],
             Self::Inotifywait => &["inotifywait", "sqlite3"],
             Self::Watchexec => &["watchexec", "sqlite3"],
             Self::Poll => &["sqlite3"],
@@ -53,14 +59,18 @@ impl Reactor {
     }
 
     pub fn start(self, home: &Home, on: &str) -> Result<Group> {
+        let program = home.path("stamp");
+        let fifo = home.path("stamps");
+        let hook = format!("[[hook]]\non = '{on}'\nrun = [{program:?}, {fifo:?}]\n");
         match self {
-            Self::Daemon => Ok(home
-                .daemon(&format!("[[hook]]\non = '{on}'\nrun = './stamp stamps'"))?
+            Self::Service(binary) => Ok(binary.service(home, &hook)?.0),
+            Self::Foreground => Ok(home
+                .daemon(&format!("[notifications]\nenabled = false\n{hook}"))?
                 .0),
             Self::Floor => Group::spawn(
                 home.command(std::env::current_exe()?)
                     .arg(FLOOR)
-                    .arg(&home.data),
+                    .args([&home.data, &home.data.join("conversations")]),
             ),
             _ => self.start_peer(home, "./stamp stamps"),
         }
@@ -76,7 +86,7 @@ impl Reactor {
             .env("query", QUERY);
         shell.stdout(Stdio::null()).stderr(Stdio::null()).arg("-c");
         Group::spawn(match self {
-            Self::Daemon | Self::Floor => bail!("{} is no peer", self.name()),
+            Self::Floor | Self::Service(_) | Self::Foreground => bail!("{} is no peer", self.name()),
             Self::Inotifywait => shell.arg(format!(r#"inotifywait -qm -e modify --include 'db-wal$' "$dir" | while read -r _; do {QUERY}; done"#)),
             Self::Watchexec => shell.arg(r#"exec watchexec -qn -d 0ms -o queue --no-meta -W "$dir" -f '*.db-wal' -- sh -c "$query""#),
             Self::Poll => shell.arg(format!(r#"live=$db db=copy.db; while sleep 0.5; do rm -f copy.db*; cp "$live" copy.db; cp "$live-wal" copy.db-wal; {QUERY}; done"#)),
@@ -85,9 +95,11 @@ impl Reactor {
 }
 
 /// Reads nothing and decides nothing. It spawns at the first write of a commit.
-pub fn be_the_floor(arguments: &[String]) -> Result<()> {
+pub fn be_the_floor(folders: &[String]) -> Result<()> {
     let inotify = Inotify::init(InitFlags::IN_CLOEXEC)?;
-    inotify.add_watch(arguments[0].as_str(), AddWatchFlags::IN_MODIFY)?;
+    for folder in folders {
+        inotify.add_watch(folder.as_str(), AddWatchFlags::IN_MODIFY)?;
+    }
     loop {
         inotify.read_events()?;
         Command::new("./stamp").arg("stamps").status()?;

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write as _};
+use std::path::Path;
 use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -10,12 +11,15 @@ use agy_hookd::standin::{Agy, Ending, Script};
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 
+use crate::binary::Binary;
+use crate::latency::REST_MS;
 use crate::percentile;
 use crate::reactors::{Reactor, Stamps};
 use crate::rig::{BINARY, Group, Home};
+use crate::session::Session;
 
 const HISTORY: &str = ".local/state/agy-hookd/history.db";
-const REST: Duration = Duration::from_millis(30);
+const REST: Duration = Duration::from_millis(REST_MS as u64);
 /// Short, so that no stall of the daemon falls between two ends.
 const SHORT_REST: Duration = Duration::from_millis(5);
 
@@ -66,17 +70,23 @@ impl Probe {
     }
 
     fn at_rest(&mut self) -> Result<Vec<Duration>> {
-        (0..100).map(|_| self.end(REST, || Ok(()))).collect()
+        (0..50).map(|_| self.end(REST, || Ok(()))).collect()
     }
 }
 
 pub fn measure() -> Result<()> {
+    Binary::all().iter().try_for_each(measure_one)
+}
+
+fn measure_one(binary: &'static Binary) -> Result<()> {
+    println!("\n{}, as a service:", binary.name);
     println!(
         "\n| An end | ends | p50 ms | worst ms | p50 / usual | worst / usual |\n| --- | --- | --- | --- | --- | --- |"
     );
-    let home = Home::new(10_000)?;
+    let mut home = Home::new(10_000)?;
+    let _session = Session::start(&mut home)?;
     let mut probe = Probe::new(&home)?;
-    let start = || Reactor::Daemon.start(&home, "turn_end:completed");
+    let start = || Reactor::Service(binary).start(&home, "turn_end:completed");
     let daemon = start()?;
     let mut at_rest = probe.at_rest()?;
     let usual = percentile(&mut at_rest, 50);
@@ -92,10 +102,10 @@ pub fn measure() -> Result<()> {
     report("at rest: the usual", at_rest);
     drop(daemon);
 
-    fill_history(&home, 300_000, 40)?;
+    fill_history(&binary.history(&home), 300_000, 40)?;
     let _daemon = start()?;
     // The file shrinks when the pruning is done.
-    let is_pruned = || Ok(fs::metadata(home.path(HISTORY))?.len() < 10_000_000);
+    let is_pruned = || Ok(fs::metadata(binary.history(&home))?.len() < 10_000_000);
     report(
         "while 300,000 events are pruned",
         probe.ends_until(is_pruned)?,
@@ -126,7 +136,7 @@ fn among_locks(home: &Home, probe: &mut Probe) -> Result<Vec<Duration>> {
         Ok(())
     };
     (0..40)
-        .map(|nth| probe.end(REST * 10, || open(nth)))
+        .map(|nth| probe.end(REST * 5, || open(nth)))
         .collect()
 }
 
@@ -141,8 +151,8 @@ fn beside_a_long_log(home: &Home, probe: &mut Probe) -> Result<Vec<Duration>> {
 }
 
 /// Copies the newest event and its runs, to this many days ago.
-fn fill_history(home: &Home, events: u32, days: u32) -> Result<()> {
-    let history = Connection::open(home.path(HISTORY))?;
+fn fill_history(file: &Path, events: u32, days: u32) -> Result<()> {
+    let history = Connection::open(file)?;
     let copies = format!(
         "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {events}), last(id) AS (SELECT max(event_id) FROM runs)"
     );
@@ -157,10 +167,12 @@ fn fill_history(home: &Home, events: u32, days: u32) -> Result<()> {
 
 pub fn measure_sizes() -> Result<()> {
     println!("\n| Size | |\n| --- | --- |");
-    let home = Home::new(10_000)?;
+    let binary = Binary::ours();
+    let mut home = Home::new(10_000)?;
+    let _session = Session::start(&mut home)?;
     let (mut probe, daemon) = (
         Probe::new(&home)?,
-        Reactor::Daemon.start(&home, "turn_end:completed")?,
+        Reactor::Service(binary).start(&home, "turn_end:completed")?,
     );
     probe.at_rest()?;
     println!(
@@ -173,7 +185,7 @@ pub fn measure_sizes() -> Result<()> {
     for nth in 0..499 {
         let (agy, mut c) = (&mut agys[nth % 5], Script::new(&format!("open-{nth}")));
         agy.play(c.open().into_iter().chain(c.prompt()))?;
-        sleep(REST);
+        sleep(REST / 2);
         agy.play(c.end(Ending::Reply))?;
         probe.stamps.next(5000)?.context("the hook did not run")?;
         agy.play(c.prompt())?;
@@ -184,9 +196,10 @@ pub fn measure_sizes() -> Result<()> {
     );
     drop(daemon);
 
-    fill_history(&home, 100_000, 1)?;
+    fill_history(&binary.history(&home), 100_000, 1)?;
     let mut history = Group::spawn(
-        home.command(BINARY)
+        binary
+            .command(&home)
             .args(["history", "-n", "100000", "--json"])
             .stdout(Stdio::piped())
             .stderr(Stdio::null()),
