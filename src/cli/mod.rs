@@ -17,7 +17,6 @@ mod run;
 mod service;
 mod status;
 mod test;
-mod unit;
 mod wait;
 mod watch;
 

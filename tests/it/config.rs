@@ -123,6 +123,20 @@ fn a_wrong_config_gets_its_file_its_line_a_remedy_and_exit_78() {
         (third("on = 'waiting'"), 3, "each key once"),
         (third("workspace = 'app'"), 3, "**/app"),
         (third("payload = 'agi'"), 3, "did you mean `agy`"),
+        (third("after = 'rest'"), 3, "or else \"reset\""),
+        (third("unless_seen = true"), 3, "Add `after` or `repeat`"),
+        (third("run = 'fmt --in={files}'"), 3, "a word of its own"),
+        (third("cwd = '{files}'"), 3, "{files} is a list"),
+        (third("files = '[a'"), 3, "not a glob"),
+        (
+            "[notifications]\nenable = false".into(),
+            2,
+            "did you mean `enabled`",
+        ),
+        ("[notification]".into(), 1, "did you mean `notifications`"),
+        ("[[notifications]]".into(), 1, "in single brackets"),
+        ("notifications = false".into(), 1, "[notifications]"),
+        ("sound = true".into(), 1, "Put a [notifications] line above"),
         (second("on = 'turn_ended'"), 2, "did you mean `turn_end`"),
         (second("on = 'denied'"), 2, "did you mean `turn_end:denied`"),
         (second("on = 'waiting, turn_end'"), 2, "as a list"),
@@ -190,7 +204,7 @@ fn init_writes_the_built_in_config_and_never_over_one() {
     world.write("config.toml", "in the working directory, and never read");
     assert_has(
         &world.output(&["check"]),
-        &["2 hooks from the built-in config"],
+        &["from the built-in config", "notifications: built in"],
     );
     world.env.push((
         "XDG_CONFIG_HOME".into(),
@@ -204,36 +218,7 @@ fn init_writes_the_built_in_config_and_never_over_one() {
         &world.output(&["check"]),
         &["0 hooks from ~/xdg/agy-hookd/config.toml"],
     );
-    assert_has(&world.run(&["check"]).err, &["nothing will run"]);
-}
-
-#[test]
-fn the_built_in_config_notifies_except_after_the_users_own_deny_or_esc() {
-    let world = World::new();
-    let mut daemon = world.relay_as_configured();
-    for name in ["turn_end:denied", "turn_end:interrupted"] {
-        daemon.send(&event(name, json!({})));
-        assert_eq!(
-            world.outcomes(name),
-            ["notify skipped on", "notify-waiting skipped on"]
-        );
-    }
-    for name in [
-        "waiting:permission",
-        "waiting:question",
-        "turn_end:completed",
-        "turn_end:error",
-        "turn_end:limit",
-        "turn_end:exited",
-        "turn_end:unknown",
-    ] {
-        daemon.send(&event(name, json!({})));
-        assert_has(
-            &world.outcomes(name)[usize::from(name.starts_with("waiting"))],
-            &[" failed exit code 1", "no desktop"],
-        );
-        assert_has(&daemon.log(), &[&name.replace(':', " ")]);
-    }
+    assert_eq!(world.run(&["check"]).err, "");
 }
 
 #[test]
@@ -345,14 +330,11 @@ fn a_config_from_a_pipe_is_not_reloaded() {
 }
 
 #[test]
-fn check_says_where_each_hook_runs_and_warns_of_traps_without_refusing() {
+fn check_says_where_each_hook_runs_and_warns_of_mistakes_without_refusing() {
     let world = World::new();
     world.write("code/api/file", "");
     for (keys, said) in [
-        (
-            "workspace = '~/code/api'",
-            "runs in ~/.config/agy-hookd, not in its workspace",
-        ),
+        ("workspace = '~/code/api'", "runs in the workspace\n"),
         (
             "workspace = '~/code/api'\ncwd = '{workspace}'",
             "runs in {workspace}\n",
@@ -363,11 +345,7 @@ fn check_says_where_each_hook_runs_and_warns_of_traps_without_refusing() {
             "[[remote]]\nname = 'box'\nrun = 'ssh box'",
             "does not name agy-hookd",
         ),
-        (
-            "[[hook]]\non = 'turn_start'\ntool = 'x'\nrun = 'true'",
-            "never lets an event through",
-        ),
-        ("", "no hook shows a notification"),
+        ("", "runs in ~/.config/agy-hookd\n"),
     ] {
         world.config(format!(
             "[[hook]]\non = ['turn_end', 'waiting']\nrun = 'true'\n{keys}"
@@ -391,5 +369,220 @@ fn another_tools_name_for_an_event_is_answered_with_ours() {
         let ran = world.run(&["check"]);
         assert_eq!(ran.code, 78);
         assert_has(&ran.err, &["config.toml:2", &format!("`{ours}`")]);
+    }
+}
+
+#[test]
+fn notifications_are_on_with_any_config_unless_it_turns_them_off_or_shows_its_own() {
+    const BUILT_IN: &str = "notifications: built in";
+    const OWN: &str = "notifications: from your hook mine, in place of";
+    let world = World::new();
+    let hook = |command: &str| format!("[[hook]]\nname = 'mine'\non = 'turn_end'\n{command}");
+    for (config, said) in [
+        (
+            "[[remote]]\nname = 'box'\nrun = 'ssh box agy-hookd'".to_owned(),
+            BUILT_IN,
+        ),
+        (hook("run = 'notify-send done'"), BUILT_IN),
+        (hook("run = 'agy-hookd pause notify'"), BUILT_IN),
+        (
+            hook("shell = '''\n# agy-hookd notify\ntrue # agy-hookd notify'''"),
+            BUILT_IN,
+        ),
+        (hook("run = 'agy-hookd notify'"), OWN),
+        (
+            hook("run = ['~/.cargo/bin/agy-hookd', '--config', 'x', 'notify']"),
+            OWN,
+        ),
+        (hook("run = 'env LANG=C timeout 5 agy-hookd notify'"), OWN),
+        (hook("run = ['sh', '-c', 'agy-hookd notify; true']"), OWN),
+        (
+            hook("shell = 'true && \"$HOME/my bin/agy-hookd\" notify>/dev/null'"),
+            OWN,
+        ),
+        (
+            "[notifications]\nenabled = false".to_owned(),
+            "notifications: off",
+        ),
+        (
+            "[notifications]\nmessage = false\nmin_duration = 30\nsound = true".to_owned(),
+            "in under 30s; without replies and commands; with sound",
+        ),
+    ] {
+        world.config(&config);
+        let shown = world.output(&["check"]);
+        assert!(shown.contains(said), "{config}\n{shown}");
+    }
+
+    world.config("[notifications]\nenabled = false");
+    assert_has(&world.run(&["check"]).err, &["nothing will run"]);
+    world.config(format!(
+        "[notifications]\nsound = true\n{}",
+        hook("run = 'agy-hookd notify'")
+    ));
+    assert_has(
+        &world.run(&["check"]).err,
+        &["config.toml:1: [notifications] has no effect"],
+    );
+}
+
+#[test]
+fn a_repeat_that_nothing_would_stop_is_refused() {
+    let world = World::new();
+    for (keys, last) in [
+        ("on = 'conversation_close'", Some("conversation_close")),
+        (
+            "on = ['waiting', 'conversation_close:exited']",
+            Some("conversation_close"),
+        ),
+        ("on = 'turn_end:exited'", Some("turn_end:exited")),
+        (
+            "on = 'turn_end'\nreason = 'exited'",
+            Some("turn_end:exited"),
+        ),
+        (
+            "on = 'turn_end'\nsubagents = true",
+            Some("a subagent's turn_end"),
+        ),
+        ("on = 'turn_end'", None),
+        ("on = ['waiting', 'turn_end:exited']", None),
+        ("on = 'waiting'\nsubagents = true", None),
+        ("on = 'turn_end:exited'\nunless_seen = true", None),
+    ] {
+        world.config(format!("[[hook]]\nrepeat = '1m'\nrun = 'true'\n{keys}"));
+        let ran = world.run(&["check"]);
+        assert_eq!(ran.code, if last.is_some() { 78 } else { 0 }, "{keys}");
+        if let Some(last) = last {
+            assert_has(
+                &ran.err,
+                &["config.toml:2: this `repeat` would never stop", last],
+            );
+        }
+    }
+}
+
+#[test]
+fn check_warns_of_a_filter_that_can_never_match() {
+    let world = World::new();
+    let here = format!("on = 'turn_end'\nhost = ['b*', '{}']", hostname());
+    for (keys, warning) in [
+        (
+            "on = 'turn_end'\nhost = ['box', 'bxo']",
+            "`host` names bxo, which is neither",
+        ),
+        (
+            "on = 'turn_start'\ntool = 'run_command'",
+            "`tool` never lets an event through",
+        ),
+        (
+            "on = 'turn_end:completed'\ntool = 'run_command'",
+            "`tool` never lets",
+        ),
+        (
+            "on = 'conversation_open'\ndetail = 'x'",
+            "`detail` never lets",
+        ),
+        ("on = 'waiting'\nfiles = '*.rs'", "only turn_end has files"),
+        ("on = 'turn_end:limit'\nquota = true", "only turn_end:error"),
+        (
+            "on = 'turn_end:completed'\nafter = 'reset'",
+            "this hook never runs",
+        ),
+        (
+            "on = 'waiting'\ntool = 'Bash'",
+            "Write tool = \"run_command\"",
+        ),
+        (
+            "on = 'waiting'\ntool = 'Bash(git *)'",
+            "another agent's name",
+        ),
+        (
+            "on = 'waiting'\ntool = 'run_command|view_file'",
+            "as a list",
+        ),
+        (
+            "on = 'waiting'\ntool = ['run_command', 'write*', 'replace*']",
+            "",
+        ),
+        (
+            "on = 'turn_end'\ntool = 'run_command'\nquota = false\nfiles = '*'",
+            "",
+        ),
+        (&here, ""),
+    ] {
+        world.config(format!(
+            "[[remote]]\nname = 'box'\nrun = 'true'\n[[hook]]\nrun = 'true'\n{keys}"
+        ));
+        let ran = world.run(&["check"]);
+        assert_eq!(ran.code, 0, "{}", ran.err);
+        assert_eq!(
+            ran.err.lines().count(),
+            usize::from(!warning.is_empty()),
+            "{keys}\n{}",
+            ran.err
+        );
+        assert_has(&ran.err, &[warning]);
+    }
+    world.config("[[hook]]\non = 'waiting'\ntool = 'Bash'\nrun = 'true'");
+    assert_has(&world.run(&["doctor"]).out, &["agy has no tool Bash"]);
+}
+
+/// Each hook that has run for an event of this name.
+fn runs(world: &World, name: &str) -> Vec<String> {
+    let fields = json!({ "host": "box", "workspace": "/w/app" });
+    world.feed(
+        &["run", "--events", "-"],
+        format!("{}\n", event(name, fields)),
+    );
+    let outcomes = world.outcomes(name);
+    let ran = outcomes
+        .iter()
+        .filter(|outcome| !outcome.contains(" skipped "));
+    ran.map(|outcome| outcome.split(' ').next().unwrap().to_owned())
+        .collect()
+}
+
+#[test]
+fn the_configs_that_earlier_releases_wrote_give_the_same_runs() {
+    let first = [
+        include_str!("configs/init-0.1.toml"),
+        include_str!("configs/import-0.1.toml"),
+    ];
+    let second = [
+        include_str!("configs/init-0.2.toml"),
+        include_str!("configs/import-0.2.toml"),
+    ];
+    let events: [(&str, [&[&str]; 2]); 8] = [
+        ("turn_start", [&[], &[]]),
+        ("waiting:permission", [&["notify"], &["notify-waiting"]]),
+        ("answered:approved", [&["notify"], &[]]),
+        ("turn_end:completed", [&["notify"], &["notify"]]),
+        ("turn_end:error", [&["notify"], &["notify"]]),
+        ("turn_end:denied", [&["mine"], &["mine"]]),
+        ("turn_end:interrupted", [&["mine"], &["mine"]]),
+        (
+            "turn_end:exited",
+            [&["notify", "mine"], &["notify", "mine"]],
+        ),
+    ];
+    for (release, parts) in [first, second].into_iter().enumerate() {
+        let world = World::new();
+        let agy_folder = world.path(".gemini/config");
+        fs::create_dir_all(&agy_folder).unwrap();
+        world.config(
+            parts
+                .concat()
+                .replace("/home/user", world.home.to_str().unwrap()),
+        );
+        let checked = world.run(&["check"]);
+        assert_has(&checked.out, &["in place of the built-in ones"]);
+        assert_eq!(checked.err, "");
+        for (name, expected) in &events {
+            assert_eq!(runs(&world, name), expected[release], "{name}");
+        }
+        assert_eq!(
+            lines(world.path("stops")),
+            [agy_folder.to_str().unwrap(); 3]
+        );
     }
 }

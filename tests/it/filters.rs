@@ -178,3 +178,192 @@ fn only_a_hook_that_asks_gets_the_last_reply_of_this_turn() {
         .map(|watch| watch.expect("turn_start turn_end:completed")["message"].clone());
     assert_eq!(messages, [Value::Null, json!("Hello")]);
 }
+
+/// A config with one hook for each set of keys. Each writes its number where [`takers`] reads it.
+fn numbered_hooks(world: &World, keys: &[&str]) {
+    let hook = |(number, keys)| {
+        format!(
+            "[[hook]]\nname = '{number}'\non = 'turn_end'\nshell = 'echo {number} >> ~/ran'\n{keys}\n"
+        )
+    };
+    world.config(String::from_iter(keys.iter().enumerate().map(hook)));
+}
+
+fn relay_one(world: &World, event: &Value) {
+    let ran = world.feed(&["run", "--events", "-"], format!("{event}\n"));
+    assert_eq!(ran.code, 0, "{}", ran.err);
+}
+
+/// The numbers of the hooks that run for an event.
+fn takers(world: &World, name: &str, fields: Value) -> String {
+    world.write("ran", "");
+    relay_one(world, &event(name, fields));
+    let mut numbers = lines(world.path("ran"));
+    numbers.sort();
+    numbers.join(" ")
+}
+
+#[test]
+fn a_filter_sees_the_whole_of_a_command_and_each_of_its_lines() {
+    let hooks = r#"[[hook]]
+        on = "waiting"
+        detail = "*rm -rf*"
+        shell = 'echo "$AGY_DETAIL" >> ~/anywhere'
+        [[hook]]
+        on = "waiting"
+        detail = "rm *"
+        shell = 'echo "$AGY_DETAIL" >> ~/at-a-start'
+        "#;
+    let mut stage = Stage::daemon(hooks);
+    let long = format!("echo {}; rm -rf x", "a".repeat(5000));
+    for command in ["# tidy\n  rm -rf x", &long, "echo harmless\nls"] {
+        stage.start();
+        stage.act(|c| c.ask_permission(command), "waiting:permission");
+        stage.end(DENY, "answered:denied turn_end:denied");
+    }
+    stage.watch.stop();
+    let cut = format!("echo {}…", "a".repeat(994));
+    assert_eq!(
+        lines(stage.world.path("anywhere")),
+        ["# tidy↵  rm -rf x", &cut]
+    );
+    assert_eq!(lines(stage.world.path("at-a-start")), ["# tidy↵  rm -rf x"]);
+}
+
+#[test]
+fn quota_headless_and_late_pick_events_and_no_value_means_false() {
+    let world = World::new();
+    let keys = [
+        "quota = true",
+        "quota = false",
+        "headless = true",
+        "headless = false",
+        "late = true",
+        "late = false",
+        "",
+    ];
+    numbered_hooks(&world, &keys);
+    assert_eq!(takers(&world, "turn_end:completed", json!({})), "1 3 4 5 6");
+    let all = json!({ "quota": true, "headless": true, "late": true });
+    assert_eq!(takers(&world, "turn_end:error", all), "0 2 4 6");
+    let none = json!({ "quota": false, "headless": false, "late": false });
+    assert_eq!(takers(&world, "turn_end:error", none), "1 3 4 5 6");
+}
+
+#[test]
+fn after_reset_skips_an_error_that_names_no_time() {
+    let world = World::new();
+    numbered_hooks(&world, &["after = 'reset'"]);
+    assert_eq!(
+        takers(&world, "turn_end:error", json!({ "quota": true })),
+        ""
+    );
+    assert_has(&world.output(&["history"]), &["0: skipped by `after`"]);
+    assert_has(
+        &world.output(&["history", "--json"]),
+        &["when the quota comes back"],
+    );
+}
+
+/// A hook that writes its arguments to a file of its name, each ended by a NUL.
+fn file_lister(name: &str, keys: &str) -> String {
+    format!(
+        r#"[[hook]]
+        name = "{name}"
+        on = "turn_end"
+        run = ["sh", "-c", 'printf "%s\0" "$@" > ~/{name}', "-", "{{files}}"]
+        {keys}
+        "#
+    )
+}
+
+fn listed(world: &World, name: &str) -> Vec<String> {
+    read(world.path(name))
+        .split_terminator('\0')
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Returns the outcomes, one to a line.
+fn end_with_files(world: &World, files: &[String]) -> String {
+    let fields = json!({ "workspace": world.path("app"), "files": files });
+    relay_one(world, &event("turn_end:completed", fields));
+    world.outcomes("turn_end:completed").join("\n")
+}
+
+#[test]
+fn files_picks_the_turns_and_the_files_that_a_hook_gets() {
+    let world = World::new();
+    world.write("app/file", "");
+    let files = [
+        "app/a b.py",
+        "app/src/b.rs",
+        "app/src/deep/c.rs",
+        "app/x/src/d.rs",
+        "other/e.py",
+    ];
+    let files = files.map(|file| world.path(file).display().to_string());
+    let cases: [(&str, &[usize]); 9] = [
+        ("", &[0, 1, 2, 3, 4]),
+        ("files = '*.py'", &[0, 4]),
+        ("files = '*.py'\nworkspace = '~/app'", &[0]),
+        ("files = 'src/*.rs'", &[1]),
+        ("files = './src/**/*.rs'", &[1, 2]),
+        ("files = 'src/'", &[1, 2]),
+        ("files = ['**/d.rs', '~/other/*']", &[3, 4]),
+        ("files = '/**/deep/*'", &[2]),
+        ("files = '*.go'", &[]),
+    ];
+    let mut config = "[[hook]]\non = 'turn_end'\nfiles = '*.py'\nshell = 'echo \"$AGY_FILES\" > ~/variable; cat > ~/input'\n".to_owned();
+    for (number, (keys, _)) in cases.iter().enumerate() {
+        config += &file_lister(&format!("case{number}"), keys);
+    }
+    world.config(config);
+    assert_has(&end_with_files(&world, &files), &["case8 skipped files"]);
+    for (number, (keys, wanted)) in cases.into_iter().enumerate() {
+        let wanted = Vec::from_iter(wanted.iter().map(|&index| files[index].clone()));
+        assert_eq!(listed(&world, &format!("case{number}")), wanted, "{keys}");
+    }
+    let python = [files[0].as_str(), &files[4]];
+    assert_eq!(lines(world.path("variable")), python);
+    let input: Value = serde_json::from_str(&read(world.path("input"))).unwrap();
+    assert_eq!(input["files"], json!(python));
+
+    assert_has(&end_with_files(&world, &[]), &["case0 skipped files"]);
+}
+
+#[test]
+fn very_many_files_or_a_line_end_in_a_name_give_the_right_arguments_or_a_clear_failure() {
+    let world = World::new();
+    let others =
+        "[[hook]]\nname = 'by-variable'\non = 'turn_end'\nshell = 'touch ~/misled; echo $AGY_FILES'
+        [[hook]]\nname = 'by-input'\non = 'turn_end'\nshell = 'cat > ~/input; env > ~/environment'";
+    world.config(file_lister("by-arguments", "") + others);
+    let many =
+        Vec::from_iter((0..5000).map(|number| format!("/w/app/some/long/way/down/{number}.py")));
+    let odd = vec!["/w/app/two\nlines.py".to_owned(), "/w/app/-rf *".to_owned()];
+    for (files, obstacle) in [(many, "over 128 KiB"), (odd, "a line end in its name")] {
+        assert_has(
+            &end_with_files(&world, &files),
+            &["by-variable failed", obstacle, "Use {files}"],
+        );
+        assert!(!world.path("misled").exists());
+        assert!(listed(&world, "by-arguments") == files);
+        let input: Value = serde_json::from_str(&read(world.path("input"))).unwrap();
+        assert!(input["files"] == json!(files));
+        assert!(!read(world.path("environment")).contains("AGY_FILES"));
+    }
+
+    // No system takes more than 6 MiB of arguments.
+    let folder = "f".repeat(3500);
+    let too_many = Vec::from_iter((0..1900).map(|number| format!("/{folder}/{number}")));
+    world.config(file_lister("by-arguments", ""));
+    assert_has(
+        &end_with_files(&world, &too_many),
+        &[
+            "by-arguments failed",
+            "more than the system allows",
+            "standard input",
+        ],
+    );
+}

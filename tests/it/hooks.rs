@@ -288,6 +288,7 @@ fn a_hook_has_its_folder_its_variables_and_nothing_of_the_daemons_own() {
 fn each_filter_skips_and_the_history_names_its_key() {
     let world = World::new();
     let app = world.path("src/[a]pp/deep");
+    std::fs::create_dir_all(&app).unwrap();
     let cases = [
         ("on = 'Turn-End:DENIED'", "ok"),
         ("on = 'turn_end:error'", "skipped on"),
@@ -367,4 +368,155 @@ fn an_agy_that_a_hook_started_does_not_fire_that_hook() {
         stage.world.outcomes_of(&end),
         ["loop skipped nested", "recorder ok"]
     );
+}
+
+#[test]
+fn a_timeout_is_reported_as_soon_as_the_command_has_gone() {
+    let world = World::new();
+    let mut daemon = world.relay(
+        r#"[[hook]]
+        name = "tidy"
+        on = "turn_end"
+        timeout = "1s"
+        shell = """
+            sh -c 'trap "sleep 0.1; echo > ~/tidied; exit" TERM; while :; do sleep 0.05; done' &
+            exec sleep 600"""
+        [[hook]]
+        name = "obedient"
+        on = "turn_start"
+        timeout = "100ms"
+        run = "sleep 600"
+        "#,
+    );
+    // The grace is 2 s. A loaded machine can slow any one run, so the quickest counts.
+    until("a run that does not sit out the grace", || {
+        daemon.send(&event("turn_start", json!({})));
+        world.outcomes("turn_start");
+        let history = world.json(&["history", "--json"]);
+        let mut runs = history
+            .iter()
+            .flat_map(|event| event["hooks"].as_array().unwrap());
+        let is_quick = |run: &Value| {
+            run["outcome"] == "timed_out" && run["duration_ms"].as_u64().unwrap() < 2000
+        };
+        runs.any(is_quick)
+            .then_some(())
+            .ok_or_else(|| format!("{history:#?}"))
+    });
+
+    // A child that outlasts the command still has the grace to tidy up.
+    until_true("a child that has tidied up", || {
+        daemon.send(&end("c"));
+        world.outcomes("turn_end:completed");
+        world.path("tidied").exists()
+    });
+    daemon.stop();
+}
+
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn a_hook_has_no_terminal_even_if_the_daemon_has_one() {
+    let world = World::new();
+    world.config(
+        "[[hook]]\non = 'turn_end'\ntimeout = '10m'\nshell = 'if (stty sane </dev/tty); then echo has; else echo none; fi >> ~/terminal'",
+    );
+    world.write("events", format!("{}\n", end("c")));
+    let line = "stty sane </dev/tty && echo has > ~/terminal; agy-hookd run --events - < ~/events";
+    let mut terminal = world.program("script");
+    terminal
+        .args(["-qec", line, "/dev/null"])
+        .stdin(std::process::Stdio::piped());
+    assert!(world.spawn(&mut terminal).wait().success());
+    assert_eq!(lines(world.path("terminal")), ["has", "none"]);
+}
+
+#[test]
+fn a_failed_run_keeps_its_last_lines_and_none_of_the_private_text() {
+    let world = World::new();
+    let mut daemon = world.relay(
+        r#"[notifications]
+        enabled = false
+        [[hook]]
+        name = "long"
+        on = "waiting"
+        shell = 'seq 100000; exit 1'
+        [[hook]]
+        name = "fine"
+        on = "waiting"
+        run = "echo all is well"
+        [[hook]]
+        name = "leaky"
+        on = "waiting"
+        message = true
+        tool_input = true
+        shell = """
+            cat
+            echo "said: $AGY_MESSAGE"
+            printf 'input: %s\\n' "$AGY_TOOL_INPUT"
+            echo '    second SECRET line'
+            echo the end; exit 1"""
+        "#,
+    );
+    let input = json!({ "CodeContent": "first SECRET line\nsecond SECRET line" });
+    let fields = json!({ "message": "a \"SECRET\"\nreply", "tool_input": input });
+    daemon.send(&event("waiting:permission", fields));
+    daemon.stop();
+    let records = &world.json(&["history", "--json"])[0]["hooks"];
+    let last_ten = String::from_iter((99_991..=100_000).map(|line| format!("{line}\n")));
+    assert_eq!(records[0]["output"], last_ten);
+    assert_eq!(records[1]["output"].as_str().unwrap_or_default(), "");
+    assert_has(
+        records[2]["output"].as_str().unwrap(),
+        &["said: [message]\ninput: [tool_input]\n[tool_input]\nthe end\n"],
+    );
+    for text in [daemon.log(), world.output(&["history", "--json"])] {
+        assert!(!text.contains("SECRET"), "{text}");
+    }
+}
+
+#[test]
+fn tool_input_goes_only_to_a_hook_that_asks_and_is_whole_on_stdin_at_any_size() {
+    let world = World::new();
+    let mut daemon = world.relay(
+        r#"[[hook]]
+        on = "waiting"
+        tool_input = true
+        shell = 'echo "${AGY_TOOL_INPUT-unset}" >> ~/variable; tee -a ~/asked'
+        [[hook]]
+        on = "waiting:permission"
+        run = ["sh", "-c", 'echo "$0" >> ~/argument', "{tool_input}"]
+        [[hook]]
+        on = "waiting"
+        shell = 'echo "[$AGY_TOOL_INPUT]" >> ~/plain; cat >> ~/plain'"#,
+    );
+    let small = json!({ "CommandLine": "ls" });
+    let large = json!({ "CodeContent": "SECRET ".repeat(50_000) });
+    daemon.send(&event("waiting:permission", json!({ "tool_input": small })));
+    daemon.send(&event("waiting:question", json!({ "tool_input": large })));
+    daemon.stop();
+    assert_eq!(lines(world.path("variable")), [&small.to_string(), "unset"]);
+    assert_eq!(lines(world.path("argument")), [small.to_string()]);
+    let asked = lines(world.path("asked"));
+    for (line, input) in [(&asked[0], small), (&asked[1], large)] {
+        assert!(serde_json::from_str::<Value>(line).unwrap()["tool_input"] == input);
+    }
+    let plain = read(world.path("plain"));
+    assert_eq!(plain.matches("[]\n").count(), 2);
+    assert_eq!(plain.matches(r#""tool_input":null"#).count(), 2);
+    assert!(!daemon.log().contains("SECRET"));
+}
+
+#[test]
+fn only_a_hook_that_runs_notify_gets_the_message_with_its_line_ends() {
+    let world = World::new();
+    let mut daemon = world.relay(
+        "[[hook]]\non = 'turn_end'\nmessage = true\nshell = 'cat > ~/other'
+         [[hook]]\non = 'turn_end'\nmessage = true\nshell = 'cat > ~/notifier || agy-hookd notify'",
+    );
+    daemon.send(&event("turn_end", json!({ "message": "# Done\n- one" })));
+    daemon.stop();
+    let message =
+        |file| serde_json::from_str::<Value>(&read(world.path(file))).unwrap()["message"].clone();
+    assert_eq!(message("other"), "# Done - one");
+    assert_eq!(message("notifier"), "# Done\n- one");
 }

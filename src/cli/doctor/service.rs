@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::finding::Finding::{self, Fail, Ok as Fine, Warn};
-use crate::cli::service::{self, Condition};
+use crate::platform::service::{self, Condition};
 
 pub fn service() -> Result<Finding> {
     let condition = service::condition()?;

@@ -326,8 +326,9 @@ impl Supervisor {
         let (printed, still_written) = output.finish();
         if let Some(pipe) = still_written {
             // What it left in the background may print long after we have gone, and must not die of it.
+            // The shell exits at once, so that no thread of ours has to wait for the `cat`.
             let mut sink = Command::new("/bin/sh");
-            let _ = detach(sink.args(["-c", "exec cat"]).stdin(pipe));
+            let _ = detach(sink.args(["-c", "exec 3<&0; cat <&3 3<&- &"]).stdin(pipe));
         }
         printed
     }

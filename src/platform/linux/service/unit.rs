@@ -1,13 +1,12 @@
 //! The text of the systemd unit.
 
-use std::ffi::OsStr;
+use std::env;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
-use std::{env, iter};
 
 use anyhow::{Result, ensure};
 
-use super::options::Options;
 use crate::platform::places::{self, show};
 use crate::platform::process::OWN_PATH;
 
@@ -18,7 +17,8 @@ const PACKAGED: &str = include_str!("agy-hookd.service");
 const PACKAGED_START: &str = "ExecStart=/usr/bin/agy-hookd run --service";
 const PACKAGED_MANUAL: &str = "Documentation=man:agy-hookd(1) man:agy-hookd.toml(5)\n";
 
-pub fn text(options: &Options) -> Result<String> {
+/// The paths are the absolute ones of `--config` and `--data-dir`.
+pub fn text(config: Option<&Path>, data_dirs: &[PathBuf]) -> Result<String> {
     let program: &Path = &OWN_PATH;
     let is_special = |byte: &u8| byte.is_ascii_control() || b"\"'\\".contains(byte);
     ensure!(
@@ -32,42 +32,17 @@ pub fn text(options: &Options) -> Result<String> {
     );
 
     let mut lines = format!("ExecStart={} run", quote(program.as_os_str()));
-    let config = options
-        .config
-        .as_deref()
-        .map(places::absolute)
-        .transpose()?;
-    for (flag, path) in iter::repeat("--config")
-        .zip(config)
-        .chain(iter::repeat("--data-dir").zip(options.data_dirs()?))
-    {
-        // Only in arguments does systemd expand variables.
-        write!(
-            lines,
-            " {flag} {}",
-            quote(path.as_os_str()).replace('$', "$$")
-        )?;
+    if let Some(config) = config {
+        write!(lines, " --config {}", argument(config))?;
+    }
+    for data_dir in data_dirs {
+        write!(lines, " --data-dir {}", argument(data_dir))?;
     }
     lines += " --service";
-    // A service has neither the shell's PATH nor its XDG folders.
-    let path = env::var_os("PATH").and_then(|path| {
-        env::join_paths(env::split_paths(&path).filter(|folder| folder.is_absolute())).ok()
-    });
-    let folders = ["XDG_CONFIG_HOME", "XDG_STATE_HOME"].map(|name| {
-        (
-            name,
-            places::xdg_variable(name).map(PathBuf::into_os_string),
-        )
-    });
-    for (name, value) in iter::once(("PATH", path)).chain(folders) {
-        if let Some(value) =
-            value.filter(|value| value.to_str().is_some_and(|value| !value.is_empty()))
-        {
-            write!(
-                lines,
-                "\nEnvironment={}",
-                quote(&[OsStr::new(name), &value].join(OsStr::new("=")))
-            )?;
+    for (name, value) in variables() {
+        if value.to_str().is_some_and(|value| !value.is_empty()) {
+            let assignment = [OsStr::new(name), &value].join(OsStr::new("="));
+            write!(lines, "\nEnvironment={}", quote(&assignment))?;
         }
     }
     Ok(format!(
@@ -76,6 +51,24 @@ pub fn text(options: &Options) -> Result<String> {
             .replace(PACKAGED_MANUAL, "")
             .replace(PACKAGED_START, &lines)
     ))
+}
+
+/// A service has neither the shell's PATH nor its XDG folders.
+fn variables() -> Vec<(&'static str, OsString)> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let absolute = env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let mut variables = vec![("PATH", env::join_paths(absolute).unwrap_or_default())];
+    for name in ["XDG_CONFIG_HOME", "XDG_STATE_HOME"] {
+        if let Some(folder) = places::xdg_variable(name) {
+            variables.push((name, folder.into_os_string()));
+        }
+    }
+    variables
+}
+
+/// Only in arguments does systemd expand variables.
+fn argument(path: &Path) -> String {
+    quote(path.as_os_str()).replace('$', "$$")
 }
 
 /// One word, as systemd.syntax(7) and systemd.unit(5) read it.
