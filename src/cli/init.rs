@@ -7,39 +7,33 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use anyhow::{Context, Result, bail};
 
 use super::options::Options;
-use crate::config::BUILT_IN;
 use crate::platform::places::show;
+
+const EXAMPLE: &str = include_str!("../../config.example.toml");
 
 pub fn run(options: &Options) -> Result<()> {
     let path = options.origin()?.path;
-    let cannot = || {
-        format!(
-            "cannot write {}; name another place with --config",
-            show(&path)
-        )
-    };
-    path.parent()
-        .map(|folder| DirBuilder::new().recursive(true).mode(0o755).create(folder))
-        .transpose()
-        .with_context(cannot)?;
+    let shown = show(&path);
+    let cannot = || format!("cannot write {shown}; name another place with --config");
+    if let Some(folder) = path.parent() {
+        let made = DirBuilder::new().recursive(true).mode(0o755).create(folder);
+        made.with_context(cannot)?;
+    }
     // A config may come to hold tokens.
-    match File::options()
+    let mut file = match File::options()
         .write(true)
         .create_new(true)
         .mode(0o600)
         .open(&path)
     {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(
-            "{} already exists, and is left as it is. Edit it, or move it away first",
-            show(&path)
-        ),
-        file => file
-            .and_then(|mut file| file.write_all(BUILT_IN.as_bytes()))
-            .with_context(cannot)?,
-    }
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("{shown} already exists, and is left as it is. Edit it, or move it away first")
+        }
+        file => file.with_context(cannot)?,
+    };
+    file.write_all(EXAMPLE.as_bytes()).with_context(cannot)?;
     Ok(writeln!(
         io::stdout(),
-        "wrote {}\nEdit it, and then try it with `agy-hookd test turn_end`.",
-        show(&path)
+        "wrote {shown}\nUncomment what you want in it, and then run `agy-hookd check`."
     )?)
 }

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use log::warn;
 
 use super::options::Options;
 use crate::config::Config;
 use crate::control;
-use crate::desktop::Request;
-use crate::desktop::client;
+use crate::desktop::{Request, app_entry, client};
 use crate::platform::places::{self, show};
 use crate::platform::service::{self, Condition, Removal};
 use crate::store::StateDir;
@@ -60,6 +60,9 @@ fn install(options: &Options) -> Result<()> {
     let mut out = io::stdout();
     let file = service::write_unit(&unit_text(options)?)?;
     writeln!(out, "wrote {}", show(&file))?;
+    if let Err(error) = app_entry::install() {
+        warn!("{error:#}. Notifications still come, but the desktop's settings will not list them");
+    }
     service::enable(&file)?;
     if let Some(pid) = control::daemon_pid(&StateDir::locate()?)
         && !service::is_active()
@@ -97,5 +100,6 @@ fn uninstall() -> Result<()> {
         // No daemon is left to take them down.
         client::tell(&StateDir::locate()?, &Request::Clear, &[]);
     }
+    app_entry::uninstall()?;
     Ok(writeln!(io::stdout(), "{removal}")?)
 }

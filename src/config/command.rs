@@ -179,12 +179,6 @@ impl Command {
         }
     }
 
-    /// Whether it seems to show a desktop notification.
-    pub fn notifies(&self) -> bool {
-        let text = self.text();
-        text.contains("notify") || text.contains("dunstify")
-    }
-
     /// The program's last component, for a hook's default name.
     pub(super) fn label(&self) -> String {
         match self {

@@ -219,6 +219,10 @@ impl Hook {
         };
         let variables = table.get("env").map_or(Ok(Vec::new()), Value::variables)?;
         let timeout = table.duration("timeout", Duration::from_millis(1))?;
+        // A notification fails only for want of a desktop, where a second one would not show either.
+        let notify_failure = table
+            .flag("notify_failure")?
+            .unwrap_or(!command.is_only_notify());
         let hook = Self {
             name,
             key,
@@ -238,7 +242,7 @@ impl Hook {
             unless_focused: table.get("unless_focused").map_or(Ok(None), focus)?,
             unless_seen: table.flag("unless_seen")?.unwrap_or(false),
             private,
-            notify_failure: table.flag("notify_failure")?.unwrap_or(true),
+            notify_failure,
             ignore_pause: table.flag("ignore_pause")?.unwrap_or(false),
             payload: table.get("payload").map_or(Ok(Payload::Event), payload)?,
         };

@@ -168,7 +168,7 @@ pub const HOOK: Keys = &[
     ),
     (
         "notify_failure",
-        "When the command fails or times out, you get one notification for this hook, which goes when it next succeeds. false turns that off.",
+        "When the command fails or times out, you get one notification for this hook, which goes when it next succeeds. false turns that off, and is the default for a hook that only runs agy-hookd notify.",
     ),
     (
         "ignore_pause",

@@ -38,7 +38,6 @@ use crate::model::PrivateFields;
 use crate::platform::places;
 use crate::text::count;
 
-pub const BUILT_IN: &str = include_str!("../../config.example.toml");
 const BUILT_IN_NAME: &str = "notifications";
 const MAX_HOOKS: usize = 256;
 const MAX_REMOTES: usize = 32;

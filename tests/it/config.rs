@@ -12,7 +12,7 @@ fn the_example_means_the_same_however_it_is_saved() {
     let world = World::new();
     let uncommented = EXAMPLE.lines().map(|line| {
         line.strip_prefix("# ")
-            .filter(|rest| rest.contains(" = ") || rest.starts_with("[["))
+            .filter(|rest| rest.contains(" = ") || rest.starts_with('['))
             .unwrap_or(line)
     });
     let text = uncommented.collect::<Vec<_>>().join("\n") + "\n";
@@ -20,7 +20,7 @@ fn the_example_means_the_same_however_it_is_saved() {
     let expected = world.output(&["check"]);
     assert_has(
         &expected,
-        &["4 hooks", "log-denies: on turn_end:denied", "remote box"],
+        &["3 hooks", "log-denies: on turn_end:denied", "remote box"],
     );
     let utf16 = |unit: fn(u16) -> [u8; 2]| {
         format!("\u{feff}{text}")
@@ -538,8 +538,10 @@ fn runs(world: &World, name: &str) -> Vec<String> {
     let ran = outcomes
         .iter()
         .filter(|outcome| !outcome.contains(" skipped "));
-    ran.map(|outcome| outcome.split(' ').next().unwrap().to_owned())
-        .collect()
+    let mut names =
+        Vec::from_iter(ran.map(|outcome| outcome.split(' ').next().unwrap().to_owned()));
+    names.sort();
+    names
 }
 
 #[test]
@@ -562,7 +564,7 @@ fn the_configs_that_earlier_releases_wrote_give_the_same_runs() {
         ("turn_end:interrupted", [&["mine"], &["mine"]]),
         (
             "turn_end:exited",
-            [&["notify", "mine"], &["notify", "mine"]],
+            [&["mine", "notify"], &["mine", "notify"]],
         ),
     ];
     for (release, parts) in [first, second].into_iter().enumerate() {

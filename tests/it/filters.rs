@@ -354,12 +354,19 @@ fn very_many_files_or_a_line_end_in_a_name_give_the_right_arguments_or_a_clear_f
         assert!(!read(world.path("environment")).contains("AGY_FILES"));
     }
 
-    // No system takes more than 6 MiB of arguments.
+    // The arguments may take a quarter of the stack's limit.
     let folder = "f".repeat(3500);
-    let too_many = Vec::from_iter((0..1900).map(|number| format!("/{folder}/{number}")));
-    world.config(file_lister("by-arguments", ""));
+    let too_many = Vec::from_iter((0..160).map(|number| format!("/{folder}/{number}")));
+    let end = event("turn_end:limit", json!({ "files": too_many }));
+    world.write("events", format!("{end}\n"));
+    let mut relay = world.program("sh");
+    relay.args([
+        "-c",
+        "ulimit -s 2048; exec agy-hookd run --events - < events",
+    ]);
+    assert!(world.spawn(&mut relay).wait().success());
     assert_has(
-        &end_with_files(&world, &too_many),
+        &world.outcomes("turn_end:limit").join("\n"),
         &[
             "by-arguments failed",
             "more than the system allows",

@@ -4,9 +4,9 @@ use std::os::unix::net::UnixDatagram;
 
 use crate::world::*;
 
-/// A script that waits until the test makes this file.
+/// A script that waits until the test makes this file, or has failed and removed its home.
 fn gate(name: &str) -> String {
-    format!("until [ -e ~/{name} ]; do sleep 0.01; done")
+    format!("until [ -e ~/{name} ] || [ ! -d ~ ]; do sleep 0.05; done")
 }
 
 fn end(id: &str) -> Value {
@@ -385,7 +385,7 @@ fn a_timeout_is_reported_as_soon_as_the_command_has_gone() {
         name = "obedient"
         on = "turn_start"
         timeout = "100ms"
-        run = "sleep 600"
+        shell = "sleep 600; true"
         "#,
     );
     // The grace is 2 s. A loaded machine can slow any one run, so the quickest counts.
@@ -461,12 +461,20 @@ fn a_failed_run_keeps_its_last_lines_and_none_of_the_private_text() {
     let fields = json!({ "message": "a \"SECRET\"\nreply", "tool_input": input });
     daemon.send(&event("waiting:permission", fields));
     daemon.stop();
-    let records = &world.json(&["history", "--json"])[0]["hooks"];
+    let history = world.json(&["history", "--json"]);
+    let output = |name: &str| {
+        let records = history[0]["hooks"].as_array().unwrap();
+        let record = records
+            .iter()
+            .find(|record| record["hook"] == name)
+            .unwrap();
+        record["output"].as_str().unwrap_or_default()
+    };
     let last_ten = String::from_iter((99_991..=100_000).map(|line| format!("{line}\n")));
-    assert_eq!(records[0]["output"], last_ten);
-    assert_eq!(records[1]["output"].as_str().unwrap_or_default(), "");
+    assert_eq!(output("long"), last_ten);
+    assert_eq!(output("fine"), "");
     assert_has(
-        records[2]["output"].as_str().unwrap(),
+        output("leaky"),
         &["said: [message]\ninput: [tool_input]\n[tool_input]\nthe end\n"],
     );
     for text in [daemon.log(), world.output(&["history", "--json"])] {

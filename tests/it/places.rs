@@ -176,8 +176,10 @@ fn a_turn_on_a_remote_does_not_run_a_hook_in_the_local_checkout() {
     until_true("the link", || {
         world.output(&["status", "--format", "{open}"]) == "1\n"
     });
-    agy.does(c.turn(Ending::Reply));
-    while name(&daemon.next()) != "turn_end:completed" {}
+    agy.does(c.prompt());
+    while name(&daemon.next()) != "turn_start" {}
+    agy.does(c.end(Ending::Reply));
+    daemon.expect("turn_end:completed");
     assert_eq!(
         world.outcomes("turn_end:completed"),
         ["here skipped host", "recorder ok"]

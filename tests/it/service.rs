@@ -55,7 +55,14 @@ fn install_can_be_run_twice_and_uninstall_undoes_it() {
     );
     assert_has(&world.output(&["service", "status"]), &["running"]);
 
+    let app_files = [
+        world.path(".local/share/applications/agy-hookd.desktop"),
+        world.path(".local/share/icons/hicolor/scalable/apps/agy-hookd.svg"),
+    ];
+    assert!(app_files.iter().all(|file| file.exists()));
+
     world.output(&["service", "uninstall"]);
+    assert!(!app_files.iter().any(|file| file.exists()));
     assert!(!world.path(UNIT).exists() && !world.path("up").exists());
     assert_has(&world.output(&["service", "uninstall"]), &["not installed"]);
 }

@@ -22,7 +22,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
-use super::children::{abandon, detach, small_thread, without_terminal};
+use super::children::{abandon, detach, has_live_member, small_thread, without_terminal};
 use super::output::Output;
 pub use super::output::{Logging, Printed, SHORTEST_QUOTE, Secret};
 
@@ -33,7 +33,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// A process that outlasts SIGKILL by this long is stuck in the kernel, and is not waited for.
 const AFTER_KILL: Duration = Duration::from_secs(1);
 /// How often we look whether the rest of a group has followed its leader.
-const GROUP_POLL: Duration = Duration::from_millis(10);
+const GROUP_POLL: Duration = Duration::from_millis(25);
 /// Leaves the processor to others while a child floods its output.
 const FLOOD_PAUSE: Duration = Duration::from_micros(200);
 
@@ -297,25 +297,15 @@ impl Supervisor {
         let _ = killpg(group, Signal::SIGTERM);
         let _ = killpg(group, Signal::SIGCONT);
         let grace_end = Instant::now() + self.grace;
-        while !self.is_gone(group) {
-            if Instant::now() >= grace_end {
-                let _ = killpg(group, Signal::SIGKILL);
-                break;
-            }
+        while Instant::now() < grace_end && (!self.has_exited || has_live_member(group)) {
             self.take_news(grace_end.min(Instant::now() + GROUP_POLL));
         }
+        // The leader is not reaped yet, so the group's id is still its own.
+        let _ = killpg(group, Signal::SIGKILL);
         let last = Instant::now() + AFTER_KILL;
         while !self.has_exited && Instant::now() < last {
             self.take_news(last);
         }
-    }
-
-    /// Reaps the leader if it has exited. The group's id stays taken while any member lives.
-    fn is_gone(&mut self, group: Pid) -> bool {
-        if let (true, Some(Ok(started))) = (self.has_exited, &mut self.started) {
-            let _ = started.child.try_wait();
-        }
-        self.has_exited && killpg(group, None).is_err()
     }
 
     fn finish_output(&mut self) -> Printed {

@@ -58,7 +58,7 @@ fn variables() -> Vec<(&'static str, OsString)> {
     let path = env::var_os("PATH").unwrap_or_default();
     let absolute = env::split_paths(&path).filter(|folder| folder.is_absolute());
     let mut variables = vec![("PATH", env::join_paths(absolute).unwrap_or_default())];
-    for name in ["XDG_CONFIG_HOME", "XDG_STATE_HOME"] {
+    for name in ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"] {
         if let Some(folder) = places::xdg_variable(name) {
             variables.push((name, folder.into_os_string()));
         }
