@@ -25,6 +25,8 @@ const PATH: &str = "/org/freedesktop/Notifications";
 const BUS: &str = "org.freedesktop.DBus";
 /// The action that a click on the notification itself invokes.
 const CLICK: &str = "default";
+/// The reason in `NotificationClosed` for one that the user has closed.
+const DISMISSED: u32 = 2;
 /// The bus's own errors for a call whose receiver is not there, or left before it replied.
 const NO_RECEIVER: [&str; 3] = [
     "org.freedesktop.DBus.Error.ServiceUnknown",
@@ -109,6 +111,7 @@ pub enum Said {
     },
     Closed {
         id: u32,
+        by_user: bool,
     },
 }
 
@@ -319,8 +322,9 @@ fn understand(message: &Message) -> Option<Heard> {
                 (action == CLICK).then_some(Said::Clicked { id })?
             }
             "NotificationClosed" => {
-                let (id, _reason): (u32, u32) = body.deserialize().ok()?;
-                Said::Closed { id }
+                let (id, reason): (u32, u32) = body.deserialize().ok()?;
+                let by_user = reason == DISMISSED;
+                Said::Closed { id, by_user }
             }
             _ => return None,
         },

@@ -202,16 +202,26 @@ impl Sender {
             }
             Change::Said(Said::Token { id, token }) => self.screen.keep_token(id, token),
             Change::Said(Said::Clicked { id }) => self.follow_click(id),
-            Change::Said(Said::Closed { id }) => {
-                self.wanted.remove(&self.screen.closed(id));
-                self.leftovers.closed(id);
-            }
+            Change::Said(Said::Closed { id, by_user }) => self.note_closed(id, by_user),
             Change::Refused { call, why } => {
                 let serials = self.screen.failed(call);
                 self.give_up(&serials, &format!("the desktop refuses it: {why}"));
             }
             Change::Unanswered { call } => self.post_to_next_server(call),
         }
+    }
+
+    /// GNOME keeps all notifications with one desktop entry together, and drops ours when it is
+    /// full of another program's or that program leaves. What is urgent then goes up again.
+    /// Elsewhere only the user's own settings close it, and those are respected.
+    fn note_closed(&mut self, id: u32, by_user: bool) {
+        let is_gnome = self.connection.ready().is_some_and(|(_, it)| it.is_gnome());
+        let is_accident = is_gnome && !by_user;
+        let closed = self.screen.closed(id);
+        self.wanted.retain(|entry| {
+            !closed.contains(&entry.serial()) || (is_accident && entry.note().urgent)
+        });
+        self.leftovers.closed(id);
     }
 
     /// What is urgent is still true, and goes up again. The rest has had its turn.
