@@ -1,72 +1,81 @@
-//! The built-in config on GNOME, Plasma and sway, judged by what is on the screen.
+//! The built-in notifications on GNOME, Plasma and sway, judged by what is on the screen.
 
 use std::env;
-use std::sync::Once;
 
 use crate::screen::{self, await_gone, await_shown, desktop, session};
 use crate::world::*;
 
-const BUILT_IN: &str = include_str!("../../config.example.toml");
+const SESSION_VARIABLES: [&str; 8] = [
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DBUS_SYSTEM_BUS_ADDRESS",
+    "DISPLAY",
+    "GSETTINGS_BACKEND",
+    "SWAYSOCK",
+    "WAYLAND_DISPLAY",
+    "XDG_CURRENT_DESKTOP",
+    "XDG_SESSION_TYPE",
+];
 
-/// The shell takes a while to draw after it has come onto the bus, and GNOME starts in its overview.
-fn log_in() {
-    greet();
-    if desktop() == "gnome" {
-        session("xdotool key Escape");
-        await_gone("to search");
-        greet();
-    }
-}
-
-/// Just after its start GNOME may hold a banner back until another comes, so this sends until one shows.
-fn greet() {
-    let mut ids = Vec::new();
-    until("a first notification", || {
-        ids.push(session(
-            "notify-send --print-id --urgency critical 'Welcome aboard'",
-        ));
-        let text = screen::text();
-        text.contains("Welcome aboard").then_some(()).ok_or(text)
-    });
-    for id in ids {
-        session(&format!(
-            "gdbus call --session -d org.freedesktop.Notifications -o /org/freedesktop/Notifications -m org.freedesktop.Notifications.CloseNotification {id}"
-        ));
-    }
-    await_gone("Welcome");
+/// On X11, GNOME and Plasma draw notifications with the same code as on Wayland, so those sessions
+/// run only the tests that do not ask this.
+fn is_covered_on_wayland() -> bool {
+    env::var("XDG_SESSION_TYPE").unwrap() == "x11"
 }
 
 fn world() -> World {
-    static LOGIN: Once = Once::new();
-    LOGIN.call_once(log_in);
     let mut world = World::new();
-    let is_the_sessions = |(name, _): &(String, String)| {
-        [
-            "DBUS_SESSION_BUS_ADDRESS",
-            "DISPLAY",
-            "SWAYSOCK",
-            "WAYLAND_DISPLAY",
-        ]
-        .contains(&name.as_str())
-    };
+    let is_the_sessions = |(name, _): &(String, String)| SESSION_VARIABLES.contains(&name.as_str());
     world.env.extend(env::vars().filter(is_the_sessions));
     world
 }
 
-/// The command of a terminal window with this title, for a program to follow.
-fn terminal(title: &str) -> String {
-    match desktop().as_str() {
-        "sway" => format!("foot --title {title}"),
-        _ => format!("xterm -title {title} -geometry 30x4+20+400 -e"),
+/// A world after `service install`, whose .desktop file and icon go where the desktop looks.
+/// The X11 sessions go without, as after `cargo install` and `run`.
+fn installed_world() -> World {
+    let mut world = world();
+    if is_covered_on_wayland() {
+        return world;
     }
+    let data_home = format!("{}/.local/share", env::var("HOME").unwrap());
+    world.env.push(("XDG_DATA_HOME".into(), data_home));
+    world.executable("bin/systemctl", "#!/bin/sh\necho active");
+    world.output(&["service", "install"]);
+    if desktop() == "gnome" {
+        await_shell(
+            "Shell.AppSystem.get_default().lookup_app('agy-hookd.desktop')?.get_name()",
+            "agy-hookd",
+        );
+    }
+    world
+}
+
+/// Waits until this JavaScript gives `expected` in GNOME's shell.
+#[track_caller]
+fn await_shell(code: &str, expected: &str) {
+    until(&format!("{code} to give {expected}"), || {
+        let answer = session(&format!("/job/user gnome \"{code}\""));
+        (answer.trim() == expected).then_some(()).ok_or(answer)
+    });
+}
+
+/// Waits until GNOME's list has this many notifications.
+#[track_caller]
+fn await_listed(count: usize) {
+    let code = "Main.messageTray.getSources().flatMap(source => source.notifications).length";
+    await_shell(code, &count.to_string());
+}
+
+/// agy runs in a tmux pane that nobody looks at.
+fn stage(hooks: &str) -> Stage {
+    stage_in(installed_world(), "tmux -S ~/tmux new-session -d", hooks)
 }
 
 /// agy runs inside `holder`, which is a terminal or a tmux.
-fn stage_inside(holder: &str, hooks: &str) -> Stage {
-    let world = world();
+fn stage_in(world: World, holder: &str, hooks: &str) -> Stage {
     let mut c = Script::new("c");
-    (c.title, c.workspace_uris) = ("Tidy the checkout".into(), r#"["file:///w/shop"]"#.into());
-    let watch = world.daemon(&format!("{BUILT_IN}{hooks}{RECORDER}ignore_pause = true"));
+    c.title = "Tidy the checkout".into();
+    c.workspace_uris = r#"["file:///w/shop"]"#.into();
+    let watch = world.daemon(&format!("{hooks}{RECORDER}ignore_pause = true"));
     let mut stage = Stage {
         agy: world.agy_inside(holder),
         watch,
@@ -75,10 +84,6 @@ fn stage_inside(holder: &str, hooks: &str) -> Stage {
     };
     stage.act(|c| c.open(), "conversation_open");
     stage
-}
-
-fn stage(hooks: &str) -> Stage {
-    stage_inside("tmux -S ~/tmux new-session -d", hooks)
 }
 
 impl Stage {
@@ -93,11 +98,18 @@ impl Stage {
 
 #[test]
 fn each_end_is_shown_with_its_reply_even_after_the_last_has_timed_out() {
+    if is_covered_on_wayland() {
+        return;
+    }
     let mut stage = stage("");
     stage.reply("I have rebuilt the **parser** tonight.");
     await_shown(&["rebuilt the parser tonight", "shop: done in"]);
     if desktop() == "plasma" {
         await_gone("parser");
+        // Plasma lists a program in its settings, and keeps its history, once it knows its entry.
+        until_true("Plasma to know us", || {
+            session("cat ~/.config/plasmanotifyrc").contains("[Applications][agy-hookd]")
+        });
     }
     stage.reply("Now the lexer passes.");
     await_shown(&["lexer passes"]);
@@ -115,6 +127,9 @@ fn each_end_is_shown_with_its_reply_even_after_the_last_has_timed_out() {
 /// The README's picture is of this.
 #[test]
 fn several_conversations_have_a_notification_each() {
+    if is_covered_on_wayland() {
+        return;
+    }
     let mut stage = stage("");
     let mut api = Script::new("api");
     (api.title, api.workspace_uris) = (
@@ -150,7 +165,7 @@ fn several_conversations_have_a_notification_each() {
 }
 
 #[test]
-fn a_dialogs_alert_goes_at_its_answer_whatever_has_happened_since_and_blocks_no_other() {
+fn a_dialogs_alert_goes_at_its_answer_whatever_has_happened_since() {
     let mut stage = stage("");
     let troubles: [fn(&mut Stage); 3] = [
         |_| {},
@@ -165,11 +180,17 @@ fn a_dialogs_alert_goes_at_its_answer_whatever_has_happened_since_and_blocks_no_
         stage.act(Script::approve, "answered:approved");
         await_gone("permission");
     }
-    log_in();
+    if desktop() == "gnome" {
+        await_listed(0);
+        await_shell("Main.messageTray._banner === null", "true");
+    }
 }
 
 #[test]
 fn an_error_stays_when_agy_exits_and_goes_at_the_next_turn() {
+    if is_covered_on_wayland() {
+        return;
+    }
     let mut stage = stage("");
     stage.start();
     stage.end(Ending::Error, "turn_end:error");
@@ -184,8 +205,11 @@ fn an_error_stays_when_agy_exits_and_goes_at_the_next_turn() {
 
 #[test]
 fn a_bad_config_and_a_failed_hook_are_heard_until_they_are_mended() {
+    if is_covered_on_wayland() {
+        return;
+    }
     let mut stage = stage(
-        "[[hook]]\nname = 'tests'\non = 'turn_end:interrupted'\nnotify_failure = true\nshell = 'test -e ~/good || { echo one; echo seven cases broke; exit 1; }'\n",
+        "[[hook]]\nname = 'tests'\non = 'turn_end:interrupted'\nshell = 'test -e ~/good || { echo one; echo seven cases broke; exit 1; }'\n",
     );
     let good = read(stage.world.path(".config/agy-hookd/config.toml"));
     stage.world.config(format!("\n\nhistory_dais = 1\n{good}"));
@@ -202,59 +226,100 @@ fn a_bad_config_and_a_failed_hook_are_heard_until_they_are_mended() {
     await_gone("tests failed");
 }
 
-/// agy's terminal is called `agys`, and has just come to the front.
-fn is_quiet_while_looked_at_and_can_be_gone_to(mut stage: Stage) {
-    let await_focus = |title: &str| {
-        until("the focus", || {
-            Some(screen::focused_title())
-                .filter(|it| it == title)
-                .ok_or_else(screen::focused_title)
-        })
-    };
-    await_focus("agys");
-    let end = stage.reply("Nobody needs this.");
-    assert_eq!(
-        stage.world.outcomes_of(&end)[0],
-        "notify skipped unless_focused"
-    );
-    assert_eq!(
-        stage.world.output(&["status", "--format", "{unseen}"]),
-        "0\n"
-    );
-
-    let other = |stage: &Stage| {
-        let window = stage.world.agy_inside(&terminal("other"));
-        await_focus("other");
-        window
-    };
-    let _first = other(&stage);
-    stage.reply("Come and look.");
-    await_shown(&["Come and look"]);
-    assert_has(&stage.world.output(&["jump"]), &["shop"]);
-    await_focus("agys");
-    await_gone("Come and look");
-
-    let _second = other(&stage);
+#[test]
+fn a_dialog_outlasts_makos_default_timeout() {
+    if desktop() != "sway" {
+        return;
+    }
+    let mut stage = stage("");
     stage.start();
     stage.ask();
-    until_true("the click's effect", || {
-        screen::click_if_shown("permission");
-        screen::focused_title() == "agys"
-    });
-    assert_has(&stage.world.run(&["doctor"]).out, &["raise agy's window"]);
+    await_shown(&["needs permission"]);
+    session("notify-send --wait --urgency critical 'This one expires'");
+    await_shown(&["needs permission"]);
     stage.end(DENY, "answered:denied turn_end:denied");
     await_gone("permission");
 }
 
 #[test]
-fn a_plain_terminal_is_quiet_in_front_and_is_raised_by_a_click_and_by_jump() {
-    is_quiet_while_looked_at_and_can_be_gone_to(stage_inside(&terminal("agys"), ""));
+fn with_more_dialogs_than_gnome_keeps_none_is_lost_from_view() {
+    if desktop() != "gnome" {
+        return;
+    }
+    let mut stage = stage("");
+    let mut scripts = Vec::from_iter((0..11).map(|number| Script::new(&format!("c{number}"))));
+    for c in &mut scripts {
+        stage.act(
+            |_| [c.open().to_vec(), c.prompt()].concat(),
+            "conversation_open turn_start",
+        );
+        stage.act(|_| c.ask_permission("ls"), "waiting:permission");
+    }
+    await_shell(
+        "Main.messageTray.getSources().flatMap(source => source.notifications).map(it => it.title).join()",
+        "11 conversations wait for you",
+    );
+    await_shown(&["conversations wait for you"]);
+    while let Some(mut c) = scripts.pop() {
+        stage.act(|_| c.end(DENY), "answered:denied turn_end:denied");
+        await_listed(scripts.len());
+    }
+    await_gone("permission");
 }
 
 #[test]
-fn so_is_one_with_tmux_in_it() {
-    is_quiet_while_looked_at_and_can_be_gone_to(stage_inside(
-        &format!("{} tmux -S ~/tmux new-session", terminal("agys")),
-        "",
-    ));
+fn a_dialog_that_gnome_drops_with_its_sender_or_its_source_goes_up_again() {
+    if desktop() != "gnome" || is_covered_on_wayland() {
+        return;
+    }
+    let mut stage = stage("");
+    stage.start();
+    stage.ask();
+    let sources = "Main.messageTray.getSources()";
+    await_shell(
+        &format!("{sources}.map(it => it.app?.id).join()"),
+        "agy-hookd.desktop",
+    );
+    let daemon = stage.watch.child.id();
+    let children = session(&format!("cat /proc/{daemon}/task/*/children"));
+    let is_sender =
+        |pid: &&str| read(format!("/proc/{pid}/cmdline")).contains("send-notifications");
+    let sender = children.split_whitespace().find(is_sender).unwrap();
+
+    let mark = format!("{sources}[0].notifications[0].isOld = true");
+    let are_new = format!("{sources}.flatMap(it => it.notifications).map(it => !it.isOld).join()");
+    await_shell(&mark, "true");
+    signal(sender.parse().unwrap(), Signal::SIGKILL);
+    await_shell(&are_new, "true");
+    await_shell(&format!("{mark}, {sources}[0].destroy(), true"), "true");
+    await_shell(&are_new, "true");
+    await_shown(&["needs permission"]);
+    stage.end(DENY, "answered:denied turn_end:denied");
+    await_listed(0);
+}
+
+#[test]
+fn with_no_desktop_of_its_own_the_daemon_has_foot_show_it() {
+    if desktop() != "sway" {
+        return;
+    }
+    let mut world = world();
+    world
+        .env
+        .retain(|(name, _)| name != "DBUS_SESSION_BUS_ADDRESS");
+    let bus = env::var("DBUS_SESSION_BUS_ADDRESS").unwrap();
+    let foot = format!(
+        "DBUS_SESSION_BUS_ADDRESS={bus} foot -o desktop-notifications.inhibit-when-focused=no"
+    );
+    let mut stage = stage_in(world, &foot, "");
+    stage.start();
+    stage.ask();
+    until("foot's notification", || {
+        let list = session("makoctl list");
+        let has_all = ["shop: agy needs permission", "foot"]
+            .iter()
+            .all(|part| list.contains(part));
+        has_all.then_some(()).ok_or(list)
+    });
+    session("makoctl dismiss --all");
 }

@@ -30,10 +30,6 @@ struct Word {
 }
 
 fn words() -> Vec<Word> {
-    let shoot = match desktop().as_str() {
-        "sway" => "grim /job/now.png",
-        _ => "import -window root /job/now.png",
-    };
     // Tesseract wants large dark letters, and only Plasma's are dark.
     let ink = if desktop() == "plasma" {
         "-threshold 60%"
@@ -41,7 +37,7 @@ fn words() -> Vec<Word> {
         "-negate -threshold 45%"
     };
     let table = session(&format!(
-        "{shoot}; magick /job/now.png -colorspace Gray -resize {ZOOM}00% {ink} -depth 8 pgm:- | tesseract - - --psm 11 tsv"
+        "/job/user shoot /job/now.png; magick /job/now.png -colorspace Gray -resize {ZOOM}00% {ink} -depth 8 pgm:- | tesseract - - --psm 11 tsv"
     ));
     let word = |line: &str| {
         let cells: Vec<&str> = line.split('\t').collect();
@@ -101,27 +97,10 @@ pub fn click_if_shown(text: &str) {
     match desktop().as_str() {
         // A sway with no screen has no pointer.
         "sway" => session("makoctl invoke"),
-        _ => session(&format!(
-            "xdotool mousemove {} {} sleep 0.3 click 1 mousemove 600 500",
-            word.x, word.y
-        )),
+        _ => session(&format!("/job/user click {} {}", word.x, word.y)),
     };
 }
 
 pub fn focused_title() -> String {
-    match desktop().as_str() {
-        "sway" => {
-            fn focused(node: &Value) -> Option<String> {
-                let mut children = node["nodes"].as_array()?.iter();
-                let own = node["name"].as_str().filter(|_| node["focused"] == true);
-                own.map(str::to_owned)
-                    .or_else(|| children.find_map(focused))
-            }
-            focused(&serde_json::from_str(&session("swaymsg -t get_tree")).unwrap())
-                .unwrap_or_default()
-        }
-        _ => session("xdotool getactivewindow getwindowname || true")
-            .trim()
-            .to_owned(),
-    }
+    session("/job/user focused").trim().to_owned()
 }

@@ -1,6 +1,6 @@
 //! Many late ends become one notification.
 
-use crate::desktop::Desktop;
+use crate::desktop::{Banner, Desktop};
 use crate::world::*;
 
 fn late_end(project: &str, name: &str) -> Value {
@@ -33,4 +33,32 @@ fn three_late_ends_are_one_notification_and_a_click_takes_the_error_off_it() {
     assert_has(&read(world.state("visits.json")), &["api"]);
     desktop.dismiss(&world);
     until_true("the sender's exit", || desktop.sender().is_none());
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn the_ends_of_a_gap_are_one_notification_which_shrinks_and_goes_with_them() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    let mut daemon = world.relay("[notifications]\nsound = true");
+    let projects = Vec::from_iter((0..40).map(|number| format!("p{number}")));
+    for project in &projects {
+        daemon.send(&late_end(project, "turn_end:completed"));
+    }
+    let group = desktop.await_only("40 turns ended");
+    assert_has(&group.body, &["p39: done", "and 35 more"]);
+    assert!(group.sound.is_some());
+
+    let mut prompt = |project: &str| {
+        daemon.send(&event("turn_start", json!({ "conversation_id": project })));
+    };
+    projects[2..].iter().for_each(|project| prompt(project));
+    until_true("two to be left", || {
+        let is_it = |up: &Banner| up.summary.starts_with("2 turns ended") && up.sound.is_none();
+        matches!(&desktop.up()[..], [only] if is_it(only))
+    });
+    prompt("p0");
+    desktop.await_only("p1: done");
+    prompt("p1");
+    desktop.await_up(&[]);
 }

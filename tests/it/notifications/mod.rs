@@ -1,5 +1,6 @@
 //! Notifications, against a real dunst on a private bus and display.
 
+mod built_in;
 mod clicks;
 mod groups;
 mod recovery;

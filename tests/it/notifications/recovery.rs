@@ -153,3 +153,49 @@ fn a_hook_that_repeats_shows_its_dialog_anew_and_once() {
     stage.end(DENY, "answered:denied turn_end:denied");
     desktop.await_up(&[]);
 }
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_sender_that_dies_is_replaced_and_the_dialog_is_up_once() {
+    let (mut stage, desktop) = in_a_turn("");
+    let waiting = stage.ask();
+    stage.world.outcomes_of(&waiting);
+    desktop.await_only("needs permission");
+    let before = desktop.sent().len();
+    signal(desktop.sender().unwrap(), Signal::SIGKILL);
+    until_true("the new sender's call", || desktop.sent().len() > before);
+    stage.end(DENY, "answered:denied turn_end:denied");
+    desktop.await_up(&[]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_dialog_that_opens_while_no_server_runs_waits_for_one() {
+    let (mut stage, mut desktop) = in_a_turn("");
+    let Stage {
+        watch,
+        agy,
+        c,
+        world,
+    } = &mut stage;
+    desktop.restart_dunst(world, || {
+        agy.does(c.ask_permission("ls"));
+        world.outcomes_of(&watch.expect("waiting:permission"));
+    });
+    desktop.await_only("needs permission");
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_restart_of_the_daemon_shows_no_second_banner() {
+    let (mut stage, desktop) = in_a_turn("");
+    let waiting = stage.ask();
+    stage.world.outcomes_of(&waiting);
+    desktop.await_only("needs permission");
+    let before = desktop.sent().len();
+    stage.restart(|_| {});
+    stage.act(Script::approve, "answered:approved");
+    stage.end(Ending::Error, "turn_end:error");
+    desktop.await_only("error");
+    assert_eq!(desktop.sent().len(), before + 1);
+}

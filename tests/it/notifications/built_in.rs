@@ -1,0 +1,275 @@
+//! The daemon's own notifications: when they apply, and what `[notifications]` changes.
+
+use std::process::Stdio;
+
+use super::{in_a_turn, notify};
+use crate::desktop::Desktop;
+use crate::world::*;
+
+/// Returns the summaries of all that the desktop was sent before now.
+fn summaries_so_far(world: &World, desktop: &Desktop) -> Vec<String> {
+    notify(
+        world,
+        "turn_start",
+        json!({ "conversation_id": "marker", "workspace": "/marker" }),
+    );
+    let summaries = || desktop.sent().into_iter().map(|banner| banner.summary);
+    until_true("the marker", || {
+        summaries().any(|it| it.starts_with("marker"))
+    });
+    summaries()
+        .take_while(|it| !it.starts_with("marker"))
+        .collect()
+}
+
+fn reply(stage: &mut Stage, text: &str) -> Value {
+    let writes = |c: &mut Script| [vec![c.say(text)], c.end(Ending::Reply)].concat();
+    stage.act(writes, "turn_end:completed")
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn they_stay_on_with_a_config_of_only_a_remote_or_a_deny_hook() {
+    for config in [
+        "[[remote]]\nname = 'box'\nrun = 'false'",
+        "[[hook]]\non = 'turn_end:denied'\nrun = 'true'",
+    ] {
+        let mut world = World::new();
+        let desktop = Desktop::start(&mut world);
+        let _daemon = world.daemon(config);
+        let mut agy = world.agy();
+        let mut c = Script::new("c");
+        agy.does([c.open().to_vec(), c.prompt(), c.ask_permission("ls")].concat());
+        desktop.await_only("app: agy needs permission");
+        agy.does(c.end(DENY));
+        desktop.await_up(&[]);
+        assert_has(&world.run(&["doctor"]).out, &["notifications: built in"]);
+    }
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_conversation_has_one_which_a_close_leaves_and_the_next_turn_takes_down() {
+    let (mut stage, desktop) = in_a_turn("");
+    stage.ask();
+    let dialog = desktop.await_only("needs permission");
+    assert_has(&dialog.body, &["rm -rf build"]);
+    assert_eq!(dialog.sound, None);
+    stage.act(Script::approve, "answered:approved");
+    desktop.await_up(&[]);
+    reply(&mut stage, "## Summary\nAll **green**.");
+    assert_has(
+        &desktop.await_only("done in").body,
+        &["Summary: All green."],
+    );
+    let close = stage.act(|c| c.close(), "conversation_close:switched");
+    stage.world.outcomes_of(&close);
+    summaries_so_far(&stage.world, &desktop);
+    desktop.await_up(&["done in", "marker"]);
+    stage.act(|c| c.open(), "conversation_open");
+    stage.start();
+    desktop.await_only("marker");
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn the_sender_is_ready_during_a_turn_and_gone_when_nothing_runs_or_is_up() {
+    let (mut stage, desktop) = in_a_turn("");
+    stage.end(Ending::Esc, "turn_end:interrupted");
+    until_true("the sender's exit", || desktop.sender().is_none());
+    stage.start();
+    until_true("the sender", || desktop.sender().is_some());
+    stage.end(Ending::Esc, "turn_end:interrupted");
+    until_true("the sender's exit", || desktop.sender().is_none());
+}
+
+#[test]
+fn with_no_desktop_and_no_terminal_they_start_no_process_and_log_nothing() {
+    let world = World::new();
+    let mut daemon = world.relay("");
+    for name in ["turn_start", "waiting:permission"] {
+        daemon.send(&event(name, json!({})));
+    }
+    let outcomes = world.outcomes("waiting:permission");
+    assert_has(&outcomes.concat(), &["skipped", "desktop"]);
+    // This counts the page faults of the children that have ended, and the files list the others.
+    let stat = read(format!("/proc/{}/stat", daemon.child.id()));
+    let after_name = stat.rsplit_once(") ").unwrap().1;
+    assert_eq!(after_name.split(' ').nth(8), Some("0"));
+    for task in daemon.tasks() {
+        assert_eq!(read(task.join("children")), "");
+    }
+    daemon.stop();
+    assert!(!daemon.log().contains("notif"), "{}", daemon.log());
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn enabled_false_turns_them_off() {
+    let (mut stage, desktop) = in_a_turn("[notifications]\nenabled = false");
+    let waiting = stage.ask();
+    stage.world.outcomes_of(&waiting);
+    assert_eq!(summaries_so_far(&stage.world, &desktop), [""; 0]);
+    assert_has(&stage.world.run(&["doctor"]).out, &["notifications: off"]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn message_false_keeps_replies_and_commands_off_the_screen() {
+    let (mut stage, desktop) = in_a_turn("[notifications]\nmessage = false");
+    stage.act(|c| c.ask_permission("echo secret"), "waiting:permission");
+    assert_has(
+        &desktop.await_only("needs permission").body,
+        &["run_command"],
+    );
+    stage.act(Script::approve, "answered:approved");
+    reply(&mut stage, "The secret is 7.");
+    desktop.await_only("done in");
+    let all = format!("{:?}", desktop.sent());
+    assert!(!all.contains("secret"), "{all}");
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn min_duration_holds_back_only_short_completed_turns() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    let mut daemon = world.relay("[notifications]\nmin_duration = '1m'");
+    for (name, id, seconds) in [
+        ("turn_end:completed", "short", 59),
+        ("turn_end:completed", "long", 61),
+        ("turn_end:error", "failed", 1),
+    ] {
+        let fields = json!({ "conversation_id": id, "duration_ms": seconds * 1000 });
+        daemon.send(&event(name, fields));
+    }
+    desktop.await_up(&["done in 1m 1s", "error after 1s"]);
+    assert_eq!(desktop.sent().len(), 2);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn sound_true_asks_for_the_desktops_sound_once_for_each() {
+    let (mut stage, mut desktop) = in_a_turn("[notifications]\nsound = true");
+    stage.ask();
+    let sound = desktop.await_only("needs permission").sound;
+    assert_eq!(sound.as_deref(), Some("message-new-instant"));
+    // The sender has had dunst's reply once the marker is through.
+    summaries_so_far(&stage.world, &desktop);
+    desktop.restart_dunst(&stage.world, || {});
+    assert_eq!(desktop.await_only("needs permission").sound, None);
+    stage.act(Script::approve, "answered:approved");
+    reply(&mut stage, "Done.");
+    assert_eq!(
+        desktop.await_only("done in").sound.as_deref(),
+        Some("complete")
+    );
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn the_configs_that_init_once_wrote_give_the_same_notifications_as_the_built_in_ones_and_no_second()
+{
+    for (config, which, has_reply) in [
+        ("", "built in", true),
+        (
+            include_str!("init-0.1.toml"),
+            "from your hook notify,",
+            false,
+        ),
+        (
+            include_str!("init-0.2.toml"),
+            "from your hooks notify, notify-waiting",
+            true,
+        ),
+    ] {
+        let (mut stage, desktop) = in_a_turn(config);
+        stage.ask();
+        desktop.await_only("needs permission");
+        stage.end(DENY, "answered:denied turn_end:denied");
+        desktop.await_up(&[]);
+        stage.start();
+        stage.end(Ending::Esc, "turn_end:interrupted");
+        stage.start();
+        stage.end(Ending::Error, "turn_end:error");
+        desktop.await_only("error");
+        stage.start();
+        let end = reply(&mut stage, "## Summary\nAll green.");
+        let body = desktop.await_only("done in").body;
+        assert_eq!(body.contains("Summary: All green."), has_reply, "{body}");
+
+        let outcomes = stage.world.outcomes_of(&end);
+        assert_eq!(outcomes.len(), 2, "the recorder and one more: {outcomes:?}");
+        let summaries = summaries_so_far(&stage.world, &desktop);
+        let words = summaries.iter().map(|it| it.split(' ').nth(1).unwrap());
+        assert_eq!(
+            Vec::from_iter(words),
+            ["done", "agy", "error", "done"],
+            "{which}"
+        );
+        assert_has(&stage.world.run(&["doctor"]).out, &[which]);
+    }
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_pause_of_notifications_silences_them_and_no_hook() {
+    let (mut stage, desktop) = in_a_turn("");
+    let before = desktop.sent().len();
+    stage.world.output(&["pause", "--notifications"]);
+    let end = stage.end(Ending::Error, "turn_end:error");
+    assert_has(
+        &stage.world.outcomes_of(&end).join(", "),
+        &["skipped pause", "recorder ok"],
+    );
+    stage.start();
+    stage.world.output(&["resume"]);
+    stage.ask();
+    desktop.await_only("needs permission");
+    assert_eq!(desktop.sent().len(), before + 1);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_hook_that_fails_in_many_conversations_has_one_notification() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    let mut daemon = world
+        .relay("[[hook]]\nname = 'log'\non = 'turn_end:denied'\nshell = 'echo no room; exit 1'");
+    for number in 0..5 {
+        daemon.send(&event(
+            "turn_end:denied",
+            json!({ "conversation_id": format!("c{number}") }),
+        ));
+    }
+    daemon.stop();
+    assert_eq!(world.json(&["history", "--failed", "--json"]).len(), 5);
+    assert_has(
+        &desktop.await_only("the hook log failed").body,
+        &["no room"],
+    );
+    assert_eq!(summaries_so_far(&world, &desktop).len(), 1);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_removed_data_dir_takes_its_alert_down_also_while_the_daemon_is_stopped() {
+    for is_stopped in [false, true] {
+        let (mut stage, desktop) = in_a_turn("");
+        let waiting = stage.ask();
+        stage.world.outcomes_of(&waiting);
+        desktop.await_only("needs permission");
+        if is_stopped {
+            stage.watch.stop();
+        }
+        stage.world.config("data_dir = '~/other'");
+        if is_stopped {
+            stage.watch = stage
+                .world
+                .start(stage.world.command(&["run"]).stdin(Stdio::null()));
+        }
+        stage.world.outcomes("conversation_close:unknown");
+        summaries_so_far(&stage.world, &desktop);
+        desktop.await_only("marker");
+    }
+}
