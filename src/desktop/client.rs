@@ -270,8 +270,3 @@ impl Drop for Link {
         self.hang_up();
     }
 }
-
-pub fn topics(state: &StateDir) -> Vec<(String, bool)> {
-    let topic = |up: record::OnScreen| (up.topic, up.is_dialog);
-    record::on_screen(state).into_iter().map(topic).collect()
-}

@@ -3,8 +3,6 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use super::bus::BUS_VARIABLE;
-pub use super::protocol::{Delivery, Request};
 use super::wording;
 use crate::model::{Event, Kind, Reason, Terminal};
 
@@ -28,8 +26,6 @@ pub struct Note {
     pub may_repeat: bool,
     /// Where a click goes.
     pub terminal: Terminal,
-    #[serde(skip)]
-    pub bus: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,7 +56,6 @@ impl Note {
             urgent: event.kind == Kind::Waiting || event.reason == Some(Reason::Error),
             sound: false,
             may_repeat: false,
-            bus: None,
             terminal: event.terminal.clone(),
         }
     }
@@ -77,7 +72,6 @@ impl Note {
             urgent: false,
             sound: false,
             may_repeat: false,
-            bus: None,
             terminal: Terminal::default(),
         }
     }

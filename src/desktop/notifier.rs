@@ -179,7 +179,6 @@ impl Courier {
                 self.refresh_environment();
                 self.is_prepared = true;
             }
-            Request::KeepOnly { .. } => {}
             Request::Rest => self.is_prepared = false,
             Request::Answered { .. } | Request::Visited { .. } | Request::Clear => {}
         }

@@ -35,10 +35,6 @@ pub enum Request {
         topic: String,
     },
     Clear,
-    KeepOnly {
-        topic: String,
-        times: Vec<Timestamp>,
-    },
     /// Connects to the desktop, and keeps the sender until `Rest` or until the caller hangs up.
     Prepare,
     Rest,
@@ -87,9 +83,6 @@ impl Request {
             }
             Self::Visited { topic } => topic == of_topic && !is_dialog,
             Self::Clear => true,
-            Self::KeepOnly { topic, times } => {
-                topic == of_topic && !times.iter().any(|time| is_same_time(*time, of_time))
-            }
             Self::Prepare | Self::Rest => false,
         }
     }
