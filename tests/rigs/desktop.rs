@@ -16,12 +16,6 @@ const SESSION_VARIABLES: [&str; 8] = [
     "XDG_SESSION_TYPE",
 ];
 
-/// On X11, GNOME and Plasma draw notifications with the same code as on Wayland, so those sessions
-/// run only the tests that do not ask this.
-fn is_covered_on_wayland() -> bool {
-    env::var("XDG_SESSION_TYPE").unwrap() == "x11"
-}
-
 fn world() -> World {
     let mut world = World::new();
     let is_the_sessions = |(name, _): &(String, String)| SESSION_VARIABLES.contains(&name.as_str());
@@ -33,7 +27,7 @@ fn world() -> World {
 /// The X11 sessions go without, as after `cargo install` and `run`.
 fn installed_world() -> World {
     let mut world = world();
-    if is_covered_on_wayland() {
+    if env::var("XDG_SESSION_TYPE").unwrap() == "x11" {
         return world;
     }
     let data_home = format!("{}/.local/share", env::var("HOME").unwrap());
@@ -97,74 +91,6 @@ impl Stage {
 }
 
 #[test]
-fn each_end_is_shown_with_its_reply_even_after_the_last_has_timed_out() {
-    if is_covered_on_wayland() {
-        return;
-    }
-    let mut stage = stage("");
-    stage.reply("I have rebuilt the **parser** tonight.");
-    await_shown(&["rebuilt the parser tonight", "shop: done in"]);
-    if desktop() == "plasma" {
-        await_gone("parser");
-        // Plasma lists a program in its settings, and keeps its history, once it knows its entry.
-        until_true("Plasma to know us", || {
-            session("cat ~/.config/plasmanotifyrc").contains("[Applications][agy-hookd]")
-        });
-    }
-    stage.reply("Now the lexer passes.");
-    await_shown(&["lexer passes"]);
-    assert!(!screen::text().contains("parser"));
-    stage.start();
-    stage.act(
-        |c| c.ask_permission("git push origin main"),
-        "waiting:permission",
-    );
-    await_shown(&["needs permission", "git push origin"]);
-    stage.end(DENY, "answered:denied turn_end:denied");
-    await_gone("permission");
-}
-
-/// The README's picture is of this.
-#[test]
-fn several_conversations_have_a_notification_each() {
-    if is_covered_on_wayland() {
-        return;
-    }
-    let mut stage = stage("");
-    let mut api = Script::new("api");
-    (api.title, api.workspace_uris) = (
-        "Fix the flaky login test".into(),
-        r#"["file:///w/api"]"#.into(),
-    );
-    stage.start();
-    stage.act(
-        |c| c.ask_permission("git push origin main"),
-        "waiting:permission",
-    );
-    await_shown(&["git push origin"]);
-    stage.act(
-        |_| [api.open().to_vec(), api.prompt()].concat(),
-        "conversation_open turn_start",
-    );
-    let reply = "The test raced the **session cache**. It now waits for `ready()`, and passes 200 times running.";
-    stage.act(
-        |_| [vec![api.say(reply)], api.end(Ending::Reply)].concat(),
-        "turn_end:completed",
-    );
-    // GNOME shows one at a time.
-    if desktop() != "gnome" {
-        await_shown(&["session cache", "git push origin"]);
-    }
-    stage.end(DENY, "answered:denied turn_end:denied");
-    await_gone("git push");
-    if desktop() == "gnome" {
-        await_shown(&["session cache"]);
-    }
-    stage.act(|_| api.prompt(), "turn_start");
-    await_gone("session cache");
-}
-
-#[test]
 fn a_dialogs_alert_goes_at_its_answer_whatever_has_happened_since() {
     let mut stage = stage("");
     let troubles: [fn(&mut Stage); 3] = [
@@ -186,140 +112,202 @@ fn a_dialogs_alert_goes_at_its_answer_whatever_has_happened_since() {
     }
 }
 
-#[test]
-fn an_error_stays_when_agy_exits_and_goes_at_the_next_turn() {
-    if is_covered_on_wayland() {
-        return;
-    }
-    let mut stage = stage("");
-    stage.start();
-    stage.end(Ending::Error, "turn_end:error");
-    await_shown(&["model is overloaded"]);
-    stage.kill("conversation_close:exited");
-    stage.act(|c| c.open(), "conversation_open");
-    stage.world.outcomes("conversation_open");
-    assert_has(&screen::text(), &["model is overloaded"]);
-    stage.start();
-    await_gone("overloaded");
-}
+/// On X11, GNOME and Plasma draw notifications with the same code, so these are not repeated there.
+mod on_wayland {
+    use super::*;
 
-#[test]
-fn a_bad_config_and_a_failed_hook_are_heard_until_they_are_mended() {
-    if is_covered_on_wayland() {
-        return;
-    }
-    let mut stage = stage(
-        "[[hook]]\nname = 'tests'\non = 'turn_end:interrupted'\nshell = 'test -e ~/good || { echo one; echo seven cases broke; exit 1; }'\n",
-    );
-    let good = read(stage.world.path(".config/agy-hookd/config.toml"));
-    stage.world.config(format!("\n\nhistory_dais = 1\n{good}"));
-    await_shown(&["cannot load its config", "toml:3"]);
-    stage.world.config(good);
-    await_gone("cannot load");
-
-    stage.start();
-    stage.end(Ending::Esc, "turn_end:interrupted");
-    await_shown(&["hook tests failed", "seven cases broke"]);
-    stage.world.write("good", "");
-    stage.start();
-    stage.end(Ending::Esc, "turn_end:interrupted");
-    await_gone("tests failed");
-}
-
-#[test]
-fn a_dialog_outlasts_makos_default_timeout() {
-    if desktop() != "sway" {
-        return;
-    }
-    let mut stage = stage("");
-    stage.start();
-    stage.ask();
-    await_shown(&["needs permission"]);
-    session("notify-send --wait --urgency critical 'This one expires'");
-    await_shown(&["needs permission"]);
-    stage.end(DENY, "answered:denied turn_end:denied");
-    await_gone("permission");
-}
-
-#[test]
-fn with_more_dialogs_than_gnome_keeps_none_is_lost_from_view() {
-    if desktop() != "gnome" {
-        return;
-    }
-    let mut stage = stage("");
-    let mut scripts = Vec::from_iter((0..11).map(|number| Script::new(&format!("c{number}"))));
-    for c in &mut scripts {
+    #[test]
+    fn each_end_is_shown_with_its_reply_even_after_the_last_has_timed_out() {
+        let mut stage = stage("");
+        stage.reply("I have rebuilt the **parser** tonight.");
+        await_shown(&["rebuilt the parser tonight", "shop: done in"]);
+        if desktop() == "plasma" {
+            await_gone("parser");
+            // Plasma lists a program in its settings, and keeps its history, once it knows its entry.
+            until_true("Plasma to know us", || {
+                session("cat ~/.config/plasmanotifyrc").contains("[Applications][agy-hookd]")
+            });
+        }
+        stage.reply("Now the lexer passes.");
+        await_shown(&["lexer passes"]);
+        assert!(!screen::text().contains("parser"));
+        stage.start();
         stage.act(
-            |_| [c.open().to_vec(), c.prompt()].concat(),
+            |c| c.ask_permission("git push origin main"),
+            "waiting:permission",
+        );
+        await_shown(&["needs permission", "git push origin"]);
+        stage.end(DENY, "answered:denied turn_end:denied");
+        await_gone("permission");
+    }
+
+    /// The README's picture is of this.
+    #[test]
+    fn several_conversations_have_a_notification_each() {
+        let mut stage = stage("");
+        let mut api = Script::new("api");
+        (api.title, api.workspace_uris) = (
+            "Fix the flaky login test".into(),
+            r#"["file:///w/api"]"#.into(),
+        );
+        stage.start();
+        stage.act(
+            |c| c.ask_permission("git push origin main"),
+            "waiting:permission",
+        );
+        await_shown(&["git push origin"]);
+        stage.act(
+            |_| [api.open().to_vec(), api.prompt()].concat(),
             "conversation_open turn_start",
         );
-        stage.act(|_| c.ask_permission("ls"), "waiting:permission");
+        let reply = "The test raced the **session cache**. It now waits for `ready()`, and passes 200 times running.";
+        stage.act(
+            |_| [vec![api.say(reply)], api.end(Ending::Reply)].concat(),
+            "turn_end:completed",
+        );
+        // GNOME shows one at a time.
+        if desktop() != "gnome" {
+            await_shown(&["session cache", "git push origin"]);
+        }
+        stage.end(DENY, "answered:denied turn_end:denied");
+        await_gone("git push");
+        if desktop() == "gnome" {
+            await_shown(&["session cache"]);
+        }
+        stage.act(|_| api.prompt(), "turn_start");
+        await_gone("session cache");
     }
-    await_shell(
-        "Main.messageTray.getSources().flatMap(source => source.notifications).map(it => it.title).join()",
-        "11 conversations wait for you",
-    );
-    await_shown(&["conversations wait for you"]);
-    while let Some(mut c) = scripts.pop() {
-        stage.act(|_| c.end(DENY), "answered:denied turn_end:denied");
-        await_listed(scripts.len());
+
+    #[test]
+    fn an_error_stays_when_agy_exits_and_goes_at_the_next_turn() {
+        let mut stage = stage("");
+        stage.start();
+        stage.end(Ending::Error, "turn_end:error");
+        await_shown(&["model is overloaded"]);
+        stage.kill("conversation_close:exited");
+        stage.act(|c| c.open(), "conversation_open");
+        stage.world.outcomes("conversation_open");
+        assert_has(&screen::text(), &["model is overloaded"]);
+        stage.start();
+        await_gone("overloaded");
     }
-    await_gone("permission");
+
+    #[test]
+    fn a_bad_config_and_a_failed_hook_are_heard_until_they_are_mended() {
+        let mut stage = stage(
+            "[[hook]]\nname = 'tests'\non = 'turn_end:interrupted'\nshell = 'test -e ~/good || { echo one; echo seven cases broke; exit 1; }'\n",
+        );
+        let good = read(stage.world.path(".config/agy-hookd/config.toml"));
+        stage.world.config(format!("\n\nhistory_dais = 1\n{good}"));
+        await_shown(&["cannot load its config", "toml:3"]);
+        stage.world.config(good);
+        await_gone("cannot load");
+
+        stage.start();
+        stage.end(Ending::Esc, "turn_end:interrupted");
+        await_shown(&["hook tests failed", "seven cases broke"]);
+        stage.world.write("good", "");
+        stage.start();
+        stage.end(Ending::Esc, "turn_end:interrupted");
+        await_gone("tests failed");
+    }
 }
 
-#[test]
-fn a_dialog_that_gnome_drops_with_its_sender_or_its_source_goes_up_again() {
-    if desktop() != "gnome" || is_covered_on_wayland() {
-        return;
-    }
-    let mut stage = stage("");
-    stage.start();
-    stage.ask();
-    let sources = "Main.messageTray.getSources()";
-    await_shell(
-        &format!("{sources}.map(it => it.app?.id).join()"),
-        "agy-hookd.desktop",
-    );
-    let daemon = stage.watch.child.id();
-    let children = session(&format!("cat /proc/{daemon}/task/*/children"));
-    let is_sender =
-        |pid: &&str| read(format!("/proc/{pid}/cmdline")).contains("send-notifications");
-    let sender = children.split_whitespace().find(is_sender).unwrap();
+mod on_sway {
+    use super::*;
 
-    let mark = format!("{sources}[0].notifications[0].isOld = true");
-    let are_new = format!("{sources}.flatMap(it => it.notifications).map(it => !it.isOld).join()");
-    await_shell(&mark, "true");
-    signal(sender.parse().unwrap(), Signal::SIGKILL);
-    await_shell(&are_new, "true");
-    await_shell(&format!("{mark}, {sources}[0].destroy(), true"), "true");
-    await_shell(&are_new, "true");
-    await_shown(&["needs permission"]);
-    stage.end(DENY, "answered:denied turn_end:denied");
-    await_listed(0);
+    #[test]
+    fn a_dialog_outlasts_makos_default_timeout() {
+        let mut stage = stage("");
+        stage.start();
+        stage.ask();
+        await_shown(&["needs permission"]);
+        session("notify-send --wait --urgency critical 'This one expires'");
+        await_shown(&["needs permission"]);
+        stage.end(DENY, "answered:denied turn_end:denied");
+        await_gone("permission");
+    }
+
+    #[test]
+    fn with_no_desktop_of_its_own_the_daemon_has_foot_show_it() {
+        let mut world = world();
+        world
+            .env
+            .retain(|(name, _)| name != "DBUS_SESSION_BUS_ADDRESS");
+        let bus = env::var("DBUS_SESSION_BUS_ADDRESS").unwrap();
+        let foot = format!(
+            "DBUS_SESSION_BUS_ADDRESS={bus} foot -o desktop-notifications.inhibit-when-focused=no"
+        );
+        let mut stage = stage_in(world, &foot, "");
+        stage.start();
+        stage.ask();
+        until("foot's notification", || {
+            let list = session("makoctl list");
+            let has_all = ["shop: agy needs permission", "foot"]
+                .iter()
+                .all(|part| list.contains(part));
+            has_all.then_some(()).ok_or(list)
+        });
+        session("makoctl dismiss --all");
+    }
 }
 
-#[test]
-fn with_no_desktop_of_its_own_the_daemon_has_foot_show_it() {
-    if desktop() != "sway" {
-        return;
+mod on_gnome {
+    use super::*;
+
+    #[test]
+    fn with_more_dialogs_than_gnome_keeps_none_is_lost_from_view() {
+        let mut stage = stage("");
+        let mut scripts = Vec::from_iter((0..11).map(|number| Script::new(&format!("c{number}"))));
+        for c in &mut scripts {
+            stage.act(
+                |_| [c.open().to_vec(), c.prompt()].concat(),
+                "conversation_open turn_start",
+            );
+            stage.act(|_| c.ask_permission("ls"), "waiting:permission");
+        }
+        await_shell(
+            "Main.messageTray.getSources().flatMap(source => source.notifications).map(it => it.title).join()",
+            "11 conversations wait for you",
+        );
+        await_shown(&["conversations wait for you"]);
+        while let Some(mut c) = scripts.pop() {
+            stage.act(|_| c.end(DENY), "answered:denied turn_end:denied");
+            await_listed(scripts.len());
+        }
+        await_gone("permission");
     }
-    let mut world = world();
-    world
-        .env
-        .retain(|(name, _)| name != "DBUS_SESSION_BUS_ADDRESS");
-    let bus = env::var("DBUS_SESSION_BUS_ADDRESS").unwrap();
-    let foot = format!(
-        "DBUS_SESSION_BUS_ADDRESS={bus} foot -o desktop-notifications.inhibit-when-focused=no"
-    );
-    let mut stage = stage_in(world, &foot, "");
-    stage.start();
-    stage.ask();
-    until("foot's notification", || {
-        let list = session("makoctl list");
-        let has_all = ["shop: agy needs permission", "foot"]
-            .iter()
-            .all(|part| list.contains(part));
-        has_all.then_some(()).ok_or(list)
-    });
-    session("makoctl dismiss --all");
+
+    mod on_wayland {
+        use super::*;
+
+        #[test]
+        fn a_dialog_that_gnome_drops_with_its_sender_or_its_source_goes_up_again() {
+            let mut stage = stage("");
+            stage.start();
+            stage.ask();
+            let sources = "Main.messageTray.getSources()";
+            await_shell(
+                &format!("{sources}.map(it => it.app?.id).join()"),
+                "agy-hookd.desktop",
+            );
+            let daemon = stage.watch.child.id();
+            let children = session(&format!("cat /proc/{daemon}/task/*/children"));
+            let is_sender =
+                |pid: &&str| read(format!("/proc/{pid}/cmdline")).contains("send-notifications");
+            let sender = children.split_whitespace().find(is_sender).unwrap();
+
+            let mark = format!("{sources}[0].notifications[0].isOld = true");
+            let are_new =
+                format!("{sources}.flatMap(it => it.notifications).map(it => !it.isOld).join()");
+            await_shell(&mark, "true");
+            signal(sender.parse().unwrap(), Signal::SIGKILL);
+            await_shell(&are_new, "true");
+            await_shell(&format!("{mark}, {sources}[0].destroy(), true"), "true");
+            await_shell(&are_new, "true");
+            await_shown(&["needs permission"]);
+            stage.end(DENY, "answered:denied turn_end:denied");
+            await_listed(0);
+        }
+    }
 }

@@ -87,11 +87,13 @@ fn the_sender_is_ready_during_a_turn_and_gone_when_nothing_runs_or_is_up() {
 fn with_no_desktop_and_no_terminal_they_start_no_process_and_log_nothing() {
     let world = World::new();
     let mut daemon = world.relay("");
-    for name in ["turn_start", "waiting:permission"] {
-        daemon.send(&event(name, json!({})));
-    }
-    let outcomes = world.outcomes("waiting:permission");
-    assert_has(&outcomes.concat(), &["skipped", "desktop"]);
+    daemon.send(&event("turn_start", json!({})));
+    let waiting = event(
+        "waiting:permission",
+        json!({ "time": format!("{:.6}", jiff::Timestamp::now()) }),
+    );
+    daemon.send(&waiting);
+    assert_eq!(world.notification_of(&waiting), "skipped no_desktop");
     // This counts the page faults of the children that have ended, and the files list the others.
     let stat = read(format!("/proc/{}/stat", daemon.child.id()));
     let after_name = stat.rsplit_once(") ").unwrap().1;
@@ -196,10 +198,9 @@ fn the_configs_that_init_once_wrote_give_the_same_notifications_as_the_built_in_
         stage.start();
         let end = reply(&mut stage, "## Summary\nAll green.");
         let body = desktop.await_only("done in").body;
-        assert_eq!(body.contains("Summary: All green."), has_reply, "{body}");
+        assert_eq!(body.contains("All green."), has_reply, "{body}");
 
-        let outcomes = stage.world.outcomes_of(&end);
-        assert_eq!(outcomes.len(), 2, "the recorder and one more: {outcomes:?}");
+        stage.world.outcomes_of(&end);
         let summaries = summaries_so_far(&stage.world, &desktop);
         let words = summaries.iter().map(|it| it.split(' ').nth(1).unwrap());
         assert_eq!(
@@ -218,10 +219,8 @@ fn a_pause_of_notifications_silences_them_and_no_hook() {
     let before = desktop.sent().len();
     stage.world.output(&["pause", "--notifications"]);
     let end = stage.end(Ending::Error, "turn_end:error");
-    assert_has(
-        &stage.world.outcomes_of(&end).join(", "),
-        &["skipped pause", "recorder ok"],
-    );
+    assert_eq!(stage.world.notification_of(&end), "skipped pause");
+    assert_eq!(stage.world.outcomes_of(&end), ["recorder ok"]);
     stage.start();
     stage.world.output(&["resume"]);
     stage.ask();
@@ -272,4 +271,24 @@ fn a_removed_data_dir_takes_its_alert_down_also_while_the_daemon_is_stopped() {
         summaries_so_far(&stage.world, &desktop);
         desktop.await_only("marker");
     }
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn they_have_our_icon_from_service_install_until_uninstall() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    world.executable("bin/systemctl", "#!/bin/sh\necho active");
+    let entry = world.path(".local/share/applications/agy-hookd.desktop");
+    world.output(&["service", "install"]);
+    assert_has(&read(&entry), &[&format!("Exec=\"{BINARY}\" jump")]);
+    notify(&world, "waiting:permission", json!({}));
+    let icon = desktop.await_only("needs permission").icon;
+    assert!(icon.starts_with(world.home.to_str().unwrap()), "{icon}");
+    assert_has(&read(&icon), &["<svg"]);
+
+    world.output(&["service", "uninstall"]);
+    desktop.await_up(&[]);
+    assert!(!entry.exists());
+    assert_eq!(read(&icon), "");
 }
