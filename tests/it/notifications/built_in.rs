@@ -88,12 +88,13 @@ fn with_no_desktop_and_no_terminal_they_start_no_process_and_log_nothing() {
     let world = World::new();
     let mut daemon = world.relay("");
     daemon.send(&event("turn_start", json!({})));
-    let waiting = event(
-        "waiting:permission",
-        json!({ "time": format!("{:.6}", jiff::Timestamp::now()) }),
+    daemon.send(&event("waiting:permission", json!({})));
+    world.outcomes("waiting:permission");
+    let waiting = world.json(&["history", "--json"]).pop().unwrap();
+    assert_eq!(
+        world.notification_of(&waiting).unwrap(),
+        "skipped no_desktop"
     );
-    daemon.send(&waiting);
-    assert_eq!(world.notification_of(&waiting), "skipped no_desktop");
     // This counts the page faults of the children that have ended, and the files list the others.
     let stat = read(format!("/proc/{}/stat", daemon.child.id()));
     let after_name = stat.rsplit_once(") ").unwrap().1;
@@ -219,7 +220,7 @@ fn a_pause_of_notifications_silences_them_and_no_hook() {
     let before = desktop.sent().len();
     stage.world.output(&["pause", "--notifications"]);
     let end = stage.end(Ending::Error, "turn_end:error");
-    assert_eq!(stage.world.notification_of(&end), "skipped pause");
+    assert_eq!(stage.world.notification_of(&end).unwrap(), "skipped pause");
     assert_eq!(stage.world.outcomes_of(&end), ["recorder ok"]);
     stage.start();
     stage.world.output(&["resume"]);
