@@ -79,6 +79,11 @@ impl Run {
         self.hook.repeat_for(&self.event)
     }
 
+    /// Whether it is no use once it is long overdue. A notification is of use for as long as it is true.
+    pub fn can_expire(&self) -> bool {
+        !self.hook.is_built_in() && self.hook.delay != Delay::QuotaReset
+    }
+
     pub fn record(&self, outcome: Outcome, why: &str) -> Record {
         Record::new(&self.name, outcome, Some(why))
     }

@@ -177,9 +177,7 @@ impl Runs {
         };
         follow_symlinks(&run, step);
         let now = step.now.wall;
-        let can_expire = run.round == Round::First
-            && run.hook.delay != Delay::QuotaReset
-            && !run.hook.is_built_in();
+        let can_expire = run.round == Round::First && run.can_expire();
         let is_overdue =
             |due| can_expire && between(Some(due), Some(now)).is_some_and(|by| by > MAX_OVERDUE);
         match saved.stage {
@@ -330,7 +328,8 @@ impl Runs {
             let Stage::Queued { since } = run.stage else {
                 continue;
             };
-            if !at.source_waits && step.now.awake.since(since.awake) > MAX_OVERDUE {
+            let is_overdue = step.now.awake.since(since.awake) > MAX_OVERDUE;
+            if is_overdue && run.can_expire() && !at.source_waits {
                 self.end_round(run, Outcome::Dropped, OVERDUE, at, step);
             } else if focus_to_skip(&run).is_some() {
                 step.effects.act(Action::AskFocus(

@@ -4,6 +4,7 @@
 
 mod commands;
 mod config;
+mod core_simulation;
 mod desktop;
 mod dialogs;
 mod facts;

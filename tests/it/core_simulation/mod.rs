@@ -1,0 +1,42 @@
+//! The whole core, with made-up sources, hooks and screen around it, through random lives: turns,
+//! dialogs, links that drop, reloads, pauses, a clock that steps and suspends, and a crash between
+//! any two effects.
+//!
+//! `CORE_TURNS` and `CORE_SEED` widen it.
+
+mod checks;
+mod configs;
+mod dice;
+mod life;
+mod machine;
+mod source;
+
+fn number(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |value| value.parse().unwrap())
+}
+
+#[test]
+fn random_lives_keep_every_promise() {
+    let (mut seed, wanted) = (number("CORE_SEED", 1), number("CORE_TURNS", 2000));
+    let mut tally = checks::Tally::default();
+    while tally.turns < wanted {
+        // A failing test shows its output, whose last line then names the life.
+        println!("CORE_SEED={seed}");
+        life::play(seed, &mut tally);
+        seed += 1;
+    }
+    println!("{tally:#?}");
+    // The lives must reach what they are meant to try.
+    assert!(tally.crashes > 0 && tally.repeats > 0 && tally.outages > 0 && tally.notifications > 0);
+    for outcome in [
+        "Ok",
+        "Failed",
+        "Dropped",
+        "Skipped after",
+        "Skipped pause",
+        "Skipped unless_focused",
+        "Skipped unless_seen",
+    ] {
+        assert!(tally.outcomes.contains_key(outcome), "no run was {outcome}");
+    }
+}
