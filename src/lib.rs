@@ -1,39 +1,36 @@
 //! The inside of `agy-hookd`. This library is internal: it exists for the binary, its tests and its
 //! benchmarks, and any release may change it. The interface is the one in the man pages.
 //!
-//! Data flows one way, and only `daemon` joins the parts:
+//! An event goes one way:
 //!
 //! ```text
-//! hints -> agy -> observation -> tracker -+-> event -> hooks (rules -> owed runs -> process)
-//!                                 remote -+        \-> table -> status, jump, notifications
+//! sources (agy, remote, stdin) -> Update -> core -> Effects -> runtime -> store, hooks, desktop, clients
 //! ```
 //!
-//! Each module imports only those below it here, and a test checks that.
+//! Each module imports only those below it here, and a test checks that. `docs/architecture.md` says
+//! where a new field, a new filter and a new source go.
 //!
-//! | Module | Its job |
-//! | --- | --- |
-//! | [`cli`] | the subcommands, one to a file |
-//! | [`daemon`] | the one loop, which owns all state and waits for nothing slow |
-//! | [`control`] | the socket by which commands ask the daemon |
-//! | [`remote`] | links to other machines: both ends, and the untrusted lines between them |
-//! | [`table`] | all conversations, local and remote: who runs, who waits, whose end is unseen |
-//! | [`desktop`] | notifications, the bell, tmux and windows |
-//! | [`screen`] | events and the log, as a terminal shows them |
-//! | [`hooks`] | which hooks an event is owed, when each starts, and as which process |
-//! | [`config`] | TOML into validated hooks and remotes |
-//! | [`state`] | the state folder: journal, history, pause and lock |
-//! | [`feed`] | file events into our events, by joining `hints`, `agy` and `tracker` |
-//! | [`standin`] | a scripted agy, for `demo`, the tests and the benchmarks |
-//! | [`hints`] | file events, as hints of where to look |
-//! | [`agy`] | agy's files and locks, read into observations; all of agy's numbers and strings |
-//! | [`tracker`] | observations into events, with no file and no clock |
-//! | [`observation`] | what one read shows of one conversation |
-//! | [`outcome`] | what became of a hook's run |
-//! | [`event`] | the event, and the one table of its fields |
-//! | [`memory`] | keys and values that outlast a restart, wherever they are kept |
-//! | [`sqlite`] | lock-free snapshots of a live database; the only `unsafe` |
-//! | [`os`] | all that is about Linux: `/proc`, processes, sockets, clocks and paths |
-//! | [`backoff`], [`moment`], [`text`] | retry times, points in time, and safe text |
+//! | Module | Its job | It does not know |
+//! | --- | --- | --- |
+//! | [`cli`] | the subcommands, one to a file | |
+//! | [`runtime`] | the loop: waits, gives the core its inputs, carries out the effects | any rule |
+//! | [`control`] | the socket by which commands ask the daemon | what the answers mean |
+//! | [`sources`] | agy's files, a link or standard input, each into updates | hooks, the desktop |
+//! | [`desktop`] | shows notifications, and takes them down | when they are due |
+//! | [`presence`] | whether the user is looking at agy, and how to take them there | events |
+//! | [`screen`] | events and the log, as a terminal shows them | |
+//! | [`hooks`] | starts one command, and says how it ended | why it runs |
+//! | [`store`] | the state folder: journal, history, pause, and their older formats | what a source saves |
+//! | [`core`] | conversations, owed runs, links, notices and timers | I/O of any kind |
+//! | [`config`] | TOML into validated hooks, and their filters | |
+//! | [`standin`] | a scripted agy, for `demo`, the tests and the benchmarks | |
+//! | [`agy`] | agy's files and locks, read into observations; all of agy's numbers and strings | hooks |
+//! | [`tracker`] | observations into events and a snapshot | files, clocks, hooks |
+//! | [`observation`] | what one read shows of one conversation | agy's numbers |
+//! | [`sqlite`] | lock-free snapshots of a live database; the only `unsafe` | agy |
+//! | [`platform`] | all that is particular to the operating system | conversations |
+//! | [`model`] | a conversation's identity, snapshot and events, and the table of fields | I/O of any kind |
+//! | [`backoff`], [`text`] | retry times, and text that is safe to show | |
 //!
 //! With nothing pending no part has a deadline, so the process sleeps until a file changes.
 #![doc(hidden)]

@@ -116,7 +116,7 @@ enum Command {
     /// Those are the ends at which agy does not run them itself. What is skipped is named on
     /// standard error. agy's files are not changed.
     Import(import::Arguments),
-    /// Manage the systemd user service
+    /// Install, remove or check the user service
     #[command(subcommand)]
     Service(service::Action),
     /// Show the manual

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::conversations::Conversations;
 use super::effects::{Action, Start};
@@ -25,10 +25,12 @@ use super::timers::{Deadline, Timer};
 use crate::config::{Choice, Config, Delay, Hook, Skip};
 use crate::model::moment::between;
 use crate::model::outcome::{Outcome, Record};
-use crate::model::{ConversationId, Event, Focus, Kind, Pauses};
+use crate::model::{ConversationId, Event, Focus, Kind, Pauses, State};
 
 /// A run that is this far overdue is no use to anyone.
 const MAX_OVERDUE: Duration = Duration::from_secs(600);
+/// A closed conversation may never have another event, nor be seen.
+const REPEATS_AFTER_CLOSE: SignedDuration = SignedDuration::from_hours(24);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 /// The terminal keeps the focus when its user walks away, so we think again after this long.
 const AFTER_FOCUS: Duration = Duration::from_secs(20);
@@ -426,7 +428,13 @@ impl Runs {
         };
         let is_edited = !Arc::ptr_eq(&hook, &run.hook);
         run.hook = hook;
-        let Some(interval) = run.repeat().filter(|_| at.may_wait(&run, Round::Repeat)) else {
+        let is_open = at
+            .conversations
+            .get(&run.event.conversation)
+            .is_some_and(|it| it.state() != State::Closed);
+        let is_recent = step.now.wall.duration_since(run.event.received) < REPEATS_AFTER_CLOSE;
+        let is_wanted = (is_open || is_recent) && at.may_wait(&run, Round::Repeat);
+        let Some(interval) = run.repeat().filter(|_| is_wanted) else {
             return forget(&run, step);
         };
         if is_edited {

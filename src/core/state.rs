@@ -211,6 +211,7 @@ impl Parts {
                 self.runs
                     .follow_conversation(&conversation, &self.conversations, step);
                 let (runs, conditions) = self.runs_and_conditions();
+                runs.skip_paused(&conditions, step);
                 runs.note_focus(&conversation, focus, &conditions, step);
             }
             Input::Seen(conversation) => self.conversations.mark_seen(&conversation, step),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use rusqlite::limits::Limit;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::folder::StateDir;
@@ -119,6 +120,7 @@ impl Reader {
     ) -> Result<T, Fault> {
         let path = self.0.path.clone();
         let result = self.0.read_patiently(|snapshot| {
+            allow_large_values(snapshot.sql)?;
             match snapshot
                 .sql
                 .query_row("PRAGMA user_version", [], |row| row.get(0))?
@@ -136,7 +138,14 @@ impl Reader {
     }
 }
 
-pub const OUTDATED_MARK: &str = "history.outdated";
+/// The reader's limit is for agy's files. One event of ours can list thousands of files.
+pub(super) fn allow_large_values(sql: &Connection) -> rusqlite::Result<()> {
+    sql.set_limit(Limit::SQLITE_LIMIT_LENGTH, i32::MAX)
+        .map(drop)
+}
+
+/// Version 0.1 left this file while it could not save its pairs.
+pub(super) const OUTDATED_MARK: &str = "history.outdated";
 
 impl Query {
     fn wants(&self, line: &[u8]) -> bool {

@@ -17,6 +17,7 @@ use nix::unistd::{AccessFlags, access};
 use rusqlite::Connection;
 
 use super::folder::{StateDir, private_file};
+use super::history::allow_large_values;
 use crate::model::saved_state::{SavedState, StateChange};
 use crate::platform::clock;
 use crate::platform::files::sibling;
@@ -79,6 +80,7 @@ pub fn read(dir: &StateDir, name: &str) -> Contents {
         return Contents::Lost;
     }
     let read = Database::new(path.clone()).read_patiently(|snapshot| {
+        allow_large_values(snapshot.sql)?;
         match snapshot
             .sql
             .query_row("PRAGMA user_version", [], |row| row.get(0))?

@@ -163,7 +163,6 @@ fn conversation(
 
 /// From version 0.1, which kept its open pairs in the history. It had read `data_dirs`.
 pub fn history_1(dir: &StateDir, data_dirs: &[PathBuf]) -> SavedState {
-    // That daemon left this mark while it could not save its pairs.
     let is_outdated = dir.path().join(OUTDATED_MARK).exists();
     let Some(old) = Reader::new(dir)
         .pairs_of_format_1()

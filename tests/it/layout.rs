@@ -1,8 +1,8 @@
-//! The source has no circle of imports, between folders or between the files of one.
+//! The source keeps its shape: no circle of imports, no I/O in the parts that decide, and Linux in one folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 type Imports = BTreeMap<String, BTreeSet<String>>;
 
@@ -76,31 +76,92 @@ fn in_circles(mut imports: Imports) -> Vec<String> {
     }
 }
 
-fn source() -> std::path::PathBuf {
+fn source() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
 }
 
 #[test]
 fn no_imports_go_in_a_circle() {
     let top = imports(&source(), &["crate::"]);
-    assert!(top["daemon"].contains("hooks"));
+    assert!(top["runtime"].contains("hooks"));
     assert_eq!(in_circles(top.clone()), [""; 0], "{top:#?}");
-    assert!(
-        top["os"]
-            .iter()
-            .all(|name| ["os", "moment", "text"].contains(&name.as_str())),
-        "{:?}",
-        top["os"]
-    );
-    for folder in top.keys().filter(|name| source().join(name).is_dir()) {
-        let files = imports(
-            &source().join(folder),
-            &["super::", &format!("crate::{folder}::")],
-        );
+    for folder in all_below(&source()).iter().filter(|path| path.is_dir()) {
+        let module = folder
+            .strip_prefix(source())
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .replace('/', "::");
+        let files = imports(folder, &["super::", &format!("crate::{module}::")]);
         assert_eq!(
             in_circles(files.clone()),
             [""; 0],
-            "in {folder}: {files:#?}"
+            "in {module}: {files:#?}"
+        );
+    }
+}
+
+fn all_below(folder: &Path) -> Vec<PathBuf> {
+    let mut all = Vec::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            all.extend(all_below(&path));
+        }
+        all.push(path);
+    }
+    all
+}
+
+#[test]
+fn linux_is_named_in_one_folder() {
+    let words = [
+        "/proc",
+        "inotify",
+        "eventkindmask",
+        "addwatchflags",
+        "memfd",
+        "timerfd",
+        "systemd",
+        "systemctl",
+        "journalctl",
+        "sd_notify",
+    ];
+    let linux = source().join("platform/linux");
+    let mut found = Vec::new();
+    for file in all_below(&source()).iter().filter(|path| path.is_file()) {
+        let text = String::from_utf8_lossy(&fs::read(file).unwrap()).to_lowercase();
+        let named = words.iter().filter(|word| text.contains(**word));
+        found.extend(named.map(|word| (file.starts_with(&linux), file.clone(), word)));
+    }
+    assert!(found.iter().any(|&(is_in_linux, ..)| is_in_linux));
+    found.retain(|&(is_in_linux, ..)| !is_in_linux);
+    assert_eq!(found, []);
+}
+
+#[test]
+fn the_parts_that_decide_have_no_file_clock_thread_or_process() {
+    let words = [
+        "std::fs",
+        "std::io",
+        "std::env",
+        "std::thread",
+        "std::process",
+        "std::net",
+        "Instant",
+        "::now()",
+        "use log",
+        "crossbeam",
+    ];
+    for part in ["core", "tracker"] {
+        let code = code(&source().join(part));
+        let named = Vec::from_iter(words.iter().filter(|word| code.contains(**word)));
+        assert_eq!(named, [&""; 0], "in {part}");
+        let modules = named_after("crate::", &code);
+        let allowed = ["config", "model", "observation", "text", part];
+        assert!(
+            modules.iter().all(|name| allowed.contains(&name.as_str())),
+            "{part} uses {modules:?}"
         );
     }
 }

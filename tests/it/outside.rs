@@ -91,3 +91,23 @@ fn the_service_waits_for_a_bad_config_to_be_mended_where_plain_run_exits() {
     daemon.await_log("watching");
     Stage::with(daemon, world);
 }
+
+#[test]
+#[ignore = "needs user namespaces and FUSE"]
+fn a_dead_mount_holds_up_only_the_runs_that_need_it() {
+    let world = World::new();
+    std::fs::create_dir(world.path("dead")).unwrap();
+    world.config(format!("[[hook]]\nname = 'far'\non = 'turn_end'\nworkspace = '~/dead/project'\nrun = 'true'{RECORDER}"));
+    // Nothing ever answers on this descriptor, so every access to the mount hangs.
+    let mount = "exec 9<>/dev/fuse && mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 none dead && exec agy-hookd run";
+    let mut stage = Stage::with(
+        world.start(world.program("unshare").args(["-Urm", "sh", "-c", mount])),
+        world,
+    );
+    stage.act(|c| c.turn(Ending::Esc), "turn_start turn_end:interrupted");
+    assert_has(
+        &stage.world.outcomes("turn_end:interrupted")[0],
+        &["far dropped", "dead mount"],
+    );
+    stage.watch.stop();
+}

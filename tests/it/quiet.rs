@@ -112,3 +112,70 @@ fn repeat_runs_a_hook_again_until_the_conversation_has_a_newer_event() {
     stage.watch.expect_nothing_for_a_while(&mut stage.agy);
     assert_eq!(lines(stage.world.path("nagged")).len(), count);
 }
+
+#[test]
+fn a_pause_of_the_notifications_lets_hooks_run_and_ends_no_other_pause() {
+    let mut stage = Stage::daemon("");
+    assert_has(
+        &stage.world.output(&["pause", "--notifications", "9h"]),
+        &["notifications are paused until"],
+    );
+    stage.start();
+    let end = stage.end(Ending::Error, "turn_end:error");
+    assert_eq!(stage.world.outcomes_of(&end), ["recorder ok"]);
+    assert_eq!(stage.world.notification_of(&end).unwrap(), "skipped pause");
+
+    stage.world.output(&["pause"]);
+    stage.world.output(&["pause", "--notifications", "1ms"]);
+    assert_has(
+        &stage.world.output(&["status"]),
+        &["hooks and notifications are paused until `agy-hookd resume`"],
+    );
+}
+
+#[test]
+fn pause_names_the_hooks_that_it_will_skip_and_resume_counts_their_runs() {
+    let world = World::new();
+    let config = format!(
+        "history_days = 0\n[[hook]]\nname = 'backup'\non = 'turn_end'\nrun = 'true'{RECORDER}ignore_pause = true"
+    );
+    let mut stage = Stage::with(world.daemon(&config), world);
+    assert_has(
+        &stage.world.output(&["pause"]),
+        &["will be skipped: backup\n", "--notifications"],
+    );
+    stage.act(|c| c.turn(Ending::Reply), "turn_start turn_end:completed");
+    stage.restart(|_| {});
+    stage.world.output(&["pause", "1h"]);
+    stage.act(|c| c.turn(Ending::Esc), "turn_start turn_end:interrupted");
+    assert_has(&stage.world.output(&["resume"]), &["skipped 2 runs"]);
+    stage.world.output(&["pause"]);
+    assert_has(&stage.world.output(&["resume"]), &["skipped 0 runs"]);
+}
+
+#[test]
+fn an_emptied_or_garbled_pause_file_is_no_pause() {
+    let mut stage = Stage::daemon("");
+    for content in [
+        &b""[..],
+        b"\n",
+        b"soon",
+        b"\xff\0",
+        b"{}",
+        br#"{"all":{"since":"2026-01-01T00:00:00Z"}}"#,
+    ] {
+        stage.world.output(&["pause", "1h"]);
+        std::fs::write(stage.world.state("paused"), content).unwrap();
+        stage.act(|c| c.turn(Ending::Esc), "turn_start turn_end:interrupted");
+    }
+}
+
+#[test]
+fn the_close_that_follows_an_exit_does_not_cancel_its_after_hook() {
+    let mut stage = Stage::daemon(
+        "[[hook]]\nname = 'crashed'\non = 'turn_end:exited'\nafter = '300ms'\nrun = 'true'",
+    );
+    stage.start();
+    stage.kill("turn_end:exited conversation_close:exited");
+    assert_eq!(stage.world.outcomes("turn_end:exited")[0], "crashed ok");
+}

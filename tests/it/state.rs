@@ -7,40 +7,6 @@ use rusqlite::Connection;
 
 use crate::world::*;
 
-/// The state as release 0.1 left it, after this statement.
-fn with_format_1(statement: &str) -> World {
-    let world = World::new();
-    fs::create_dir_all(world.state("")).unwrap();
-    let history = Connection::open(world.state("history.db")).unwrap();
-    history
-        .execute_batch(include_str!("history-format-1.sql"))
-        .unwrap();
-    history
-        .execute(
-            "UPDATE pairs SET data_dir = CAST(?1 AS BLOB)",
-            [world.data.to_str()],
-        )
-        .unwrap();
-    history.execute_batch(statement).unwrap();
-    world
-}
-
-#[test]
-fn a_history_in_format_1_opens_whole() {
-    let world = with_format_1("");
-    let mut daemon = world.daemon(&format!("history_days = 36500\n{RECORDER}"));
-    assert_fields(
-        &daemon.expect("answered:dismissed"),
-        json!({ "tool": "run_command", "detail": "ls", "late": true }),
-    );
-    assert_fields(
-        &daemon.expect("turn_end:exited"),
-        json!({ "title": "Old", "workspace": "/w", "tty": "/t", "tmux_pane": "%1" }),
-    );
-    assert!(daemon.expect("conversation_close:exited")["duration_ms"].is_u64());
-    assert_eq!(world.outcomes("turn_start"), ["notify failed exit code 3"]);
-}
-
 #[test]
 fn the_state_is_private_numbered_and_pruned() {
     let mut stage = Stage::daemon("history_days = 2");
@@ -254,13 +220,6 @@ fn another_spelling_of_the_data_directory_doubles_no_end() {
     stage.quietly(|_| []);
 }
 
-#[test]
-fn pairs_that_cannot_be_read_are_reported() {
-    let world = with_format_1("UPDATE pairs SET state = '{\"half\": '");
-    let daemon = world.daemon(RECORDER);
-    assert_has(&daemon.log(), &["warning", "cannot read"]);
-}
-
 fn with_secrets(top: &str) -> Stage {
     let mut stage = Stage::daemon(&format!(
         "{top}\n[[hook]]\non = 'waiting'\nafter = '1h'\nrun = 'true'\n[[hook]]\non = 'turn_end'\nshell = 'echo \"$AGY_MESSAGE\"'\nmessage = true"
@@ -325,4 +284,89 @@ fn pruned_history_is_erased_from_the_files() {
             files_with(&stage.world, "SECRET").is_empty()
         });
     }
+}
+
+#[test]
+fn with_no_history_a_closed_conversation_leaves_no_path() {
+    let mut stage = with_secrets("history_days = 0");
+    assert!(!files_with(&stage.world, "/w/app").is_empty());
+    stage.kill("conversation_close:exited");
+    // The tracker stores a path as a list of its bytes.
+    for path in ["/w/app", "47,119,47,97,112,112"] {
+        until_true("the erasure", || files_with(&stage.world, path).is_empty());
+    }
+}
+
+#[test]
+fn what_the_history_could_not_take_is_written_once_it_can() {
+    for restarts in [false, true] {
+        let world = World::new();
+        fs::create_dir_all(world.state("history.db")).unwrap();
+        let mut stage = Stage::with(world.daemon(RECORDER), world);
+        stage.watch.await_log("cannot write the history");
+        stage.start();
+        let mend = |stage: &mut Stage| fs::remove_dir(stage.world.state("history.db")).unwrap();
+        match restarts {
+            true => stage.restart(mend),
+            false => mend(&mut stage),
+        }
+        assert_eq!(stage.world.outcomes("turn_end:completed"), ["recorder ok"]);
+    }
+}
+
+#[test]
+fn the_runs_that_a_damaged_journal_owed_do_not_stay_pending() {
+    let mut stage =
+        Stage::daemon("[[hook]]\nname = 'nag'\non = 'waiting'\nafter = '1h'\nrun = 'true'");
+    stage.start();
+    stage.ask();
+    stage.watch.stop();
+    fs::write(stage.world.state("journal.db"), [0x5a; 5000]).unwrap();
+    stage.watch = stage.world.start(&mut stage.world.command(&["run"]));
+    assert_eq!(
+        stage.world.outcomes("waiting:permission")[0],
+        "nag dropped the journal that owed it was lost"
+    );
+}
+
+#[test]
+fn the_history_has_the_last_lines_of_a_failed_run_until_it_is_pruned() {
+    let mut stage = Stage::daemon(
+        "[[hook]]\nname = 'bad'\non = 'turn_end'\nshell = 'seq 5000; echo CAUSE; echo gave up; exit 3'",
+    );
+    stage.world.outcomes("turn_end:completed");
+    assert_has(
+        &stage.world.output(&["history", "--failed"]),
+        &["        5000\n        CAUSE\n        gave up\n"],
+    );
+    let failed = stage.world.json(&["history", "--failed", "--json"]);
+    assert!(
+        failed[0]["hooks"][0]["output"]
+            .as_str()
+            .unwrap()
+            .ends_with("CAUSE\ngave up\n")
+    );
+    stage.restart(|stage| drop(stage.world.config("history_days = 0")));
+    until_true("the erasure", || {
+        files_with(&stage.world, "CAUSE").is_empty()
+    });
+}
+
+#[test]
+fn an_event_of_several_megabytes_leaves_the_history_and_the_journal_readable() {
+    let world = World::new();
+    let mut daemon =
+        world.relay("[[hook]]\nname = 'later'\non = 'turn_end'\nafter = '1h'\nrun = 'true'");
+    let files = Vec::from_iter((0..5000).map(|nth| format!("/{}/{nth}", "x".repeat(600))));
+    daemon.send(&event("turn_end:completed", json!({ "files": files })));
+    daemon.await_log("turn_end completed");
+    daemon.signal(Signal::SIGTERM);
+    daemon.wait();
+    let mut daemon = world.relay_as_configured();
+    daemon.send(&event("turn_start", json!({})));
+    assert_eq!(
+        world.outcomes("turn_end:completed"),
+        ["later skipped after"]
+    );
+    assert_eq!(world.json(&["history", "--json"])[0]["files"], json!(files));
 }

@@ -122,3 +122,106 @@ fn follow_prints_each_change_with_a_daemon_or_without_and_as_one_comes_and_goes(
     shows("running", "0 1 ");
     assert!(lines(&counts.out).windows(2).all(|pair| pair[0] != pair[1]));
 }
+
+#[test]
+fn pressing_jump_again_goes_to_the_next_and_a_project_can_be_named() {
+    let mut stage = Stage::daemon("");
+    let mut others = ["api", "web"].map(Script::new);
+    for other in &mut others {
+        other.workspace_uris = format!(r#"["file:///w/{}-project"]"#, other.id);
+        stage.act(|_| other.open(), "conversation_open");
+        stage.act(
+            |_| [other.prompt(), other.ask_permission("ls")].concat(),
+            "turn_start waiting:permission",
+        );
+    }
+    for id in ["(api)", "(web)", "(c)", "(api)", "(web)"] {
+        assert_has(&stage.world.run(&["jump"]).err, &[id]);
+    }
+    assert_has(&stage.world.run(&["jump", "web-project"]).err, &["(web)"]);
+}
+
+#[test]
+fn status_says_what_each_wants() {
+    let mut stage = Stage::daemon("");
+    let message = ["status", "--format", "{message}"];
+    stage.start();
+    stage.agy.does(stage.c.run_command("make test"));
+    until_true("the tool", || {
+        stage
+            .world
+            .output(&["status"])
+            .contains("run_command: make test")
+    });
+    stage.act(
+        |c| [vec![c.say("All green.")], c.end(Ending::Reply)].concat(),
+        "turn_end:completed",
+    );
+    let replied = stage.world.output(&message);
+    assert!(
+        replied.len() > 1
+            && !stage
+                .world
+                .output(&["status", "--json"])
+                .contains(replied.trim()),
+        "{replied}"
+    );
+
+    stage.start();
+    stage.act(
+        |c| c.ask_permission_because("rm x", "It is outside the workspace"),
+        "waiting:permission",
+    );
+    assert_eq!(
+        stage.world.output(&message),
+        "It is outside the workspace\n"
+    );
+    stage.act(Script::approve, "answered:approved");
+    stage.end(Ending::Error, "turn_end:error");
+    stage.restart(|_| {});
+    assert_has(
+        &stage.world.output(&["status"]),
+        &["(error, unseen) The model is overloaded"],
+    );
+}
+
+#[test]
+fn a_conversation_whose_agy_died_in_mid_turn_is_listed_until_it_is_seen() {
+    let mut stage = Stage::daemon("");
+    stage.start();
+    stage.kill("turn_end:exited conversation_close:exited");
+    stage.restart(|_| {});
+    assert_fields(
+        &status(&stage.world),
+        json!({ "state": "closed", "last_reason": "exited", "unseen": true }),
+    );
+    assert_eq!(
+        stage
+            .world
+            .output(&["status", "--format", "{open} {unseen}"]),
+        "0 1\n"
+    );
+    stage.world.run(&["jump"]);
+    assert_eq!(stage.world.output(&["status", "--json"]), "[]\n");
+}
+
+#[test]
+fn follow_stays_right_while_the_daemon_is_frozen() {
+    let mut stage = Stage::daemon("");
+    let bar = stage.world.spawn(
+        &mut stage
+            .world
+            .command(&["status", "--follow", "--format", "{state}"]),
+    );
+    bar.await_last_line(|line| line == "idle");
+    stage.watch.frozen(|| {
+        stage
+            .agy
+            .does([stage.c.prompt(), stage.c.ask_permission("ls")].concat());
+        bar.await_last_line(|line| line == "waiting");
+        assert_eq!(
+            stage.world.output(&["status", "--format", "{state}"]),
+            "waiting\n"
+        );
+    });
+}

@@ -13,7 +13,8 @@ use crate::store::StateDir;
 
 pub fn daemon(state: &StateDir, about: &Result<Option<About>>) -> Finding {
     match (control::daemon_pid(state), about) {
-        (None, _) => Warn(
+        (None, Err(error)) => Fail(error.to_string()),
+        (None, Ok(_)) => Warn(
             "not running, so no hook fires. Run `agy-hookd service install`, or `agy-hookd run`"
                 .to_owned(),
         ),

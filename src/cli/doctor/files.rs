@@ -18,8 +18,6 @@ use crate::store::StateDir;
 use crate::store::history::{Entry, Fault, Query, Reader};
 use crate::text::count;
 
-pub use crate::platform::kernel::sysctl;
-
 const RECENT_EVENTS: u32 = 500;
 const REPORT_IT: &str = "If agy has just updated itself, upgrade agy-hookd, or report this output";
 

@@ -19,7 +19,7 @@ const SOMETIMES: [&str; 10] = [
     "name = 'after-exit'\non = 'turn_end:exited'\nafter = '5s'",
     "name = 'nag'\non = 'waiting'\nafter = '5s'\nrepeat = '40s'",
     "name = 'nag-end'\non = 'turn_end'\nrepeat = '50s'",
-    "name = 'phone'\non = 'turn_end'\nafter = '15s'\nrepeat = '5m'\nunless_seen = true",
+    "name = 'phone'\non = 'turn_end'\nafter = '15s'\nrepeat = '3h'\nunless_seen = true",
     "name = 'sound'\non = ['waiting', 'turn_end']\nunless_focused = true",
     "name = 'retry'\non = 'turn_end:error'\nafter = 'reset'",
     "name = 'linked'\non = 'turn_end'\nworkspace = '/elsewhere'",

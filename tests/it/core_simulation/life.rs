@@ -105,7 +105,6 @@ fn change_pause(machine: &mut Machine) {
         },
     ];
     machine.pauses = machine.dice.pick(&choices);
-    machine.give(Input::Pauses(machine.pauses));
 }
 
 /// Until every thread has answered, with hardly any time passing.
@@ -166,7 +165,6 @@ fn come_to_rest(machine: &mut Machine) {
     settle(machine);
     machine.unreachable.clear();
     machine.pauses = Pauses::default();
-    machine.give(Input::Pauses(machine.pauses));
     let setup = configs::random(&mut machine.dice, true, true);
     machine.reload(setup.clone());
     for source in &mut machine.sources {

@@ -130,7 +130,6 @@ impl<'a> Machine<'a> {
     pub fn restart(&mut self) {
         self.process = Process::new(&self.journal);
         self.ledger.note_restart();
-        self.give(Input::Pauses(self.pauses));
         self.reload(self.setup.clone());
         self.give(Input::OwedRuns(
             self.journal.runs.values().cloned().collect(),
@@ -293,7 +292,8 @@ impl<'a> Machine<'a> {
 
     pub fn step(&mut self) {
         self.pass(Duration::from_micros(50));
-        let inputs = std::mem::take(&mut self.process.inputs);
+        let mut inputs = std::mem::take(&mut self.process.inputs);
+        inputs.insert(0, Input::Pauses(self.pauses));
         let told = Ledger::read_inputs(&inputs);
         let effects = self.process.core.step(inputs, self.now);
         let crashes = self.crash_odds.is_some_and(|odds| self.dice.one_in(odds));

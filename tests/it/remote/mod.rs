@@ -1,7 +1,9 @@
 //! `[[remote]]`. The box is a second HOME, reached by a plain command or through a real sshd.
 
+mod far_end;
+mod ssh;
+
 use std::fs;
-use std::net::TcpListener;
 
 use crate::world::*;
 
@@ -194,86 +196,100 @@ fn events_that_sat_in_the_pipe_are_late() {
     );
 }
 
-/// An sshd on loopback, for this user alone. Returns the command that reaches `remote` through it.
-fn sshd(laptop: &World, remote: &World) -> (Running, String) {
-    for key in ["host-key", "key"] {
-        assert!(
-            laptop
-                .program("ssh-keygen")
-                .args(["-q", "-t", "ed25519", "-N", "", "-f", key])
-                .status()
-                .unwrap()
-                .success()
+#[test]
+fn a_box_that_cannot_be_reached_shows_as_unreachable_and_not_as_running() {
+    let mut pair = Pair::new();
+    pair.stage.start();
+    let counts = ["status", "--format", "{running} {unreachable}"];
+    assert_eq!(pair.laptop.output(&counts), "1 0\n");
+    pair.outage(|pair| {
+        assert_eq!(pair.laptop.output(&counts), "0 1\n");
+        assert_eq!(
+            pair.laptop.json(&["status", "--json"])[0]["state"],
+            "unreachable"
         );
-    }
-    let (home, port) = (
-        laptop.home.display(),
-        TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port(),
-    );
-    let config = laptop.write("sshd_config", format!(
-        "ListenAddress 127.0.0.1:{port}\nHostKey {home}/host-key\nAuthorizedKeysFile {home}/key.pub\nPidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\n"
-    ));
-    let server = laptop.spawn(
-        laptop
-            .program("/usr/sbin/sshd")
-            .args(["-D", "-e", "-f"])
-            .arg(config),
-    );
-    server.await_log("listening");
-    laptop.write(
-        "known",
-        format!("[127.0.0.1]:{port} {}", read(laptop.path("host-key.pub"))),
-    );
-    let ssh = format!(
-        "ssh -F none -i ~/key -o BatchMode=yes -o UserKnownHostsFile=~/known -p {port} 127.0.0.1"
-    )
-    .replace('~', &home.to_string());
-    (
-        server,
-        format!("{ssh} env -i HOME={} {BINARY}", remote.home.display()),
-    )
-}
-
-#[test]
-#[ignore = "needs OpenSSH"]
-fn over_a_real_sshd_a_cut_link_and_a_frozen_one_both_heal() {
-    let (laptop, remote) = (World::new(), World::new());
-    let (_server, command) = sshd(&laptop, &remote);
-    let mut pair = Pair::over(&command, laptop, remote);
-    pair.stage.start();
-    pair.stage.ask();
-    pair.outage(Pair::answer_and_ask_again);
-    pair.expect_the_difference();
-
-    pair.stage.start();
-    pair.stage.ask();
-    signal(pair.link(), Signal::SIGSTOP);
-    pair.answer_and_ask_again();
-    within(60, "the silence to be noticed", || {
-        pair.stage
-            .watch
-            .log()
-            .contains("no word from it")
-            .then_some(())
-            .ok_or_else(|| pair.stage.watch.log())
+        assert_has(
+            &pair.laptop.output(&["status"]),
+            &["unreachable", "(was running)"],
+        );
+        assert_has(
+            &pair.laptop.output(&["status", "--waybar"]),
+            &[r#""class":"unreachable""#],
+        );
     });
-    pair.expect_the_difference();
+    pair.stage.watch.await_log_count("the link to box is up", 2);
+    assert_eq!(pair.laptop.output(&counts), "1 0\n");
 }
 
 #[test]
-#[ignore = "needs OpenSSH"]
-fn sshs_own_error_is_shown() {
+fn follow_does_not_vouch_for_a_box_while_the_daemon_is_frozen() {
+    let mut pair = Pair::new();
+    pair.stage.start();
+    let bar = pair.laptop.spawn(
+        &mut pair
+            .laptop
+            .command(&["status", "--follow", "--format", "{state}"]),
+    );
+    bar.await_last_line(|line| line == "running");
+    pair.stage
+        .watch
+        .frozen(|| drop(bar.await_last_line(|line| line == "unreachable")));
+    bar.await_last_line(|line| line == "running");
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_link_that_stays_down_for_a_minute_is_notified_until_it_is_back() {
+    let (mut laptop, remote) = (World::new(), World::new());
+    let desktop = crate::desktop::Desktop::start(&mut laptop);
+    let mut pair = Pair::over(&directly(&remote), laptop, remote);
+    pair.stage.start();
+    desktop.await_up(&[]);
+    let outages = || {
+        let sent = desktop.sent();
+        sent.iter()
+            .filter(|banner| banner.summary.contains("link"))
+            .count()
+    };
+    pair.outage(|_| {
+        within(120, "the notification", || {
+            (outages() > 0).then_some(()).ok_or_else(String::new)
+        });
+        assert_has(
+            &desktop.await_only("the link to box is down").body,
+            &["no route to box"],
+        );
+    });
+    within(60, "the link", || {
+        desktop
+            .up()
+            .is_empty()
+            .then_some(())
+            .ok_or_else(String::new)
+    });
+    assert_eq!(outages(), 1);
+}
+
+#[test]
+fn filters_and_fields_see_as_much_of_a_boxs_event_as_of_our_own() {
     let (laptop, remote) = (World::new(), World::new());
-    let (_server, command) = sshd(&laptop, &remote);
-    laptop.write("key.pub", "");
-    let daemon = laptop.daemon(&tunnel(&laptop, &command));
-    daemon.await_log("Permission denied");
-    assert_has(
-        &laptop.run(&["doctor"]).out,
-        &["FAIL  remote", "Permission denied"],
+    let hooks = "[[hook]]\non = 'waiting'\ndetail = 'rm -rf *'\nworkspace = '/w/api'\nhost = 'box'\ncwd = '~'\ntool_input = true\nshell = 'cat >> ~/asked'\n";
+    let daemon = laptop.daemon(&format!("{hooks}{}", tunnel(&laptop, &directly(&remote))));
+    daemon.await_log("the link to box is up");
+    let mut stage = Stage::with(daemon, remote);
+    stage.c.workspace_uris = r#"["file:///w/web", "file:///w/api"]"#.into();
+    stage.start();
+    let command = format!("# {}\nrm -rf build", "x".repeat(2000));
+    stage.act(|c| c.ask_permission(&command), "waiting:permission");
+    let asked: Value = serde_json::from_str(&laptop.await_lines("asked", 1)[0]).unwrap();
+    assert_eq!(asked["workspace"], "/w/api");
+    assert_eq!(asked["tool_input"]["CommandLine"], command);
+    let end = stage.act(
+        |c| [c.approve(), c.edit("/w/api/a.rs"), c.end(Ending::Reply)].concat(),
+        "answered:approved turn_end:completed",
+    );
+    assert_fields(
+        &end,
+        json!({ "files": ["/w/api/a.rs"], "tool_input": null }),
     );
 }
