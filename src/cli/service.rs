@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::control;
 use crate::desktop::{Request, app_entry, client};
 use crate::platform::places::{self, show};
-use crate::platform::service::{self, Condition, Removal};
+use crate::platform::service::{self, Condition};
 use crate::store::StateDir;
 
 #[derive(Clone, Copy, clap::Subcommand)]
@@ -95,11 +95,11 @@ fn harmless_trial(config: &Config) -> String {
 }
 
 fn uninstall() -> Result<()> {
-    let removal = service::uninstall()?;
-    if !matches!(removal, Removal::NotInstalled) {
-        // No daemon is left to take them down.
-        client::tell(&StateDir::locate()?, &Request::Clear, &[]);
-    }
+    let state = StateDir::locate()?;
+    let removal = service::uninstall(|| {
+        // No daemon is left to take the notifications down.
+        client::tell(&state, &Request::Clear, &[]);
+    })?;
     app_entry::uninstall()?;
     Ok(writeln!(io::stdout(), "{removal}")?)
 }

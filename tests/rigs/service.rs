@@ -170,3 +170,70 @@ fn a_lock_is_seen_on_btrfs_when_its_process_is_hidden_from_us() {
     drop(agy);
     watch.expect("conversation_close:exited");
 }
+
+const GROUP: &str =
+    "/sys/fs/cgroup/user.slice/user-1000.slice/user@1000.service/app.slice/agy-hookd.service";
+
+/// A service whose hook has left a child that runs until a line is written to `~/gate`.
+fn with_background_child(more: &str) -> Login {
+    let login = Login::new(&format!(
+        "[[hook]]\nname = 'h'\non = 'turn_end'\nshell = '(read line < ~/gate; echo late; echo >> ~/lived) & {more}'"
+    ));
+    login.shell("mkfifo ~/gate");
+    login.0.output(&["service", "install"]);
+    login.0.output(&["test", "turn_end", "--hook", "h"]);
+    login
+}
+
+fn has_no_trace(login: &Login) -> bool {
+    let units = login.shell("systemctl --user list-units --all");
+    !units.contains("agy-hookd") && !PathBuf::from(GROUP).exists()
+}
+
+#[test]
+fn uninstall_ends_all_that_is_ours_and_names_what_a_hook_has_left() {
+    let login = with_background_child("agy-hookd watch >/dev/null 2>&1 & echo $! > ~/ours");
+    let world = &login.0;
+    let ours = world.await_lines("ours", 1).remove(0);
+    until_true("its start", || {
+        read(format!("/proc/{ours}/comm")) == "agy-hookd\n"
+    });
+    assert_has(
+        &world.output(&["service", "uninstall"]),
+        &["left in the background still runs", "sh (pid "],
+    );
+    assert!(!is_alive(&ours));
+    assert!(!has_no_trace(&login));
+
+    login.shell("echo > ~/gate");
+    world.await_lines("lived", 1);
+    until_true("the end of the unit", || has_no_trace(&login));
+}
+
+#[test]
+fn uninstall_leaves_no_trace_when_the_last_child_ends_while_systemd_reloads() {
+    let login = with_background_child("");
+    // A reload drops the manager's watch on the group, and this ends the child in the gap.
+    let script = r#"#!/bin/bash
+        if [ "$2" = daemon-reload ] && [ -p ~/gate ]; then
+            manager=$(/usr/bin/systemctl show --value -p MainPID user@1000.service)
+            watch=ino:$(printf %x "$(stat -c %i GROUP/cgroup.events)")
+            /usr/bin/systemctl "$@" &
+            while kill -0 $! && grep -qs "$watch " /proc/$manager/fdinfo/*; do :; done
+            kill -STOP "$manager"
+            echo > ~/gate
+            rm ~/gate
+            while grep -qs . GROUP/cgroup.procs; do sleep 0.1; done
+            kill -CONT "$manager"
+            wait $!
+            exit
+        fi
+        exec /usr/bin/systemctl "$@""#;
+    login.shell("mkdir -p ~/bin");
+    login
+        .0
+        .executable("bin/systemctl", &script.replace("GROUP", GROUP));
+    let said = login.0.output(&["service", "uninstall"]);
+    assert!(!said.contains("still runs"), "{said}");
+    until_true("the end of the unit", || has_no_trace(&login));
+}

@@ -1,5 +1,6 @@
 //! The daemon as a user service of systemd.
 
+mod leftovers;
 mod manager;
 mod readiness;
 mod setup;
@@ -7,5 +8,5 @@ mod unit;
 
 pub use manager::{Condition, condition};
 pub use readiness::{tell_ready, tell_stopping};
-pub use setup::{Removal, TIPS, enable, is_active, restart, uninstall, write_unit};
+pub use setup::{TIPS, enable, is_active, restart, uninstall, write_unit};
 pub use unit::text as unit_text;

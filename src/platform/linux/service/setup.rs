@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::leftovers::{ControlGroup, Leftover};
 use super::manager::{SEE_LOG, UNIT, systemctl, unit_file};
 use super::unit;
 use crate::platform::places::show;
@@ -62,22 +63,45 @@ fn command(verb: &str) -> Result<()> {
 /// What [`uninstall`] has done.
 pub enum Removal {
     NotInstalled,
-    Stopped(PathBuf),
-    NotStopped { file: PathBuf, why: String },
+    Stopped {
+        file: PathBuf,
+        leftovers: Vec<Leftover>,
+    },
+    NotStopped {
+        file: PathBuf,
+        why: String,
+    },
 }
 
-pub fn uninstall() -> Result<Removal> {
+/// `after_stop` is called once an installed service has been told to stop, while the daemon's
+/// helpers still run.
+pub fn uninstall(after_stop: impl FnOnce()) -> Result<Removal> {
     let file = unit_file()?;
     ensure_ours(&file)?;
     let was_installed = file.exists();
+    let group = ControlGroup::of_service();
     let stopped = systemctl(&["disable", "--now", UNIT]);
+    if was_installed {
+        after_stop();
+    }
+    let group = group.filter(|_| stopped.is_ok());
+    if let Some(group) = &group {
+        group.end_helpers();
+    }
     remove(&wants_link(&file))?;
     remove(&file)?;
     let _ = systemctl(&["reset-failed", UNIT]);
     let _ = systemctl(&["daemon-reload"]);
+    if group.as_ref().is_some_and(ControlGroup::remove_if_empty) {
+        // systemd has missed the end of the last process, and now looks again.
+        let _ = systemctl(&["daemon-reload"]);
+    }
     Ok(match stopped {
         _ if !was_installed => Removal::NotInstalled,
-        Ok(_) => Removal::Stopped(file),
+        Ok(_) => Removal::Stopped {
+            file,
+            leftovers: group.iter().flat_map(ControlGroup::leftovers).collect(),
+        },
         Err(why) => Removal::NotStopped { file, why },
     })
 }
@@ -86,11 +110,22 @@ impl fmt::Display for Removal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotInstalled => write!(f, "the service is not installed"),
-            Self::Stopped(file) => write!(
-                f,
-                "stopped the service and removed {}. The config and the history stay",
-                show(file)
-            ),
+            Self::Stopped { file, leftovers } => {
+                write!(
+                    f,
+                    "stopped the service and removed {}. The config and the history stay",
+                    show(file)
+                )?;
+                if leftovers.is_empty() {
+                    return Ok(());
+                }
+                let names = Vec::from_iter(leftovers.iter().map(Leftover::to_string));
+                write!(
+                    f,
+                    "\nwhat your hooks left in the background still runs, and systemd lists the unit until it ends: {}",
+                    names.join(", ")
+                )
+            }
             Self::NotStopped { file, why } => write!(
                 f,
                 "removed {}, but systemd could not stop it ({why}). If a daemon still runs, `agy-hookd doctor` has its pid",

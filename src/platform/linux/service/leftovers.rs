@@ -1,0 +1,91 @@
+//! What is still in the service's control group after the daemon has stopped.
+//!
+//! systemd lists a unit for as long as its group holds a process. And if the last one ends while
+//! systemd reloads, as it must at an uninstall, it can miss that and never remove the group.
+
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::manager::{UNIT, systemctl};
+
+const GROUPS: &str = "/sys/fs/cgroup";
+/// How the daemon's helpers are named, such as the sender of notifications.
+const OWN_NAME: &str = "agy-hookd";
+/// How long a helper gets to end by itself, and again after it has been killed.
+const PATIENCE: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(20);
+
+pub struct ControlGroup(PathBuf);
+
+pub struct Leftover {
+    pid: Pid,
+    name: String,
+}
+
+impl ControlGroup {
+    /// `None` if the service has none, or if no systemd answers.
+    pub fn of_service() -> Option<Self> {
+        let path = systemctl(&["show", "--property=ControlGroup", "--value", UNIT]).ok()?;
+        let path = Path::new(GROUPS).join(path.strip_prefix('/')?);
+        path.ends_with(UNIT).then_some(Self(path))
+    }
+
+    /// Without this process, which a hook may have started.
+    pub fn leftovers(&self) -> Vec<Leftover> {
+        let list = fs::read_to_string(self.0.join("cgroup.procs")).unwrap_or_default();
+        let pids = list
+            .lines()
+            .filter_map(|line| line.parse().ok())
+            .map(Pid::from_raw);
+        // A process of another namespace of pids is listed as 0.
+        let others = pids.filter(|&pid| pid.as_raw() > 0 && pid != Pid::this());
+        others.filter_map(Leftover::of).collect()
+    }
+
+    /// Ends the daemon's helpers. What the user's hooks have started is theirs, and may be an
+    /// editor or an agy, so it is left alone.
+    pub fn end_helpers(&self) {
+        for helper in self.await_helpers() {
+            let _ = kill(helper.pid, Signal::SIGKILL);
+        }
+        self.await_helpers();
+    }
+
+    /// Returns those that have not ended in time.
+    fn await_helpers(&self) -> Vec<Leftover> {
+        let limit = Instant::now() + PATIENCE;
+        loop {
+            let mut helpers = self.leftovers();
+            helpers.retain(|leftover| leftover.name.starts_with(OWN_NAME));
+            if helpers.is_empty() || Instant::now() >= limit {
+                return helpers;
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    /// Returns whether the group was there and empty. The kernel refuses to remove one in use.
+    pub fn remove_if_empty(&self) -> bool {
+        fs::remove_dir(&self.0).is_ok()
+    }
+}
+
+impl Leftover {
+    fn of(pid: Pid) -> Option<Self> {
+        let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
+        let name = crate::text::printable(String::from_utf8_lossy(&name).trim_end());
+        Some(Self { pid, name })
+    }
+}
+
+impl fmt::Display for Leftover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (pid {})", self.name, self.pid)
+    }
+}
