@@ -282,7 +282,8 @@ impl Player {
         if self.case == Case::LongTurn {
             self.edit_files(999)?;
         }
-        let mut writes = self.c.end(Ending::Reply);
+        let mut writes = vec![self.c.say("It is done.")];
+        writes.extend(self.c.end(Ending::Reply));
         let timed = match self.case {
             Case::LaggingStore | Case::LongTurn | Case::LargeExecutionLast => writes.len() - 2,
             _ => writes.len() - 1,
@@ -292,12 +293,12 @@ impl Player {
         Ok(vec![timed])
     }
 
-    /// Two steps for each file, and ten files in each commit.
-    fn edit_files(&mut self, files: usize) -> Result<()> {
-        for batch in Vec::from_iter(0..files).chunks(10) {
+    /// Two steps for each edit, and ten edits in each commit. They change 100 files in all.
+    fn edit_files(&mut self, edits: usize) -> Result<()> {
+        for batch in Vec::from_iter(0..edits).chunks(10) {
             let writes = batch
                 .iter()
-                .flat_map(|nth| self.c.edit(&format!("/w/app/src/{nth}.rs")))
+                .flat_map(|nth| self.c.edit(&format!("/w/app/src/{}.rs", nth % 100)))
                 .collect();
             self.agy
                 .play([self.c.in_one_commit(writes), self.c.running()])?;

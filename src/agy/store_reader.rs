@@ -54,7 +54,7 @@ impl StoreReader {
             id: id.to_owned(),
             database: layout.store(id).map(Database::indexing_aside),
             last: None,
-            tally: Tally::default(),
+            tally: Tally::new(id),
             busy: BusyRetry::default(),
         }
     }
@@ -108,7 +108,7 @@ impl StoreReader {
     /// For a store that cannot be read, the transcript may still show a deny.
     fn fall_back(&mut self, error: sqlite::Error) -> Outcome {
         self.last = None;
-        self.tally = Tally::default();
+        self.tally = Tally::new(&self.id);
         let deny = transcript::last_deny(&self.layout, &self.id);
         let (store, fault) = match error {
             sqlite::Error::Missing => (Store::Missing(deny), None),

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::agy::blob::{METADATA, PAYLOAD};
 use crate::agy::codes::{EDIT_TOOLS, ToolCall};
-use crate::agy::layout::{MAX_PATH, path_of_uri};
+use crate::agy::layout::{MAX_PATH, is_artifact, path_of_uri};
 
 const FILE_EDIT_TYPE: &[u8] = b".FileEdit";
 
@@ -25,8 +25,16 @@ pub enum Edit {
     Unknown,
 }
 
-/// For a tool's step that has succeeded. The tool's result names the file best, and else its call.
-pub fn read(sql: &Connection, at: i64) -> Result<Edit> {
+/// For a tool's step that has succeeded.
+pub fn read(sql: &Connection, conversation: &str, at: i64) -> Result<Edit> {
+    Ok(match recorded(sql, at)? {
+        Edit::File(path) if is_artifact(&path, conversation) => Edit::None,
+        edit => edit,
+    })
+}
+
+/// The tool's result names the file best, and else its call.
+fn recorded(sql: &Connection, at: i64) -> Result<Edit> {
     let Some(metadata) = METADATA.decode::<Metadata>(sql, at)? else {
         return Ok(Edit::Unknown);
     };

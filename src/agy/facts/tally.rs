@@ -17,8 +17,8 @@ use crate::observation::{StepKind, StoreView};
 /// After a restart in mid-turn, each read takes this many of the steps from before it.
 const BACKLOG_PER_READ: usize = 128;
 
-#[derive(Default)]
 pub struct Tally {
+    conversation: String,
     /// Only of finished steps.
     shares: BTreeMap<i64, Share>,
     /// The newest prompt or reply that has been read. The steps before it are not read again.
@@ -42,6 +42,14 @@ pub struct Update {
 }
 
 impl Tally {
+    pub fn new(conversation: &str) -> Self {
+        Self {
+            conversation: conversation.to_owned(),
+            shares: BTreeMap::new(),
+            mark: None,
+        }
+    }
+
     /// Reads the steps that have finished since the last update. `view` is of the same snapshot.
     pub fn read(&self, sql: &Connection, view: &StoreView) -> Result<Update> {
         let mut update = Update::default();
@@ -58,7 +66,9 @@ impl Tally {
         };
         let heads = Head::oldest(sql, from..view.end, view.steps.len() + BACKLOG_PER_READ)?;
         for &head in heads.iter().filter(|head| !head.is_open()) {
-            update.shares.push((head.at, Share::read(sql, head)?));
+            update
+                .shares
+                .push((head.at, Share::read(sql, &self.conversation, head)?));
         }
         let is_mark = |head: &&Head| matches!(head.step_kind(), StepKind::Prompt | StepKind::Reply);
         if let Some(head) = heads.iter().rfind(is_mark)
@@ -83,12 +93,13 @@ impl Tally {
 
     /// Gives the end of a turn its totals, if no step must be read for that.
     pub fn give_totals(&self, event: &mut Event) {
-        if totals::are_in(event) || self.is_newer_than(event) {
+        let steps = event.record.steps.clone();
+        if steps.is_empty() || totals::are_in(event) || self.is_newer_than(event) {
             return;
         }
-        let steps = event.record.steps.clone();
-        let shares: Option<Vec<&Share>> = steps.map(|at| self.shares.get(&at)).collect();
-        if let Some(shares) = shares {
+        let count = steps.end.abs_diff(steps.start);
+        let shares = Vec::from_iter(self.shares.range(steps).map(|(_, share)| share));
+        if shares.len() as u64 == count {
             totals::fill_in(event, &shares);
         }
     }
@@ -102,7 +113,7 @@ impl Tally {
         let mut missing = Vec::new();
         for gap in self.gaps(steps.clone()) {
             for head in Head::oldest(sql, gap, usize::MAX)? {
-                missing.push((head.at, Share::read(sql, head)?));
+                missing.push((head.at, Share::read(sql, &self.conversation, head)?));
             }
         }
         let mut all: BTreeMap<&i64, &Share> = self.shares.range(steps).collect();
@@ -118,7 +129,7 @@ impl Tally {
         self.mark.take_if(|mark| mark.step < next_turn);
     }
 
-    /// Whether it holds steps from after an event, which may be those of another turn.
+    /// Whether it may hold steps from after an event. After a rewind those are another turn's.
     fn is_newer_than(&self, event: &Event) -> bool {
         self.mark.is_none_or(|mark| mark.created > event.time)
     }

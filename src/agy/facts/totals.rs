@@ -9,7 +9,6 @@ use rusqlite::{Connection, Result};
 use super::edit::{self, Edit};
 use crate::agy::blob::METADATA;
 use crate::agy::codes::step_status;
-use crate::agy::layout::is_artifact;
 use crate::agy::step::Head;
 use crate::model::Event;
 use crate::observation::StepKind;
@@ -25,11 +24,11 @@ pub struct Share {
 }
 
 impl Share {
-    pub fn read(sql: &Connection, head: Head) -> Result<Self> {
+    pub fn read(sql: &Connection, conversation: &str, head: Head) -> Result<Self> {
         let mut share = Self::default();
         match head.step_kind() {
             StepKind::Tool if head.status == step_status::DONE => {
-                share.edit = edit::read(sql, head.at)?;
+                share.edit = edit::read(sql, conversation, head.at)?;
             }
             StepKind::Reply => {
                 let metadata: Metadata = METADATA.decode(sql, head.at)?.unwrap_or_default();
@@ -53,14 +52,14 @@ pub fn fill_in(event: &mut Event, shares: &[&Share]) {
     if shares.is_empty() {
         return;
     }
-    event.files = files(shares, &event.conversation.id);
+    event.files = files(shares);
     event.model = shares.iter().rev().find_map(|share| share.model.clone());
     event.input_tokens = sum(shares.iter().map(|share| share.input_tokens));
     event.output_tokens = sum(shares.iter().map(|share| share.output_tokens));
 }
 
 /// `None` rather than an empty list if a file that we cannot name may have changed.
-fn files(shares: &[&Share], conversation: &str) -> Option<Vec<PathBuf>> {
+fn files(shares: &[&Share]) -> Option<Vec<PathBuf>> {
     let mut files = Vec::new();
     let mut seen = HashSet::new();
     let mut is_whole = true;
@@ -71,7 +70,6 @@ fn files(shares: &[&Share], conversation: &str) -> Option<Vec<PathBuf>> {
             Edit::Unknown => is_whole = false,
         }
     }
-    files.retain(|path| !is_artifact(path, conversation));
     (is_whole || !files.is_empty()).then_some(files)
 }
 
