@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use crate::model::Process;
@@ -13,6 +13,10 @@ use crate::model::Reason;
 
 /// The most steps, and executions, that a read with no page takes. They are the newest.
 pub const MAX_ROWS: usize = 2048;
+/// How many steps a read takes, unless a turn needs more.
+pub const PAGE: usize = 512;
+/// agy writes a new conversation's row after its first steps, by at most this long.
+pub const NEW_ROW_DELAY: SignedDuration = SignedDuration::from_secs(5);
 
 /// The lock is read first, then the row, then the store. So each is at least as new as the one before.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,6 +40,10 @@ pub struct NextRead {
     pub in_turn: bool,
     /// A turn's end waits for the store, so no hint about it may be put off.
     pub urgent: bool,
+    /// Nothing is open or awaited in it, so it needs a read only when its own files change.
+    pub at_rest: bool,
+    /// The last read gave only a part of the steps that are new.
+    pub awaits_page: bool,
 }
 
 /// The part of a store to read.
@@ -71,6 +79,8 @@ pub enum RowOrigin {
     Refill,
     /// The row and the lock were like this before we came.
     FirstLook,
+    /// A process that is gone had left the row running by this time, and it has not advanced since.
+    Leftover(Timestamp),
 }
 
 /// A subagent has no lock of its own, and is shown the lock of the conversation that started it.

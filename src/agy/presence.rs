@@ -1,6 +1,6 @@
 //! Who holds which presence lock.
 //!
-//! If agy finds its lock taken, even for an instant, it never tries again. So we ask `/proc`, and
+//! If agy finds its lock taken, even for an instant, it never tries again. So we ask the kernel, and
 //! never open a lock file. Locking raises no file event, and the open comes before it: after a hint
 //! we look a few times.
 
@@ -30,12 +30,15 @@ const SURVEYS_MS: &[u64] = &[0, 20, 200];
 pub struct SearchNumber(u64);
 
 pub struct Presence {
-    pub layout: Layout,
+    layout: Layout,
     holders: BTreeMap<String, Holder>,
+    /// When to look at each lock whose file was touched.
     probes: BTreeMap<String, Backoff>,
+    /// When to look at all locks.
     surveys: Backoff,
     /// Closed with no holder that we knew, and not yet observed.
     abandoned: BTreeSet<String>,
+    /// The search that has been asked for, and the one that is under way.
     next: Option<Search>,
     running: Option<Receiver<io::Result<Findings>>>,
     finished: SearchNumber,
@@ -56,6 +59,10 @@ impl Presence {
             finished: SearchNumber::default(),
             wakeup,
         }
+    }
+
+    pub fn respell(&mut self, layout: Layout) {
+        self.layout = layout;
     }
 
     /// Notes that a lock file was touched. Returns whether a holder, known or not, has let go.
@@ -94,8 +101,13 @@ impl Presence {
         SearchNumber(self.finished.0 + 1 + u64::from(self.running.is_some()))
     }
 
-    pub fn has_answered(&self, ticket: SearchNumber) -> bool {
-        self.finished >= ticket
+    pub fn has_answered(&self, search: SearchNumber) -> bool {
+        self.finished >= search
+    }
+
+    /// Whether a lock's file was touched, and we may not yet know what came of that.
+    pub fn expects_change(&self, id: &str) -> bool {
+        self.probes.contains_key(id)
     }
 
     /// Whether the first survey is done.
@@ -104,7 +116,7 @@ impl Presence {
     }
 
     /// Takes the looks that are due. Returns the conversations whose lock has changed hands.
-    pub fn look(&mut self, now: Instant) -> Vec<String> {
+    pub fn take_changes(&mut self, now: Instant) -> Vec<String> {
         let mut changed = self.take_findings(now);
         let mut due = Vec::new();
         if self.surveys.take_due(now) {
@@ -138,7 +150,8 @@ impl Presence {
         let Some(search) = self.next.take_if(|_| self.running.is_none()) else {
             return;
         };
-        let (layout, wakeup) = (self.layout.clone(), self.wakeup.clone());
+        let layout = self.layout.clone();
+        let wakeup = self.wakeup.clone();
         let known = self.holders.values().map(|holder| holder.file).collect();
         let (done, findings) = crossbeam_channel::bounded(1);
         let work = move || {
@@ -161,7 +174,8 @@ impl Presence {
             Some(Err(TryRecvError::Disconnected)) => Err(io::ErrorKind::OutOfMemory.into()),
             Some(Ok(result)) => result,
         };
-        (self.running, self.finished.0) = (None, self.finished.0 + 1);
+        self.running = None;
+        self.finished.0 += 1;
         let Findings { holders, locks } = match result {
             Ok(findings) => findings,
             Err(error) => {
@@ -171,7 +185,7 @@ impl Presence {
                 return Vec::new();
             }
         };
-        // Only the table tells of a process whose descriptors we may not see.
+        // Of a process whose descriptors we may not see, only the kernel's list of locks tells.
         let has_let_go = |_: &String, holder: &mut Holder| {
             holder.fd.is_none() && !locks.contains(&(holder.process.pid, holder.file.1))
         };
@@ -223,19 +237,26 @@ impl Presence {
         self.holders.get(id).map(|holder| &holder.process)
     }
 
-    pub fn lock(&self, id: &str) -> Lock {
-        match self.holder(id) {
-            Some(process) => Lock::Held(process.clone()),
-            None if lock_file(&self.layout, id).is_some() => Lock::Free,
+    /// `root` is the conversation itself, or a subagent's first ancestor.
+    pub fn lock_for(&self, id: &str, root: &str) -> Lock {
+        match self.holder(root) {
+            Some(process) if root == id => Lock::Held(process.clone()),
+            Some(process) => Lock::HeldForParent(process.clone()),
+            None if lock_file(&self.layout, root).is_some() => Lock::Free,
             None => Lock::NoFile,
         }
+    }
+
+    /// Whether a process that we never saw has closed the lock's file.
+    pub fn is_abandoned(&self, id: &str) -> bool {
+        self.abandoned.contains(id)
     }
 
     pub fn take_abandoned(&mut self, id: &str) -> bool {
         self.abandoned.remove(id)
     }
 
-    pub fn fate(&self, process: &Process) -> FormerHolder {
+    pub fn what_became_of(&self, process: &Process) -> FormerHolder {
         let holds_one = |holder: &Holder| {
             holder.process.is(process)
                 && holder
@@ -243,10 +264,13 @@ impl Presence {
                     .is_none_or(|fd| procfs::holds(process.pid, fd, holder.file).unwrap_or(false))
         };
         let holds_another = self.holders.values().any(holds_one);
-        match procfs::start_ticks(process.pid) == Some(process.ticks) {
-            false => FormerHolder::Gone,
-            true if holds_another => FormerHolder::HoldsAnother,
-            true => FormerHolder::Alive,
+        let is_alive = procfs::start_ticks(process.pid) == Some(process.ticks);
+        if !is_alive {
+            FormerHolder::Gone
+        } else if holds_another {
+            FormerHolder::HoldsAnother
+        } else {
+            FormerHolder::Alive
         }
     }
 

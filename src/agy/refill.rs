@@ -10,6 +10,7 @@ use crate::observation::{Lock, Row, RowOrigin};
 
 /// For how long after a database is replaced or emptied its new rows may be copies.
 const WINDOW: Duration = Duration::from_secs(5);
+/// A new row in that window is a copy if its time is older than this.
 const RECENT: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub struct Refill {
     window_end: Option<Instant>,
 }
 
-/// How a row came to be as it is.
+/// How a row came to be as it is. Where two ways apply, the later one in this list counts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Arrival {
     #[default]
@@ -31,14 +32,15 @@ pub enum Arrival {
     DuringRefill,
     /// Many other rows came in the same read.
     InBulk,
-    /// It came with another file.
+    /// It came with a file that replaced the database.
     InSwap,
     FirstLook,
 }
 
 impl Refill {
     pub fn note_failure(&mut self, missing: bool) {
-        (self.has_looked, self.was_missing) = (true, missing);
+        self.has_looked = true;
+        self.was_missing = missing;
     }
 
     /// How the rows of this reading came, unless they are new. See [`Self::of_new_rows`].
@@ -47,11 +49,14 @@ impl Refill {
         if self.had_database && (reading.replaced || reading.filled || reading.emptied) {
             self.window_end = Some(now + WINDOW);
         }
-        (self.has_looked, self.had_database) = (true, true);
-        match (swapped, reading.filled) {
-            (true, _) => Arrival::InSwap,
-            (false, true) => Arrival::InBulk,
-            (false, false) => Arrival::Written,
+        self.has_looked = true;
+        self.had_database = true;
+        if swapped {
+            Arrival::InSwap
+        } else if reading.filled {
+            Arrival::InBulk
+        } else {
+            Arrival::Written
         }
     }
 
@@ -69,16 +74,16 @@ impl Arrival {
     /// `is_known` says that we had this conversation's row before.
     pub fn row_origin(self, row: Option<&Row>, is_known: bool, lock: &Lock) -> RowOrigin {
         let progress = row.map(|row| row.progress).unwrap_or_default();
-        let (newborn, held) = (progress.steps.unwrap_or(0) == 0, lock.holder().is_some());
+        let has_no_steps = progress.steps.unwrap_or(0) == 0;
+        let is_held = lock.holder().is_some();
+        let has_just_begun = has_no_steps && is_held;
         let is_old = |time| Timestamp::now().duration_since(time) > RECENT;
         let is_copy = match self {
             Self::FirstLook => return RowOrigin::FirstLook,
-            Self::InSwap => is_known || !(newborn && held),
-            Self::InBulk => !(is_known || (newborn && held)),
-            Self::DuringRefill => {
-                !(is_known || newborn || held)
-                    && (*lock == Lock::Free || progress.modified.is_some_and(is_old))
-            }
+            Self::InSwap => is_known || !has_just_begun,
+            Self::InBulk => !is_known && !has_just_begun,
+            Self::DuringRefill if is_known || has_no_steps || is_held => false,
+            Self::DuringRefill => *lock == Lock::Free || progress.modified.is_some_and(is_old),
             Self::Inserted => false,
             Self::Written => return RowOrigin::Live,
         };

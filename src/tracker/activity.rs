@@ -46,10 +46,14 @@ impl Activity {
             return;
         };
         let is_running = row.status == Status::Running;
-        let is_copy = context.row_origin() == RowOrigin::Refill && !context.is_silent();
-        if is_copy && is_running {
+        let is_from_the_past = match context.row_origin() {
+            RowOrigin::Refill => !context.is_silent(),
+            RowOrigin::Leftover(_) => true,
+            RowOrigin::Live | RowOrigin::NewRow | RowOrigin::FirstLook => false,
+        };
+        if is_from_the_past && is_running {
             *self = Self::Stale(rest.highest(row.progress));
-        } else if is_copy {
+        } else if is_from_the_past {
             *self = Self::Idle(rest.highest(row.progress));
         } else if !is_running {
             *self = Self::Idle(rest);

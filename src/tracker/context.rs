@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::timer::CATCH_UP;
-use crate::model::moment::{Moment, ReadTime, Steady};
+use super::timer::OLD;
+use crate::model::moment::{Moment, ReadTime, Steady, between};
 use crate::observation::{
     FormerHolder, Lock, Observation, Process, Row, RowOrigin, RowRead, Store,
 };
@@ -22,6 +22,7 @@ pub enum Mode {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     observation: &'a Observation,
+    row_origin: RowOrigin,
     mode: Mode,
     time: ReadTime,
     read_until: Timestamp,
@@ -36,6 +37,7 @@ impl<'a> Context<'a> {
     ) -> Self {
         Self {
             observation,
+            row_origin: observation.row_origin,
             mode,
             time,
             read_until,
@@ -47,6 +49,11 @@ impl<'a> Context<'a> {
             mode: Mode::Silent,
             ..self
         }
+    }
+
+    /// For a later page of a store, whose row came to us with the first.
+    pub fn with_row_origin(self, row_origin: RowOrigin) -> Self {
+        Self { row_origin, ..self }
     }
 
     pub fn lock(&self) -> &'a Lock {
@@ -70,7 +77,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn row_origin(&self) -> RowOrigin {
-        self.observation.row_origin
+        self.row_origin
     }
 
     pub fn store(&self) -> &'a Store {
@@ -118,8 +125,8 @@ impl<'a> Context<'a> {
 
     /// When we would have seen a change that agy dates so, had we been watching.
     pub fn noticed(&self, recorded: Option<Timestamp>) -> Moment {
-        match (self.mode, recorded) {
-            (Mode::CatchUp, Some(time)) => self.now().back_to(time),
+        match recorded {
+            Some(time) if self.is_late(recorded) => self.now().back_to(time),
             _ => self.now(),
         }
     }
@@ -131,7 +138,16 @@ impl<'a> Context<'a> {
         self.noticed(Some(time))
     }
 
-    pub fn is_too_old(&self, time: Option<Timestamp>) -> bool {
-        self.noticed(time).steady + CATCH_UP < self.now().steady
+    /// Whether a change that agy dates so fell into a gap: a restart, or a stall of over 10 minutes.
+    pub fn is_late(&self, recorded: Option<Timestamp>) -> bool {
+        match self.mode {
+            Mode::Silent => false,
+            Mode::CatchUp => true,
+            Mode::Live => recorded.is_some_and(|time| time > self.read_until && self.is_old(time)),
+        }
+    }
+
+    pub fn is_old(&self, time: Timestamp) -> bool {
+        between(Some(time), Some(self.now().wall)).is_some_and(|age| age > OLD)
     }
 }

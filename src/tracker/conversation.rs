@@ -1,5 +1,7 @@
 //! One conversation: what is open in it, and the events that each observation adds.
 
+use std::mem;
+
 use jiff::Timestamp;
 
 use super::activity::Activity;
@@ -9,19 +11,20 @@ use super::dialogs::Dialogs;
 use super::end::{self, Decision};
 use super::outbox::{Conclusions, Outbox};
 use super::owner::{Owner, Pair};
+use super::past::{self, Past};
 use super::split::Splitter;
 use super::steps::TurnSteps;
 use super::timer::LAG;
 use super::turn::Turn;
-use super::{past, saved, start, turn_events};
+use super::{saved, start, turn_events};
 use crate::model::moment::{Moment, Steady};
 use crate::model::{End, Event, Kind, Reason, Snapshot, Terminal};
 use crate::observation::{Lock, NextRead, Progress, Row, RowOrigin, Status};
 use crate::text::clean;
 
 pub struct Conversation {
-    /// How the next observation is taken.
-    mode: Mode,
+    /// How the next observation is taken. `None` if that observation must tell.
+    mode: Option<Mode>,
     owner: Owner,
     activity: Activity,
     dialogs: Dialogs,
@@ -32,6 +35,10 @@ pub struct Conversation {
     observed_at: Steady,
     /// When to read it again, even if no file changes.
     deadline: Option<Steady>,
+    /// Set while the next page of its store is awaited: how the row came to us.
+    paged_row_origin: Option<RowOrigin>,
+    /// Something could not be read, and no event has said so yet.
+    has_lost_turns: bool,
 }
 
 /// Whether the same observation may show more.
@@ -43,9 +50,9 @@ enum Flow {
 
 impl Conversation {
     /// Its steps after `since` are news.
-    pub fn new(mode: Mode, since: Timestamp) -> Self {
+    pub fn new(since: Timestamp) -> Self {
         Self {
-            mode,
+            mode: None,
             owner: Owner::default(),
             activity: Activity::Unseen,
             dialogs: Dialogs::default(),
@@ -54,24 +61,43 @@ impl Conversation {
             last_end: None,
             observed_at: Steady::default(),
             deadline: None,
+            paged_row_origin: None,
+            has_lost_turns: false,
+        }
+    }
+
+    /// Its first observation fires nothing.
+    pub fn silent(since: Timestamp) -> Self {
+        Self {
+            mode: Some(Mode::Silent),
+            ..Self::new(since)
         }
     }
 
     /// From the text of [`Self::saved`]. If that has no position, the steps after `since` are news.
     pub fn restored(text: &str, since: Timestamp, now: Moment) -> serde_json::Result<Self> {
         let parts = saved::decode(text, since, now)?;
-        Ok(Self {
+        let mut restored = Self {
             owner: parts.owner,
             activity: parts.activity,
             dialogs: parts.dialogs,
             cursor: parts.cursor,
             row: parts.row,
             last_end: parts.last_end,
-            ..Self::new(Mode::CatchUp, since)
-        })
+            ..Self::new(since)
+        };
+        // One at rest may not be read until long after the gap.
+        if restored.has_open_pairs() {
+            restored.mode = Some(Mode::CatchUp);
+        }
+        Ok(restored)
     }
 
+    /// With no open pair, that is only how far it has been read: no path and no process.
     pub fn saved(&self) -> Option<String> {
+        if !self.has_open_pairs() {
+            return saved::encode_bookmark(&self.activity, &self.cursor, self.last_end);
+        }
         saved::encode(
             &self.owner,
             &self.activity,
@@ -82,16 +108,29 @@ impl Conversation {
         )
     }
 
-    pub fn mode(&self) -> Mode {
+    pub fn mode(&self) -> Option<Mode> {
         self.mode
     }
 
-    pub fn has_open_pairs(&self) -> bool {
+    fn has_open_pairs(&self) -> bool {
         self.is_in_turn() || self.owner.has_open_pair()
     }
 
-    pub fn is_stale(&self) -> bool {
-        self.activity.is_stale()
+    /// Whether nothing is open or awaited in it.
+    pub fn is_at_rest(&self) -> bool {
+        !self.has_open_pairs() && self.deadline.is_none() && !self.awaits_page()
+    }
+
+    /// Whether its store has steps that no read has given yet.
+    pub fn awaits_page(&self) -> bool {
+        self.paged_row_origin.is_some()
+    }
+
+    /// Orders conversations by how recently they were active. Those that are restored and not yet
+    /// observed come first, by the ends of their last turns.
+    pub fn recency(&self) -> (Steady, Timestamp) {
+        let last_ended = self.last_end.and_then(|end| end.time);
+        (self.observed_at, last_ended.unwrap_or(Timestamp::MIN))
     }
 
     pub fn observed_at(&self) -> Steady {
@@ -123,6 +162,8 @@ impl Conversation {
             leaving: self.owner.is_released() && !self.is_in_turn(),
             in_turn: self.is_in_turn(),
             urgent: self.is_in_turn() && self.is_settling(),
+            at_rest: self.is_at_rest(),
+            awaits_page: self.awaits_page(),
         }
     }
 
@@ -139,7 +180,10 @@ impl Conversation {
             pairs.push(opening(Kind::ConversationOpen, since));
         }
         if let Some(turn) = self.activity.turn() {
-            pairs.push(opening(Kind::TurnStart, turn.since()));
+            let mut start = opening(Kind::TurnStart, turn.since());
+            start.tool.clone_from(&turn.open_call().tool);
+            start.detail.clone_from(&turn.open_call().detail);
+            pairs.push(start);
         }
         if let Some(dialog) = self.dialogs.open() {
             let mut waiting = opening(Kind::Waiting, dialog.since());
@@ -172,6 +216,10 @@ impl Conversation {
         let mut outbox = Outbox::new(id, &context);
         self.observed_at = context.now().steady;
         self.deadline = None;
+        if let Some(origin) = self.paged_row_origin.take() {
+            context = context.with_row_origin(origin);
+        }
+        self.note_unreadable_gap(&context, &mut outbox);
         if let Some(row) = context.row() {
             self.row.clone_from(row);
         }
@@ -186,29 +234,95 @@ impl Conversation {
         if view.is_some_and(|view| self.cursor.check_for_rewind(view)) {
             self.note_rewind(&context, &mut outbox);
         } else {
-            self.pass_over_past(&context, &mut outbox);
-            self.note_earlier_holder(&context, &mut outbox);
-            self.note_row(&context);
-            self.play_turns(&context, &mut outbox);
+            self.read_page(&context, &mut outbox);
         }
+        self.finish(&context, outbox)
+    }
 
-        let is_still_catching_up = self.mode == Mode::CatchUp && self.is_settling();
-        if !is_still_catching_up {
-            self.mode = Mode::Live;
+    fn finish(&mut self, context: &Context, outbox: Outbox) -> Conclusions {
+        let is_still_catching_up = context.mode() == Mode::CatchUp && self.is_settling();
+        self.mode = Some(if is_still_catching_up || self.awaits_page() {
+            context.mode()
+        } else {
+            Mode::Live
+        });
+        let mut conclusions = outbox.finish(context);
+        if let Some(first) = conclusions.events.first_mut() {
+            first.catch_up.follows_lost_turns = mem::take(&mut self.has_lost_turns);
         }
-        outbox.finish(&context)
+        conclusions
+    }
+
+    /// Without the store, a row that has advanced in a gap does not tell how many turns there were.
+    fn note_unreadable_gap(&mut self, context: &Context, outbox: &mut Outbox) {
+        let Some(row) = context.row() else {
+            return;
+        };
+        let modified = row.progress.modified;
+        let has_advanced = row.progress != self.row.progress
+            && modified.is_some_and(|time| time > context.read_until());
+        if has_advanced && context.is_late(modified) && context.store().view().is_none() {
+            outbox.explain("the row advanced in a gap, and the store cannot be read");
+            self.has_lost_turns = true;
+        }
+    }
+
+    fn read_page(&mut self, context: &Context, outbox: &mut Outbox) {
+        let view = context.store().view();
+        if view.is_some_and(|view| self.cursor.skip_unread_steps(view)) && !context.is_silent() {
+            outbox.explain("a turn is too long to read, so only the newest steps are read");
+            self.has_lost_turns = true;
+        }
+        let has_passed_past = self.pass_over_past(context, outbox);
+        if !has_passed_past || self.needs_next_page(&self.steps(context), context) {
+            outbox.explain("the page of steps is too small");
+            self.cursor.note_page_too_small();
+            self.await_page(context);
+            return;
+        }
+        self.note_earlier_holder(context, outbox);
+        self.note_row(context);
+        self.play_turns(context, outbox);
+    }
+
+    /// On a page that is cut, a turn counts only if it is whole. So must the next one be, as the
+    /// last `turn_end` of a gap is treated apart from the others.
+    fn needs_next_page(&self, steps: &TurnSteps, context: &Context) -> bool {
+        if !self.cursor.is_page_cut(context.store()) {
+            return false;
+        }
+        if !steps.is_followed() {
+            return true;
+        }
+        let mut after_turn = self.cursor.clone();
+        after_turn.pass_turn(steps, context.store());
+        let next = after_turn.turn(context.store(), &self.splitter(context));
+        !next.is_followed() && self.cursor.can_enlarge_page()
+    }
+
+    fn await_page(&mut self, context: &Context) {
+        self.paged_row_origin = Some(context.row_origin());
+        self.deadline = Some(self.observed_at);
     }
 
     fn note_lock(&mut self, context: &Context, outbox: &mut Outbox) {
         self.owner.note_lock(context);
         self.describe(outbox.template());
-        // The close of a lock file and the row's write reach us apart, in either order. A turn that
-        // began longer ago than that is not the work of the process that has closed the file.
-        let turn = self.activity.turn();
-        let is_in_older_turn = turn.is_some_and(|turn| turn.noticed_at() + LAG <= self.observed_at);
-        if *context.lock() == Lock::Abandoned && self.owner.is_absent() && !is_in_older_turn {
+        if self.owner.is_absent() && self.shows_unseen_holder(context) {
             outbox.explain("a process has held the lock and let go unseen");
             self.owner.note_unseen_holder(context);
+        }
+    }
+
+    fn shows_unseen_holder(&self, context: &Context) -> bool {
+        match (context.lock(), self.activity.turn()) {
+            (Lock::Abandoned, None) => true,
+            // The close of a lock file and the row's write reach us apart, in either order. A turn
+            // that began longer ago than that is not the work of the process that closed the file.
+            (Lock::Abandoned, Some(turn)) => self.observed_at < turn.noticed_at() + LAG,
+            // Whoever worked in it while no daemon ran has left.
+            (Lock::Free, None) => context.mode() == Mode::CatchUp,
+            _ => false,
         }
     }
 
@@ -223,18 +337,27 @@ impl Conversation {
         self.deadline = Some(self.observed_at);
     }
 
-    fn pass_over_past(&mut self, context: &Context, outbox: &mut Outbox) {
-        let Some(present) = past::pass_over(&self.cursor, &self.activity, context) else {
-            return;
-        };
-        self.cursor = present.cursor;
-        self.last_end = self.last_end.or(present.last_end);
-        if let Some(activity) = present.activity {
-            if activity.is_stale() {
-                outbox.explain("the row says running, and its process is gone");
+    /// Returns false if that takes a larger page.
+    fn pass_over_past(&mut self, context: &Context, outbox: &mut Outbox) -> bool {
+        match past::pass_over(&self.cursor, &self.activity, context) {
+            Past::Unchanged => {}
+            Past::NeedsLargerPage => return false,
+            Past::Passed {
+                cursor,
+                activity,
+                last_end,
+            } => {
+                self.cursor = cursor;
+                self.last_end = self.last_end.or(last_end);
+                if let Some(activity) = activity {
+                    if activity.is_stale() {
+                        outbox.explain("the row says running, and its process is gone");
+                    }
+                    self.activity = activity;
+                }
             }
-            self.activity = activity;
         }
+        true
     }
 
     /// Steps that are older than a new holder are those of a process that we never saw.
@@ -256,10 +379,7 @@ impl Conversation {
 
     /// The steps of the announced turn, or else of the next.
     fn steps<'a>(&self, context: &Context<'a>) -> TurnSteps<'a> {
-        let mut splitter = Splitter::new(context.holder());
-        if self.owner.is_released() {
-            splitter = splitter.after_release();
-        }
+        let mut splitter = self.splitter(context);
         if let Some(turn) = self.activity.turn() {
             splitter = splitter
                 .in_turn(turn.seen(), turn.since())
@@ -268,10 +388,26 @@ impl Conversation {
         self.cursor.turn(context.store(), &splitter)
     }
 
+    /// For a turn that has not been announced.
+    fn splitter<'a>(&self, context: &Context<'a>) -> Splitter<'a> {
+        let mut splitter = Splitter::new(context.holder());
+        if self.owner.is_released() {
+            splitter = splitter.after_release();
+        }
+        if self.owner.process().and_then(|process| process.headless) == Some(true) {
+            splitter = splitter.headless();
+        }
+        splitter
+    }
+
     /// One observation can show many turns, and several holders.
     fn play_turns(&mut self, context: &Context, outbox: &mut Outbox) {
         loop {
             let steps = self.steps(context);
+            if self.needs_next_page(&steps, context) {
+                self.await_page(context);
+                return;
+            }
             let flow = match self.activity {
                 Activity::Busy(_) => self.follow_turn(&steps, context, outbox),
                 Activity::Unseen | Activity::Idle(_) | Activity::Stale(_) => {
@@ -322,12 +458,12 @@ impl Conversation {
         turn_events::announce_end(turn, steps, reason, context, outbox);
         self.last_end = Some(End {
             reason,
-            time: Some(context.noticed(steps.time()).wall),
+            time: Some(context.noticed(turn_events::ended_at(turn, steps)).wall),
         });
 
         let rest = turn_events::progress_at_end(turn, steps);
         if let Some(next) = turn.take_next() {
-            turn_events::announce_start(&next, outbox);
+            turn_events::announce_start(&next, &TurnSteps::default(), outbox);
             self.activity = Activity::Busy(next);
         } else if self.row.status == Status::Running && !steps.is_followed() {
             self.activity = Activity::Stale(self.row.progress);
@@ -345,12 +481,6 @@ impl Conversation {
 
     /// Between turns, fires a holder's coming or going, or the next turn's start.
     fn await_turn(&mut self, steps: &TurnSteps, context: &Context, outbox: &mut Outbox) -> Flow {
-        if steps.is_over() && context.is_too_old(steps.time().or(self.row.progress.modified)) {
-            outbox.explain("a turn ended too long ago to be news");
-            self.last_end = steps.shown_end(true);
-            self.cursor.pass_turn(steps, context.store());
-            return Flow::GoOn;
-        }
         self.describe(outbox.template());
         self.owner.announce_open(context, outbox);
 
@@ -383,8 +513,9 @@ impl Conversation {
         {
             self.cursor.note_turn_start(count, context.store());
         }
-        let turn = Turn::begin(&self.row, rest, &self.steps(context), context);
-        turn_events::announce_start(&turn, outbox);
+        let steps = self.steps(context);
+        let turn = Turn::begin(&self.row, rest, &steps, context);
+        turn_events::announce_start(&turn, &steps, outbox);
         self.activity = Activity::Busy(Box::new(turn));
     }
 
@@ -397,5 +528,62 @@ impl Conversation {
         if row.progress.steps == Some(steps.end()) && !steps.has_work() {
             self.cursor.pass_turn(steps, context.store());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::observation::{PAGE, Start};
+    use crate::tracker::test_reads::*;
+
+    #[test]
+    fn the_snapshot_has_the_call_that_a_turn_is_in_and_the_event_does_not() {
+        let mut tracker = opened();
+        let mut read = |words| {
+            let mut view = store(words);
+            view.steps[2].call.tool = Some("run_command".into());
+            let events = observe(&mut tracker, 100, observation("running 3", view)).events;
+            assert!(events.iter().all(|event| event.tool.is_none()));
+            tracker.snapshot("c", time(100)).unwrap().pairs[1]
+                .tool
+                .clone()
+        };
+        assert_eq!(read("prompt reply Active").unwrap(), "run_command");
+        assert_eq!(read("prompt reply Done"), None);
+    }
+
+    #[test]
+    fn a_turn_that_is_too_long_to_read_is_skipped_and_the_next_event_says_so() {
+        let words = format!(
+            "prompt {}completed prompt reply error",
+            "reply ".repeat(33_000)
+        );
+        let whole = store(&words);
+        let mut tracker = opened();
+        let mut pages = Vec::new();
+        let events = loop {
+            let selection = tracker.next_read("c").unwrap().steps;
+            assert_eq!(selection.start, Start::Step(0));
+            let mut view = whole.clone();
+            match selection.page {
+                Some(size) => view.steps.truncate(size),
+                None => view.steps = view.steps.split_off(32_000),
+            }
+            pages.push(selection.page);
+            let events = observe(&mut tracker, 400_000, observation("idle 33003", view)).events;
+            if !events.is_empty() {
+                break events;
+            }
+        };
+        assert_eq!(
+            pages,
+            [Some(PAGE), Some(2048), Some(8192), Some(32_768), None]
+        );
+        assert_eq!(
+            names(&events),
+            "turn_start turn_end:completed turn_start turn_end:error"
+        );
+        let flags = events.iter().map(|event| event.catch_up.follows_lost_turns);
+        assert!(flags.eq([true, false, false, false]));
     }
 }

@@ -9,8 +9,11 @@ use super::context::Context;
 use super::split::Splitter;
 use super::steps::TurnSteps;
 use crate::observation::{
-    Execution, LoggedDeny, Opener, Selection, Start, Step, StepKind, Store, StoreView, higher,
+    Execution, LoggedDeny, Opener, PAGE, Selection, Start, Step, StepKind, Store, StoreView, higher,
 };
+
+/// Of a turn with more steps than this, and of what follows it, only the store's newest steps are read.
+const LARGEST_PAGE: usize = 32_768;
 
 #[derive(Clone)]
 pub struct Cursor {
@@ -23,6 +26,8 @@ pub struct Cursor {
     anchor: Option<Anchor>,
     /// An Esc adds no line to the transcript, so an earlier turn's deny can stay at its end.
     used_deny: Option<LoggedDeny>,
+    /// How many steps the next read takes. `None` once the largest page has been too small.
+    page: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +57,7 @@ impl Cursor {
             after_execution,
             anchor,
             used_deny: None,
+            page: Some(PAGE),
         }
     }
 
@@ -85,7 +91,7 @@ impl Cursor {
                 Position::After(time) => Start::Time(time),
                 Position::Step(step) => Start::Step(step),
             },
-            page: None,
+            page: self.page,
             also: self.lingering.clone(),
             after_execution: self.after_execution,
             anchor: self.anchor.map(|(opener, _)| opener.step),
@@ -106,6 +112,43 @@ impl Cursor {
             &view.executions[used_executions..],
             next..view.end.max(next),
         )
+    }
+
+    /// Whether the store has more steps than the read has given.
+    pub fn is_page_cut(&self, store: &Store) -> bool {
+        let Some(view) = store.view() else {
+            return false;
+        };
+        let is_on_page = |step: &&Step| self.next_step().is_none_or(|next| step.at >= next);
+        let last = view.steps.last().filter(is_on_page);
+        last.is_some_and(|last| last.at < view.end - 1)
+    }
+
+    pub fn can_enlarge_page(&self) -> bool {
+        self.page.is_some_and(|size| size < LARGEST_PAGE)
+    }
+
+    /// The page has ended in the middle of the first turn.
+    pub fn note_page_too_small(&mut self) {
+        self.page = match self.page {
+            Some(size) if self.can_enlarge_page() => Some(size * 4),
+            _ => None,
+        };
+    }
+
+    /// After a read of only the newest steps, moves up to them. Returns whether any are lost.
+    pub fn skip_unread_steps(&mut self, view: &StoreView) -> bool {
+        let next = self.next_step().unwrap_or(0);
+        let first_read = view.steps.iter().find(|step| step.at >= next);
+        match first_read {
+            Some(first) if self.page.is_none() && first.at > next => {
+                if self.next_step().is_some() {
+                    self.pass_count(first.at);
+                }
+                true
+            }
+            _ => false,
+        }
     }
 
     fn has_used(&self, execution: &Execution) -> bool {
@@ -170,7 +213,7 @@ impl Cursor {
         let Some(reply) = steps[..tool].iter().rposition(is_reply) else {
             return;
         };
-        self.position = Position::Step(steps[reply].at);
+        self.move_to(steps[reply].at);
         self.lingering = steps[..reply]
             .iter()
             .filter(|step| step.kind == StepKind::Tool && step.is_open())
@@ -199,8 +242,15 @@ impl Cursor {
     /// Moves past the steps that the row has counted, even if they reach the store only later.
     pub fn pass_count(&mut self, count: i64) {
         let next = self.next_step().unwrap_or(0).max(count).max(0);
-        self.position = Position::Step(next);
+        self.move_to(next);
         self.lingering.clear();
+    }
+
+    fn move_to(&mut self, step: i64) {
+        if self.next_step() != Some(step) {
+            self.page = Some(PAGE);
+        }
+        self.position = Position::Step(step);
     }
 
     fn move_anchor(&mut self, steps: &[Step]) {

@@ -143,7 +143,7 @@ impl Dialogs {
             step,
             nth,
             opened: ask.opened,
-            is_news: waits || !(context.is_silent() || context.is_too_old(ask.closed)),
+            is_news: waits || !context.is_silent(),
         })
     }
 
@@ -156,6 +156,7 @@ impl Dialogs {
         let since = context.began(untold.opened);
         let dialog = Dialog::new(step.at, step.is_question, step.call.clone(), since);
         let event = outbox.push(Kind::Waiting, None);
+        event.catch_up.happened = untold.opened;
         dialog.describe(untold.nth, event);
         self.open = Some(dialog);
     }
@@ -213,6 +214,9 @@ impl Dialog {
         let Some(step) = steps.step(self.step) else {
             return answer_without_step(steps, turn);
         };
+        if let Some(recorded) = step.asks.get(nth).and_then(|ask| ask.answer) {
+            return Answer::Certain(recorded);
+        }
         let lists_another = step.asks.len() > nth + 1;
         let waits_again = step.state == StepState::Waiting && self.closed_at.is_some();
         if lists_another || waits_again {
@@ -254,6 +258,7 @@ impl Dialog {
 
         let event = outbox.push(Kind::Answered, Some(reason));
         event.duration = by_agys_times.or(by_our_clock);
+        event.catch_up.happened = ask.and_then(|ask| ask.closed).or(steps.time());
         self.name_call(nth, event);
     }
 }
@@ -296,7 +301,8 @@ fn answer_by_state(step: &Step, steps: &TurnSteps, turn: Decision) -> Answer {
 
 #[cfg(test)]
 mod tests {
-    use crate::tracker::test_reads::{ASKS, Read, play};
+    use crate::model::Reason;
+    use crate::tracker::test_reads::*;
 
     #[test]
     fn a_second_ask_approves_the_first() {
@@ -345,5 +351,17 @@ mod tests {
                 "answered:approved",
             ),
         ]);
+    }
+
+    #[test]
+    fn a_recorded_answer_needs_no_wait() {
+        let mut tracker = opened();
+        play_on(&mut tracker, &[ASKS]);
+        let mut view = store("prompt reply Active?");
+        view.steps[2].asks[0].answer = Some(Reason::Approved);
+        let events = observe(&mut tracker, 200, observation("running 3", view)).events;
+        assert_eq!(names(&events), "answered:approved");
+        assert_eq!(events[0].record.steps, 2..3);
+        assert_eq!(tracker.deadline(), None);
     }
 }

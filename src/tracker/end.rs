@@ -133,7 +133,7 @@ impl Evidence<'_> {
         if !self.owner.is_released() {
             return None;
         }
-        if self.may_be_deny() {
+        if self.may_be_deny() || self.steps.self_cancelled().is_some() {
             let why = "a tool failed or did not run, and agy has left";
             return Some((Decision::End(Reason::Unknown), why));
         }
@@ -310,6 +310,22 @@ mod tests {
             ASKS,
             (200, "running 3", words, ""),
             (5000, "free idle 3", words, events),
+        ]);
+    }
+
+    #[test]
+    fn a_dialog_that_is_cancelled_before_anyone_could_see_it_is_no_esc() {
+        let words = "prompt reply Canceled? interrupted";
+        let events = "turn_start waiting:permission answered:dismissed turn_end:unknown";
+        play(&[(100, "idle 3", words, events)]);
+        play(&[
+            ASKS,
+            (
+                200,
+                "idle 3",
+                words,
+                "answered:dismissed turn_end:interrupted",
+            ),
         ]);
     }
 }

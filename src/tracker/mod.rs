@@ -24,6 +24,7 @@ mod timer;
 mod turn;
 mod turn_events;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -35,7 +36,11 @@ use context::{Context, Mode};
 use conversation::Conversation;
 pub use outbox::Conclusions;
 
-/// The conversations of one data directory that are open, in a turn, or stale.
+/// How many conversations with no open pair are remembered. That spares us telling their next turn
+/// from their past by agy's times, which a rewind or a change of the clock can defeat.
+const REMEMBERED: usize = 32;
+
+/// The conversations of one data directory that have an open pair, or have lately had one.
 #[derive(Default)]
 pub struct Tracker {
     conversations: BTreeMap<String, Conversation>,
@@ -62,24 +67,21 @@ impl Tracker {
         let since = self.read_until.unwrap_or(now.wall);
         let (conversation, result) = match Conversation::restored(saved, since, now) {
             Ok(restored) => (restored, Ok(())),
-            Err(error) => (Conversation::new(Mode::Silent, since), Err(error)),
+            Err(error) => (Conversation::silent(since), Err(error)),
         };
         self.conversations.insert(id.to_owned(), conversation);
         result
     }
 
-    /// `None` if it has no open pair.
+    /// What to save with a conversation's events, and to keep until it is forgotten. With no open
+    /// pair, it holds no path and no process.
     pub fn saved(&self, id: &str) -> Option<String> {
-        let conversation = self.conversations.get(id)?;
-        if !conversation.has_open_pairs() {
-            return None;
-        }
-        conversation.saved()
+        self.conversations.get(id)?.saved()
     }
 
     pub fn observe(&mut self, id: &str, observation: &Observation, time: ReadTime) -> Conclusions {
         let read_until = self.read_until.unwrap_or(time.ended.wall);
-        let mode_if_new = match (observation.row_origin, self.read_until) {
+        let mode_by_origin = match (observation.row_origin, self.read_until) {
             (RowOrigin::FirstLook, None) => Mode::Silent,
             (RowOrigin::FirstLook, Some(_)) => Mode::CatchUp,
             _ => Mode::Live,
@@ -87,29 +89,41 @@ impl Tracker {
         let conversation = self
             .conversations
             .entry(id.to_owned())
-            .or_insert_with(|| Conversation::new(mode_if_new, read_until));
-        let context = Context::new(observation, conversation.mode(), time, read_until);
+            .or_insert_with(|| Conversation::new(read_until));
+        let mode = conversation.mode().unwrap_or(mode_by_origin);
+        let context = Context::new(observation, mode, time, read_until);
         conversation.observe(id, context)
     }
 
-    /// Every change until `time` has been observed. Returns the conversations that are forgotten:
-    /// those at rest since before then, whose turns will not be taken for news.
+    /// Every change until `time` has been observed. Returns the conversations that are now forgotten.
+    /// They were at rest before then, so [`Self::read_until`] keeps their turns from firing again.
     pub fn note_read_until(&mut self, time: Moment) -> Vec<String> {
+        if self.conversations.values().any(Conversation::awaits_page) {
+            return Vec::new();
+        }
         self.read_until = Some(time.wall);
-        let forgotten = self.conversations.extract_if(.., |_, it| {
-            !it.has_open_pairs()
-                && !it.is_stale()
-                && it.deadline().is_none()
-                && it.observed_at() < time.steady
-        });
-        forgotten.map(|(id, _)| id).collect()
+
+        let mut at_rest = Vec::from_iter(self.conversations.iter().filter(|(_, conversation)| {
+            conversation.is_at_rest() && conversation.observed_at() < time.steady
+        }));
+        at_rest.sort_by_key(|(_, conversation)| Reverse(conversation.recency()));
+        let forgotten = Vec::from_iter(
+            at_rest
+                .into_iter()
+                .skip(REMEMBERED)
+                .map(|(id, _)| id.clone()),
+        );
+        for id in &forgotten {
+            self.conversations.remove(id);
+        }
+        forgotten
     }
 
     /// Whether more late events may follow.
     pub fn is_catching_up(&self) -> bool {
         self.conversations
             .values()
-            .any(|conversation| conversation.mode() == Mode::CatchUp)
+            .any(|conversation| conversation.mode() == Some(Mode::CatchUp))
     }
 
     /// What the next read of a conversation must hold. `None` for one that we do not follow.
@@ -144,5 +158,32 @@ impl Tracker {
     pub fn snapshot(&self, id: &str, now: Timestamp) -> Option<Snapshot> {
         let conversation = self.conversations.get(id)?;
         Some(conversation.snapshot(id, now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::test_reads::{moment, observation, store, time};
+    use super::*;
+
+    #[test]
+    fn of_the_conversations_at_rest_only_the_latest_are_remembered() {
+        let mut tracker = Tracker::new(Some(time(0)));
+        let mut observe = |id: &str, row, ms| {
+            let time = ReadTime {
+                began: moment(ms).steady,
+                ended: moment(ms),
+            };
+            tracker.observe(id, &observation(row, store("prompt")), time);
+        };
+        observe("open", "running 0", 100);
+        for ms in 100..140 {
+            observe(&ms.to_string(), "running 0", ms);
+            observe(&ms.to_string(), "free running 0", ms);
+        }
+        let forgotten = tracker.note_read_until(moment(200));
+        assert_eq!(forgotten.len(), 8);
+        assert!(forgotten.iter().all(|id| id.as_str() < "108"));
+        assert_eq!(tracker.ids().count(), REMEMBERED + 1);
     }
 }

@@ -8,30 +8,36 @@ use super::context::Context;
 use super::cursor::{Cursor, Position};
 use super::split::Splitter;
 use super::steps::TurnSteps;
-use super::timer::{BEFORE_FORK, LAG, NEW_ROW};
+use super::timer::{BEFORE_FORK, FORK_COPYING, LAG};
 use crate::model::End;
 use crate::model::moment::between;
-use crate::observation::{Lock, Row, RowOrigin, Status, Step, StepKind, StoreView};
+use crate::observation::{Lock, NEW_ROW_DELAY, Row, RowOrigin, Status, Step, StepKind, StoreView};
 
-/// Where a conversation stands once its past is passed over.
-pub struct Present {
-    pub cursor: Cursor,
-    /// `None` if it stays as it was.
-    pub activity: Option<Activity>,
-    /// How the last turn of the past ended.
-    pub last_end: Option<End>,
+pub enum Past {
+    /// It has been passed over already, or cannot be yet.
+    Unchanged,
+    /// The page ends before the past does.
+    NeedsLargerPage,
+    /// Where the conversation stands once its past is passed over.
+    Passed {
+        cursor: Cursor,
+        /// `None` if it stays as it was.
+        activity: Option<Activity>,
+        /// How the last turn of the past ended.
+        last_end: Option<End>,
+    },
 }
 
-/// `None` if the past has been passed over already, or cannot be yet.
-pub fn pass_over(cursor: &Cursor, activity: &Activity, context: &Context) -> Option<Present> {
-    let row = context.row()?;
-    let mut search = Search::new(cursor.clone(), activity, row, context);
+pub fn pass_over(cursor: &Cursor, activity: &Activity, context: &Context) -> Past {
+    let Some(row) = context.row() else {
+        return Past::Unchanged;
+    };
+    let search = || Search::new(cursor.clone(), activity, row, context);
     match (cursor.position(), context.store().view()) {
-        (Position::After(since), Some(view)) => search.pass_old_turns(since, view),
-        _ if activity.is_unseen() => {}
-        _ => return None,
+        (Position::After(since), Some(view)) => search().pass_old_turns(since, view),
+        _ if activity.is_unseen() => search().finish(),
+        _ => Past::Unchanged,
     }
-    Some(search.finish())
 }
 
 /// The search for the first turn that is news.
@@ -67,7 +73,9 @@ impl<'a> Search<'a> {
             next_turn_at: None,
             last_end: None,
         };
-        search.is_stale = search.was_found_running() && *context.lock() == Lock::Free;
+        let is_leftover = matches!(context.row_origin(), RowOrigin::Leftover(_));
+        let has_no_process = search.was_found_running() && *context.lock() == Lock::Free;
+        search.is_stale = has_no_process || (is_leftover && search.is_first_row);
         search
     }
 
@@ -87,14 +95,23 @@ impl<'a> Search<'a> {
         self.cursor.turn(self.context.store(), &splitter)
     }
 
-    fn pass_old_turns(&mut self, since: Timestamp, view: &StoreView) {
-        let news_after = self.news_after(since, view);
+    /// A fork has a lock of its own, and no parent.
+    fn could_be_fork(&self) -> bool {
+        self.row.parent.is_none() && *self.context.lock() != Lock::NoFile
+    }
+
+    fn pass_old_turns(mut self, since: Timestamp, view: &StoreView) -> Past {
+        let is_page_cut = self.cursor.is_page_cut(self.context.store());
         self.cursor.start_at_first_step(view);
+        let news_after = self.news_after(since, view);
         self.next_turn_at = self.certain_start(news_after, view);
         loop {
             let turn = self.turn();
-            if !self.is_stale && self.is_news(&turn, news_after) {
-                return;
+            if is_page_cut && !turn.is_followed() {
+                return Past::NeedsLargerPage;
+            }
+            if self.is_news(&turn, news_after) {
+                return self.finish();
             }
             let end = turn.shown_end(true);
             if end.is_some() || turn.last().is_some() {
@@ -105,7 +122,7 @@ impl<'a> Search<'a> {
                 if self.was_found_running() && turn.predates(self.context.holder()) {
                     self.is_stale = true;
                 }
-                return;
+                return self.finish();
             }
             self.next_turn_at.take_if(|at| *at <= turn.end());
         }
@@ -113,18 +130,30 @@ impl<'a> Search<'a> {
 
     /// The time after which a step is news. `None` if no step is news by its time.
     fn news_after(&self, since: Timestamp, view: &StoreView) -> Option<Timestamp> {
+        let since = match self.context.row_origin() {
+            RowOrigin::Leftover(since) => since,
+            // No read could tell of a first turn before its row was there.
+            RowOrigin::NewRow if !self.could_be_fork() && self.has_only_one_turn() => {
+                since.checked_sub(NEW_ROW_DELAY).unwrap_or(since)
+            }
+            _ => since,
+        };
         let is_row_old = self.row.progress.modified.is_some_and(|time| time <= since);
         if self.context.is_silent() || (is_row_old && !self.is_running) {
             return None;
         }
         // What is older than the store's file was copied into it by a fork.
-        let margin = if self.is_new_row() {
-            NEW_ROW
+        let margin = if self.is_new_row() && self.could_be_fork() {
+            FORK_COPYING
         } else {
             BEFORE_FORK
         };
         let copied_until = view.born.and_then(|born| born.checked_add(margin).ok());
         Some(copied_until.map_or(since, |copied_until| copied_until.max(since)))
+    }
+
+    fn has_only_one_turn(&self) -> bool {
+        self.cursor.next_step() == Some(0) && !self.turn().is_followed()
     }
 
     fn is_recent(&self, time: Option<Timestamp>, news_after: Option<Timestamp>) -> bool {
@@ -154,7 +183,7 @@ impl<'a> Search<'a> {
         if self.is_recent(turn.time(), news_after) {
             return true;
         }
-        if last.predates(self.context.holder()) {
+        if self.is_stale || last.predates(self.context.holder()) {
             return false;
         }
         let is_uncounted = turn.is_ahead_of(self.count);
@@ -175,18 +204,20 @@ impl<'a> Search<'a> {
         is_uncounted && last.opener().is_some()
     }
 
-    fn finish(mut self) -> Present {
+    fn finish(mut self) -> Past {
         let mut activity = None;
         if self.is_stale {
             activity = Some(Activity::Stale(self.row.progress));
         } else if self.is_first_row {
             activity = Some(Activity::Idle(self.row.progress));
-            let has_turn = self.is_running || self.turn().last().is_some();
+            // The steps that a new subagent's row counts are its own, and may be on their way.
+            let is_new_subagent = self.is_new_row() && self.row.parent.is_some();
+            let has_turn = self.is_running || is_new_subagent || self.turn().last().is_some();
             if let Some(count) = self.count.filter(|_| !has_turn) {
                 self.cursor.pass_count(count);
             }
         }
-        Present {
+        Past::Passed {
             cursor: self.cursor,
             activity,
             last_end: self.last_end,

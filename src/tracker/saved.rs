@@ -29,7 +29,7 @@ pub struct Parts {
     pub last_end: Option<End>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct StoredConversation {
     #[serde(rename = "session")]
     open: Option<StoredOpen>,
@@ -149,6 +149,22 @@ pub fn encode(
         cursor: StoredCursor::of(cursor),
         turns: Vec::from_iter(turn),
         last_end,
+    };
+    serde_json::to_string(&stored).ok()
+}
+
+/// A conversation with no open pair. This keeps its turns from firing again, and nothing else.
+pub fn encode_bookmark(
+    activity: &Activity,
+    cursor: &Cursor,
+    last_end: Option<End>,
+) -> Option<String> {
+    let stored = StoredConversation {
+        rest: activity.rest(),
+        stale: activity.is_stale(),
+        cursor: StoredCursor::of(cursor),
+        last_end,
+        ..StoredConversation::default()
     };
     serde_json::to_string(&stored).ok()
 }

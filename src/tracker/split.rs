@@ -13,6 +13,7 @@ use crate::observation::{Execution, Process, Step, StepKind};
 pub struct Splitter<'a> {
     holder: Option<&'a Process>,
     is_released: bool,
+    is_headless: bool,
     seen: SeenSoFar,
     turn_began: Option<Moment>,
     next_turn_at: Option<i64>,
@@ -31,6 +32,14 @@ impl<'a> Splitter<'a> {
     pub fn after_release(self) -> Self {
         Self {
             is_released: true,
+            ..self
+        }
+    }
+
+    /// The turn's process has no user interface.
+    pub fn headless(self) -> Self {
+        Self {
+            is_headless: true,
             ..self
         }
     }
@@ -54,6 +63,20 @@ impl<'a> Splitter<'a> {
 
     /// The first turn in a span of steps. Earlier steps that are still open may lead them.
     pub fn first_turn<'s>(
+        &self,
+        steps: &'s [Step],
+        executions: &'s [Execution],
+        span: Range<i64>,
+    ) -> TurnSteps<'s> {
+        let turn = self.split(steps, executions, span);
+        if self.is_headless {
+            turn.with_no_user()
+        } else {
+            turn
+        }
+    }
+
+    fn split<'s>(
         &self,
         steps: &'s [Step],
         executions: &'s [Execution],

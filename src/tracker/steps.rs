@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::seen::SeenSoFar;
-use super::timer::APPROVAL;
+use super::timer::{APPROVAL, SELF_CANCEL};
 use crate::model::moment::between;
 use crate::model::{End, Reason};
 use crate::observation::{Call, Execution, LoggedDeny, Opener, Process, Step, StepKind, StepState};
@@ -32,6 +32,7 @@ pub struct TurnSteps<'a> {
     last: Option<&'a Step>,
     tail: &'a [Step],
     refused: Option<&'a Step>,
+    self_cancelled: Option<&'a Step>,
     executions: &'a [Execution],
     early_esc: Option<&'a Execution>,
 }
@@ -61,6 +62,9 @@ impl<'a> TurnSteps<'a> {
         };
         turn.find_tail(seen);
         turn.refused = turn.tail_tools().find(|tool| is_refused(tool, seen));
+        turn.self_cancelled = turn
+            .tail_tools()
+            .find(|tool| was_cancelled_at_once(tool) && tool.at >= seen.waited_until());
         turn.find_executions(executions, span);
         turn
     }
@@ -112,6 +116,14 @@ impl<'a> TurnSteps<'a> {
     pub fn ending_at(self, boundary: Boundary) -> Self {
         Self {
             boundary: Some(boundary),
+            ..self
+        }
+    }
+
+    /// Nobody can have pressed Esc, so it does not matter whether we saw the dialog wait.
+    pub fn with_no_user(self) -> Self {
+        Self {
+            self_cancelled: self.tail_tools().find(|tool| was_cancelled_at_once(tool)),
             ..self
         }
     }
@@ -201,6 +213,17 @@ impl<'a> TurnSteps<'a> {
         self.refused
     }
 
+    /// A step of the tail whose dialog agy itself cancelled, as it does when it has no user to ask.
+    pub fn self_cancelled(&self) -> Option<&'a Step> {
+        self.self_cancelled
+    }
+
+    /// The call that agy is working on, or asking about.
+    pub fn open_call(&self) -> Option<&'a Call> {
+        let tool = self.tail_tools().find(|tool| tool.is_open())?;
+        Some(&tool.call)
+    }
+
     /// The executions that end on these steps. There are several if a Stop hook continued the turn.
     pub fn executions(&self) -> &'a [Execution] {
         self.executions
@@ -277,6 +300,9 @@ impl<'a> TurnSteps<'a> {
         if could_follow_deny && has_failed && stopped_together {
             return Some(Reason::Unknown);
         }
+        if could_follow_deny && self.self_cancelled.is_some() {
+            return Some(Reason::Unknown);
+        }
         let is_unreadable = |step: &Step| step.state == StepState::Unreadable;
         if self.tail.iter().any(is_unreadable) {
             return Some(Reason::Unknown);
@@ -301,6 +327,17 @@ pub fn came_during_dialog(opener: &Step, tail: &[Step], seen: &SeenSoFar) -> boo
 /// Whether agy's own times show that a step ran after its dialog, as only an approved one does.
 pub fn ran_after_dialog(step: &Step) -> bool {
     between(step.dialog_closed(), step.changed).is_some_and(|ran| ran >= APPROVAL)
+}
+
+fn was_cancelled_at_once(tool: &Step) -> bool {
+    let Some(ask) = tool.asks.last() else {
+        return false;
+    };
+    let was_brief = between(ask.opened, ask.closed).is_some_and(|waited| waited < SELF_CANCEL);
+    tool.state == StepState::Canceled
+        && was_brief
+        && ask.answer.is_none()
+        && !ran_after_dialog(tool)
 }
 
 fn is_refused(tool: &Step, seen: &SeenSoFar) -> bool {

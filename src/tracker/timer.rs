@@ -7,6 +7,8 @@ use jiff::SignedDuration;
 /// A step must run on this long after its dialog to count as approved. One that is denied or
 /// dismissed runs too, for a few milliseconds.
 pub const APPROVAL: Duration = Duration::from_millis(250);
+/// No user answers a dialog this soon. The quickest answer seen took half a second.
+pub const SELF_CANCEL: Duration = Duration::from_millis(100);
 /// The row and the store disagree on the last step. A Stop hook that continues the turn looks
 /// like an end until the slower of the two catches up.
 pub const SETTLING: Duration = Duration::from_millis(400);
@@ -16,14 +18,14 @@ pub const LAG: Duration = Duration::from_secs(1);
 pub const EXIT: Duration = Duration::from_secs(1);
 /// A row that is gone may come back in a refill.
 pub const REFILL: Duration = Duration::from_secs(5);
-/// The model has not replied to a dialog that came to nothing, and the row has stopped.
+/// The row has stopped, and the model has not replied to a tool that failed or did not run.
 pub const SILENCE: Duration = Duration::from_secs(10);
 /// An exit raises no file event, so we look for it: often at first, when it is likeliest.
 pub const SHORTEST_POLL: Duration = Duration::from_millis(1);
 pub const LONGEST_POLL: Duration = Duration::from_millis(16);
-/// After a restart, what closed longer ago than this is no news.
-pub const CATCH_UP: Duration = Duration::from_secs(600);
-/// A row appears this long after its first prompt. What ended sooner in a new store is a fork's copy.
-pub const NEW_ROW: SignedDuration = SignedDuration::from_millis(500);
+/// The events of a pair that closed longer ago than this are old.
+pub const OLD: Duration = Duration::from_secs(600);
+/// A fork has copied its steps this long after its store was made.
+pub const FORK_COPYING: SignedDuration = SignedDuration::from_millis(500);
 /// Nobody forks this soon after a turn, and a step may be dated before it is stored.
 pub const BEFORE_FORK: SignedDuration = SignedDuration::from_secs(-1);

@@ -5,7 +5,9 @@ use super::owner::Owner;
 use super::seen::SeenSoFar;
 use super::steps::TurnSteps;
 use crate::model::moment::{Moment, Steady};
-use crate::observation::{Progress, Row, RowOrigin, Status, StepKind, StepState, exceeds, higher};
+use crate::observation::{
+    Call, Progress, Row, RowOrigin, Status, StepKind, StepState, exceeds, higher,
+};
 
 #[derive(Default)]
 pub struct Turn {
@@ -16,6 +18,7 @@ pub struct Turn {
     highest: Progress,
     seen: SeenSoFar,
     halt: Option<Halt>,
+    open_call: Call,
     /// The row has run again while this turn waits for its reason. That turn is not yet announced.
     next: Option<Box<Turn>>,
 }
@@ -166,6 +169,11 @@ impl Turn {
         self.halt.map(|halt| halt.since)
     }
 
+    /// The call that the turn is in. It is empty while the model thinks.
+    pub fn open_call(&self) -> &Call {
+        &self.open_call
+    }
+
     pub fn has_next(&self) -> bool {
         self.next.is_some()
     }
@@ -276,6 +284,7 @@ impl Turn {
             self.seen.note_dialog_waiting(steps.end());
         }
         self.note_halt(steps, now);
+        self.open_call = steps.open_call().cloned().unwrap_or_default();
     }
 
     fn note_halt(&mut self, steps: &TurnSteps, now: Steady) {

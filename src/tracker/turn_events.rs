@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::context::Context;
 use super::outbox::Outbox;
 use super::steps::{Boundary, TurnSteps};
@@ -10,10 +12,12 @@ use crate::model::moment::between;
 use crate::model::{Kind, Reason};
 use crate::observation::{Call, Execution, Progress, Step, StepKind};
 
-pub fn announce_start(turn: &Turn, outbox: &mut Outbox) {
+pub fn announce_start(turn: &Turn, steps: &TurnSteps, outbox: &mut Outbox) {
     let event = outbox.push(Kind::TurnStart, None);
     event.step_count = turn.steps_at_start();
     event.began = turn.since().map(|since| since.wall);
+    let first_step = steps.first().and_then(|at| steps.step(at));
+    event.catch_up.happened = first_step.and_then(|step| step.created);
 }
 
 pub fn announce_end(
@@ -39,9 +43,16 @@ pub fn announce_end(
     event.needs_review = Some(plan.is_some());
     event.tool = call.tool;
     event.detail = call.detail;
+    event.catch_up.happened = ended_at(turn, steps);
     event.record.code = execution.map(|execution| execution.code);
     event.record.steps = first_step..steps.end();
     event.record.continuations = steps.executions().len() - final_executions;
+}
+
+/// By agy's own times.
+pub fn ended_at(turn: &Turn, steps: &TurnSteps) -> Option<Timestamp> {
+    let row_time = own_stop(turn, steps).and_then(|stop| stop.progress().modified);
+    steps.time().or(row_time)
 }
 
 /// Where a turn has left the row, or would have if we had seen it end.
@@ -85,6 +96,10 @@ fn subject(
             let logged = steps.logged_deny().map(|deny| &deny.call);
             steps.denied().or(logged).cloned().unwrap_or_default()
         }
+        Reason::Unknown => {
+            let call = steps.self_cancelled().map(|step| &step.call);
+            call.cloned().unwrap_or_default()
+        }
         Reason::Error => detail_only(execution.and_then(|execution| execution.error.clone())),
         _ => detail_only(plan.and_then(|plan| plan.call.detail.clone())),
     }
@@ -93,7 +108,8 @@ fn subject(
 /// By our own clock if we saw both ends of the turn, and otherwise by agy's times.
 fn duration(turn: &Turn, steps: &TurnSteps, reason: Reason, context: &Context) -> Option<Duration> {
     let sure_stop = own_stop(turn, steps).filter(|_| matches!(turn.phase(), Phase::Stopped(_)));
-    let saw_end = context.is_live() && (sure_stop.is_some() || !steps.is_followed());
+    let was_watching = context.is_live() && !context.is_late(steps.time());
+    let saw_end = was_watching && (sure_stop.is_some() || !steps.is_followed());
     let noticed_end = match sure_stop {
         Some(stop) if saw_end => stop.at(),
         _ => context.last_alive(steps.time()),

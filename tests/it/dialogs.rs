@@ -1,6 +1,7 @@
 //! `waiting` and `answered`.
 
 use agy_hookd::agy::codes::{ToolCall, step_status, step_type};
+use agy_hookd::standin::Response;
 
 use crate::world::*;
 
@@ -292,4 +293,53 @@ fn a_turn_that_leaves_a_plan_for_the_user_says_so() {
             json!({ "needs_review": asks, "detail": detail }),
         );
     }
+}
+
+#[test]
+fn a_recorded_response_is_the_answer_whatever_the_step_does_next() {
+    let mut stage = Stage::new();
+    stage.start();
+    stage.ask();
+    // By its statuses alone, a step that is cancelled so soon after its dialog was dismissed.
+    stage.watch.frozen(|| {
+        stage.agy.does(stage.c.respond(Response::Allow));
+        stage.agy.does(stage.c.end(Ending::Esc));
+    });
+    stage.watch.expect("answered:approved turn_end:interrupted");
+
+    // And one that goes on running was approved.
+    stage.start();
+    stage.ask();
+    stage.act(|c| c.respond(Response::Deny("no")), "answered:denied");
+}
+
+#[test]
+fn a_dialog_that_agy_cancels_by_itself_ends_the_turn_as_unknown_and_names_the_call() {
+    let mut stage = Stage::new();
+    stage.start();
+    let end = stage.act(
+        |c| [c.cancel_own_dialog("git push"), c.end(Ending::Esc)].concat(),
+        "waiting:permission answered:dismissed turn_end:unknown",
+    );
+    assert_fields(&end, json!({ "tool": "run_command", "detail": "git push" }));
+    assert!(!stage.watch.log().contains("does not show why it ended"));
+}
+
+#[test]
+fn in_a_print_run_that_holds_even_if_we_saw_the_dialog_wait() {
+    let mut stage = Stage::new();
+    let program = stage.world.program(BINARY);
+    let mut agy = Agy::start_with(program, &stage.world.data, &["-p", "go"]).unwrap();
+    let mut c = Script::new("print");
+    agy.does(c.open());
+    stage.watch.expect("conversation_open");
+    // All of it takes no time by agy's clock.
+    c.clock = Some(jiff::Timestamp::now());
+    agy.does(c.prompt());
+    stage.watch.expect("turn_start");
+    agy.does(c.ask_permission("git push"));
+    stage.watch.expect("waiting:permission");
+    agy.does(c.end(Ending::Esc));
+    let end = stage.watch.expect("answered:dismissed turn_end:unknown");
+    assert_eq!(end["detail"], "git push");
 }

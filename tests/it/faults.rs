@@ -145,7 +145,7 @@ fn blobs_that_cannot_be_read_make_the_reason_unknown_and_the_next_turn_is_right(
         stage.c.steps += 1;
         let fails = format!("UPDATE steps SET status = 7, error_details = {blob} WHERE status = 9");
         stage.act(
-            |c| [c.store(fails), c.run(2, c.steps - 1, ""), c.idle()],
+            |c| [c.store(fails), c.execution(2, c.steps - 1, ""), c.idle()],
             "answered:unknown turn_end:unknown",
         );
 

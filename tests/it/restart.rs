@@ -132,23 +132,14 @@ fn a_hook_that_kills_the_daemon_does_not_run_again() {
 #[test]
 fn a_first_start_fires_nothing_and_a_later_one_tells_of_what_opened_meanwhile() {
     let world = World::new();
-    let (mut agy, [mut old, mut new, mut gone]) =
-        (world.agy(), ["old", "new", "gone"].map(Script::new));
+    let mut agy = world.agy();
+    let [mut old, mut new] = ["old", "new"].map(Script::new);
     agy.does([old.open().to_vec(), old.turn(DENY)].concat());
     let mut daemon = world.daemon(RECORDER);
     daemon.expect_nothing(&mut agy);
     daemon.stop();
 
-    agy.does(
-        [
-            gone.open().to_vec(),
-            gone.turn(Ending::Reply),
-            gone.close().to_vec(),
-            new.open().to_vec(),
-            new.turn(DENY),
-        ]
-        .concat(),
-    );
+    agy.does([new.open().to_vec(), new.turn(DENY)].concat());
     let mut daemon = world.daemon(RECORDER);
     let end = daemon
         .expect("conversation_open turn_start waiting:permission answered:denied turn_end:denied");
@@ -161,7 +152,7 @@ fn a_first_start_fires_nothing_and_a_later_one_tells_of_what_opened_meanwhile() 
 
 #[test]
 #[ignore = "needs libfaketime"]
-fn after_a_long_absence_only_the_last_ten_minutes_and_what_is_open_are_told_by_agys_times() {
+fn after_a_long_absence_a_plain_hook_gets_the_last_ten_minutes_and_what_is_open_by_agys_times() {
     let mut stage = Stage::daemon("");
     let mut other = Script::new("d");
     stage.act(|_| other.open(), "conversation_open");

@@ -390,7 +390,7 @@ fn compact_has_a_run_and_no_prompt() {
         |c| {
             [
                 c.step(step_type::BOOKKEEPING[0], step_status::DONE, None),
-                c.run(9, c.steps - 1, ""),
+                c.execution(9, c.steps - 1, ""),
                 c.idle(),
             ]
         },

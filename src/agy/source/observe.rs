@@ -1,233 +1,232 @@
-//! Adds the lock and the store to a row.
+//! Adds the lock and the store to each row that is due, which makes it an observation.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::{Due, Observed, ReportWhen, Source};
-use crate::agy::refill::Arrival;
+use super::admission::{Admission, Candidate};
+use super::agenda::{Agenda, Due, ReportWhen, SLICE};
+use super::followed::Followed;
+use super::leftovers::Leftovers;
+use super::warnings::Warnings;
+use crate::agy::presence::Presence;
 use crate::agy::store_reader::{Change, Outcome};
-use crate::model::moment::{ReadTime, Steady};
-use crate::observation::{Lock, Observation, RowRead, Start, Status, Step};
-use crate::platform::clock;
-
-/// Each takes some 100 KB, and connecting again a fraction of a millisecond.
-const MAX_CONNECTED: usize = 12;
+use crate::observation::{FormerHolder, Lock, Observation, RowOrigin, RowRead, Status, Store};
 
 /// An observation that can still be taken back.
-struct Draft {
-    id: String,
-    observation: Observation,
-    due: Due,
+pub struct Draft {
+    pub id: String,
+    pub observation: Observation,
+    pub due: Due,
     /// The conversation whose lock counts.
-    root: String,
-    /// A turn may begin, which must not happen without a lock that was taken before it.
-    may_begin: bool,
+    pub root: String,
+    /// The row may show the start of a turn.
+    pub may_begin: bool,
 }
 
-impl Source {
-    /// A look that takes longer than this is taken again. A store that is read long after its row
-    /// could tell of a later process than the row does.
-    pub const MAX_SKEW: Duration = Duration::from_millis(100);
+/// After this many commits in a row that change nothing for us, a reply is streaming.
+const STREAMING: u32 = 3;
 
-    /// `began` and `now` are from before the rows were read.
-    pub(super) fn observe(
-        &mut self,
-        rows: BTreeMap<String, RowRead>,
-        since: Option<Timestamp>,
-        began: Steady,
-        now: Instant,
-    ) -> Vec<Observed> {
-        let drafts: Vec<Draft> = rows
-            .into_iter()
-            .filter_map(|(id, row)| self.draft(id, row, since, now))
-            .collect();
-        let read = ReadTime {
-            began,
-            ended: clock::moment(),
-        };
-        // All of it, to keep the order, and never twice running, so that a slow machine gets its events.
-        self.is_retaking =
-            !self.is_retaking && !drafts.is_empty() && now.elapsed() > Self::MAX_SKEW;
-        let mut kept = Vec::new();
-        for Draft {
+/// Counts the commits to stores that have changed nothing that we read.
+#[derive(Default)]
+pub struct DullCommits(u32);
+
+impl DullCommits {
+    pub fn note_one(&mut self) {
+        self.0 = self.0.saturating_add(1);
+    }
+
+    pub fn note_news(&mut self) {
+        self.0 = 0;
+    }
+
+    /// Whether a reply is streaming. It takes one more dull commit to say so again.
+    pub fn take_streaming(&mut self) -> bool {
+        let is_streaming = self.0 >= STREAMING;
+        if is_streaming {
+            self.0 = STREAMING - 1;
+        }
+        is_streaming
+    }
+}
+
+/// The parts of a source that one look works with.
+pub struct Observer<'a> {
+    pub agenda: &'a mut Agenda,
+    pub followed: &'a mut Followed,
+    pub leftovers: &'a mut Leftovers,
+    pub presence: &'a mut Presence,
+    pub warnings: &'a mut Warnings,
+    pub dull_commits: &'a mut DullCommits,
+    /// Of a conversation that is not followed, what has happened after this is news.
+    pub since: Option<Timestamp>,
+    pub now: Instant,
+}
+
+/// Plans a read of every conversation that a lock's change of hands concerns.
+pub fn note_lock_changed(id: &str, agenda: &mut Agenda, followed: &Followed, now: Instant) {
+    for (other, conversation) in followed.iter() {
+        let wanted = conversation.wanted();
+        let is_its_subagent = conversation.root() == id && !wanted.at_rest;
+        // A process that has let go of another lock may be the one that has taken this.
+        if is_its_subagent || wanted.leaving {
+            agenda.add(other, ReportWhen::Always);
+        }
+    }
+    agenda.add(id, ReportWhen::Always);
+    agenda.look_at(now);
+}
+
+impl Observer<'_> {
+    /// Drafts those that have something new. Those that must wait stay on the agenda.
+    pub fn draft_all(&mut self, rows: BTreeMap<String, RowRead>) -> Vec<Draft> {
+        let mut drafts = Vec::new();
+        let mut newcomers = 0;
+        for (id, row) in rows {
+            let mut due = self.agenda.take(&id);
+            let root = self.root(&id, &due);
+            let lock = self.presence.lock_for(&id, &root);
+            self.leftovers.note_row(&id, &row);
+            let Some(origin) = self.row_origin(&id, &row, &lock, &due) else {
+                self.presence.take_abandoned(&id);
+                continue;
+            };
+            if self.is_newcomer(&id) {
+                due.note_admitted(origin);
+            }
+            // Nobody waits at a conversation with no process, and a gap may have left thousands.
+            if self.is_newcomer(&id) && lock.holder().is_none() && !due.has_waited() {
+                newcomers += 1;
+                if newcomers > SLICE {
+                    self.agenda.postpone(&id, due);
+                    continue;
+                }
+            }
+            drafts.extend(self.draft(id, row, origin, lock, root, due));
+        }
+        drafts
+    }
+
+    fn root(&self, id: &str, due: &Due) -> String {
+        if self.presence.holder(id).is_some() {
+            return id.to_owned();
+        }
+        let known = self.followed.get(id).map(|known| known.root());
+        due.root().or(known).unwrap_or(id).to_owned()
+    }
+
+    /// Whether we have not been reading it.
+    fn is_newcomer(&self, id: &str) -> bool {
+        let known = self.followed.get(id);
+        known.is_none_or(|known| known.is_unread_bookmark())
+    }
+
+    /// `None` if the conversation is not worth a read.
+    fn row_origin(&mut self, id: &str, row: &RowRead, lock: &Lock, due: &Due) -> Option<RowOrigin> {
+        let row = row.found();
+        if !self.is_newcomer(id) {
+            let is_known = self.followed.get(id)?.row().is_some();
+            let by_arrival = || due.arrival().row_origin(row, is_known, lock);
+            return Some(due.admitted_as().unwrap_or_else(by_arrival));
+        }
+        let candidate = Candidate {
             id,
-            mut observation,
+            row,
+            lock,
+            is_abandoned: self.presence.is_abandoned(id),
             due,
-            root,
-            may_begin,
-        } in drafts
-        {
-            if self.is_retaking {
-                self.retry(&id, due, now);
-                continue;
+            leftover_since: self.leftovers.since(id),
+        };
+        match candidate.admit(self.followed.layout(), self.since) {
+            Admission::Read(origin) => Some(origin),
+            Admission::Leftover => {
+                let since = self.since.unwrap_or_else(Timestamp::now);
+                self.leftovers.keep_if_running(id, row?, since);
+                None
             }
-            let followed = self.entry(&id);
-            let opener = observation
-                .store
-                .view()
-                .and_then(|view| view.steps.iter().rev().find_map(Step::opener));
-            let may_begin = may_begin || (opener.is_some() && opener != followed.last_opener);
-            followed.last_opener = opener.or(followed.last_opener);
-            if observation.row != RowRead::Failed {
-                (followed.row, followed.root) = (observation.row.found().cloned(), root.clone());
-            }
-            if may_begin && observation.lock == Lock::Free {
-                let ticket = self.presence.ask(&root);
-                self.held.insert(
-                    id.clone(),
-                    (
-                        ticket,
-                        Observed {
-                            id,
-                            observation,
-                            read,
-                        },
-                    ),
-                );
-                continue;
-            }
-            if self.presence.take_abandoned(&id) && observation.lock == Lock::Free {
-                observation.lock = Lock::Abandoned;
-            }
-            kept.push(Observed {
-                id,
-                observation,
-                read,
-            });
-        }
-        kept
-    }
-
-    /// The observations whose search of the locks has finished. Each is then read afresh.
-    pub(super) fn release_held(&mut self, now: Instant) -> Vec<Observed> {
-        let answered = self
-            .held
-            .extract_if(.., |_, (ticket, _)| self.presence.has_answered(*ticket));
-        let mut released: Vec<Observed> = answered.map(|(_, (_, seen))| seen).collect();
-        for seen in &mut released {
-            let root = self.entry(&seen.id).root.clone();
-            seen.observation.lock = self.lock(&seen.id, &root);
-            self.revisit(&seen.id, now);
-        }
-        released
-    }
-
-    fn retry(&mut self, id: &str, due: Due, at: Instant) {
-        self.due.insert(id.to_owned(), due);
-        self.revisit(id, at);
-    }
-
-    fn lock(&self, id: &str, root: &str) -> Lock {
-        match self.presence.lock(root) {
-            Lock::Held(process) if root != id => Lock::HeldForParent(process),
-            lock => lock,
+            Admission::Ignore => None,
         }
     }
 
-    /// `None` if there is nothing new, or a read must wait.
+    /// `None` if there is nothing new, or the read must be made again.
     fn draft(
         &mut self,
         id: String,
         row: RowRead,
-        since: Option<Timestamp>,
-        now: Instant,
+        row_origin: RowOrigin,
+        lock: Lock,
+        root: String,
+        due: Due,
     ) -> Option<Draft> {
-        if self.held.contains_key(&id) {
+        let last_row = self.followed.get(&id).and_then(|known| known.row());
+        let is_first_row = last_row.is_none();
+        let has_row_changed = row != RowRead::Failed && last_row != row.found();
+        if !has_row_changed && due.report_when() == ReportWhen::RowChanged {
             return None;
         }
-        let (due, found, known) = (
-            self.due.remove(&id).unwrap_or_default(),
-            row.found(),
-            self.followed.get(&id),
-        );
-        let running = found.is_some_and(|row| row.status == Status::Running);
-        let is_known = known.is_some_and(|known| known.row.is_some());
-        let row_changed =
-            row != RowRead::Failed && known.and_then(|known| known.row.as_ref()) != found;
-        let has_holder = self.presence.holder(&id).is_some();
-        let ancestor = due.root.as_ref().or(known.map(|known| &known.root));
-        let root = ancestor.filter(|_| !has_holder).unwrap_or(&id).clone();
-        if known.is_none() && !running && !has_holder {
-            let is_recent =
-                since.is_some() && found.is_some_and(|row| row.progress.modified > since);
-            if !is_recent
-                || due.arrival > Arrival::Inserted
-                || self.presence.lock(&root) == Lock::NoFile
-            {
-                self.presence.take_abandoned(&id);
-                return None;
-            }
-        }
-        if !row_changed && due.tell == ReportWhen::IfRowChanged {
-            return None;
-        }
-        if row_changed && self.presence.check_released(&root, now) {
+        if has_row_changed && self.presence.check_released(&root, self.now) {
             // This row may be older than the release, so it is read again.
-            self.due.insert(id, due);
-            self.lock_changed(&root, now);
+            self.agenda.retry(&id, due, self.now);
+            note_lock_changed(&root, self.agenda, self.followed, self.now);
             return None;
         }
-        let (lock, is_new) = (self.lock(&id, &root), !self.followed.contains_key(&id));
 
-        self.make_room_for(&id);
-        let followed = self.entry(&id);
-        if is_new {
-            followed.wanted.steps.start = since.map_or(Start::LastTurn, Start::Time);
+        if !self.followed.contains(&id) {
+            let since = self.leftovers.since(&id).or(self.since);
+            self.followed.follow_from(&id, since);
         }
-        let may_begin = row_changed && (!is_known || (running && !followed.wanted.in_turn));
-        let former_holder = followed
-            .wanted
-            .holder
-            .clone()
-            .filter(|was| !lock.holder().is_some_and(|is| is.is(was)));
-        let (store, fault, change) = match followed.store.read(&followed.wanted.steps, now) {
+        let must_report = has_row_changed || due.report_when() == ReportWhen::Always;
+        let store = self.read_store(&id, &due, must_report)?;
+        let is_in_turn = self.followed.get(&id)?.wanted().in_turn;
+        let is_running = row.found().is_some_and(|row| row.status == Status::Running);
+        Some(Draft {
+            may_begin: has_row_changed && (is_first_row || (is_running && !is_in_turn)),
+            observation: Observation {
+                former_holder: self.former_holder(&id, &lock),
+                row_origin,
+                lock,
+                row,
+                store,
+            },
+            id,
+            due,
+            root,
+        })
+    }
+
+    /// `None` if it must be read again, or has nothing new and need not be reported.
+    fn read_store(&mut self, id: &str, due: &Due, must_report: bool) -> Option<Store> {
+        let (store, fault, change) = match self.followed.read_store(id, self.now)? {
             Outcome::Read {
                 store,
                 fault,
                 change,
             } => (store, fault, change),
             Outcome::Retry(pause) => {
-                self.retry(&id, due, now + pause);
+                self.agenda.retry(id, due.clone(), self.now + pause);
                 return None;
             }
         };
-        if !(due.tell == ReportWhen::Always || row_changed || change == Change::News) {
-            self.dull_commits += u32::from(change == Change::Dull);
+        if !must_report && change != Change::News {
+            if change == Change::Dull {
+                self.dull_commits.note_one();
+            }
             return None;
         }
-        self.dull_commits = 0;
+        self.dull_commits.note_news();
         if let Some(fault) = fault {
             let message = format!(
                 "cannot read the store of conversation {id:?}: {fault}. Its dialogs go unseen and its reasons are unknown"
             );
-            self.warn_once(&fault, &message);
+            self.warnings.warn_once(&fault, &message);
         }
-        let observation = Observation {
-            row_origin: due.arrival.row_origin(found, is_known, &lock),
-            former_holder: former_holder.map(|process| self.presence.fate(&process)),
-            lock,
-            row,
-            store,
-        };
-        Some(Draft {
-            id,
-            observation,
-            due,
-            root,
-            may_begin,
-        })
+        Some(store)
     }
 
-    fn make_room_for(&mut self, id: &str) {
-        self.connected.retain(|other| other != id);
-        self.connected.push_back(id.to_owned());
-        if self.connected.len() > MAX_CONNECTED
-            && let Some(oldest) = self.connected.pop_front()
-            && let Some(followed) = self.followed.get_mut(&oldest)
-        {
-            followed.store.rest();
-        }
+    fn former_holder(&self, id: &str, lock: &Lock) -> Option<FormerHolder> {
+        let last_holder = self.followed.get(id)?.wanted().holder.as_ref()?;
+        let still_holds = lock.holder().is_some_and(|holder| holder.is(last_holder));
+        (!still_holds).then(|| self.presence.what_became_of(last_holder))
     }
 }

@@ -11,6 +11,7 @@ use log::{debug, warn};
 use super::news::News;
 use super::trace::Trace;
 use crate::agy::{Layout, Observed, Source};
+use crate::model::moment::Moment;
 use crate::model::saved_state::{self, FOLDER, PAIRS, SavedState, StateChange};
 use crate::model::{ConversationId, Event, Kind, PrivateFields, Reason, Snapshot, Update};
 use crate::platform::clock;
@@ -26,8 +27,8 @@ pub struct Folder {
     word: String,
     host: Option<String>,
     tracker: Tracker,
-    /// No turn that has had its events ended later than this.
-    reported_until: Option<Timestamp>,
+    /// Whether this process has yet saved how far the folder is read.
+    has_saved_read_until: bool,
     /// The `time` of a pair whose start is unknown. It must not change from read to read.
     watched_since: Timestamp,
     explained_unknown: bool,
@@ -62,7 +63,7 @@ impl Folder {
             word,
             host: this_host(),
             tracker,
-            reported_until: None,
+            has_saved_read_until: false,
             watched_since: Timestamp::now(),
             explained_unknown: false,
         }
@@ -111,9 +112,7 @@ impl Folder {
             if let Some((trace, folder)) = &mut trace {
                 trace.note_observation(*folder, &id, read, observation, &conclusions);
             }
-            if !conclusions.events.is_empty() {
-                self.reported_until = Some(read.ended.wall);
-            }
+
             news.updates
                 .push(self.update(&id, conclusions.events, private));
             news.changes.push((
@@ -122,27 +121,32 @@ impl Folder {
             ));
         }
         if let Some(time) = reads.complete_until {
-            for id in self.tracker.note_read_until(time) {
-                self.source.follow(&id, None);
-                news.changes
-                    .push((format!("{PAIRS} {} {id}", self.word), None));
-            }
+            self.note_read_until(time, news);
             if let Some((trace, folder)) = trace {
                 trace.note_read_until(folder, time);
             }
         }
     }
 
+    /// What was saved of a forgotten conversation kept its turns from firing again. From now on
+    /// `read_until` does that, so the two change together.
+    fn note_read_until(&mut self, time: Moment, news: &mut News) {
+        let forgotten = self.tracker.note_read_until(time);
+        for id in &forgotten {
+            self.source.follow(id, None);
+            let key = format!("{PAIRS} {} {id}", self.word);
+            news.changes.push((key, None));
+        }
+        let is_first = !self.has_saved_read_until && self.tracker.read_until() == Some(time.wall);
+        if is_first || !forgotten.is_empty() {
+            news.changes.extend(self.read_until());
+            self.has_saved_read_until = true;
+        }
+    }
+
     pub fn read_until(&self) -> Option<StateChange> {
-        let times = self
-            .tracker
-            .read_until()
-            .into_iter()
-            .chain(self.reported_until);
-        Some((
-            format!("{FOLDER} {}", self.word),
-            Some(times.max()?.to_string()),
-        ))
+        let time = self.tracker.read_until()?;
+        Some((format!("{FOLDER} {}", self.word), Some(time.to_string())))
     }
 
     /// An update with no events for each conversation in which something is open.

@@ -18,7 +18,7 @@ use crate::tracker::{Conclusions, Tracker};
 /// `None` once a write has failed.
 pub struct Trace(Option<File>);
 
-/// A data directory is told by its place in the list.
+/// `folder` is a data directory's place in the list of them.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Line {
@@ -91,12 +91,13 @@ pub struct Replayed {
 }
 
 pub fn replay(trace: &str) -> serde_json::Result<Vec<Replayed>> {
-    let (mut trackers, mut replayed) = (BTreeMap::<usize, Tracker>::new(), Vec::new());
+    let mut trackers = BTreeMap::<usize, Tracker>::new();
+    let mut replayed = Vec::new();
     for line in trace.lines() {
         match serde_json::from_str(line)? {
             Line::Version(_) => {}
             Line::ReadUntil { folder, time } => {
-                drop(trackers.entry(folder).or_default().note_read_until(time))
+                trackers.entry(folder).or_default().note_read_until(time);
             }
             Line::Observed {
                 folder,

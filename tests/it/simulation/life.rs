@@ -1,6 +1,6 @@
 //! One conversation's life: a plan, turned into timed writes and the truth about them.
 
-use agy_hookd::agy::codes::{run_code, step_status, step_type};
+use agy_hookd::agy::codes::{execution_code, step_status, step_type};
 use agy_hookd::model::Reason;
 use agy_hookd::standin::{Ending, Script, Write};
 use jiff::Timestamp;
@@ -29,6 +29,7 @@ pub struct TrueTurn {
 pub struct Life {
     pub setting: Setting,
     pub lists_statuses: bool,
+    pub has_small_pages: bool,
     script: Script,
     now: i64,
     store_time: i64,
@@ -48,6 +49,7 @@ impl Life {
         let mut life = Self {
             setting: plan.setting,
             lists_statuses: plan.lists_statuses,
+            has_small_pages: false,
             script: Script::new("c"),
             now: 10,
             store_time: 0,
@@ -272,7 +274,7 @@ impl Life {
             }),
             Finish::EscBeforePrompt => self.write(lag, |script| {
                 vec![
-                    script.run(run_code::USER_CANCELED, (script.steps - 1).max(0), ""),
+                    script.execution(execution_code::USER_CANCELED, (script.steps - 1).max(0), ""),
                     script.idle(),
                 ]
             }),

@@ -5,6 +5,7 @@
 //! `played`, which takes the same lives through the real binary.
 
 mod checks;
+mod database;
 mod life;
 mod plan;
 mod played;
@@ -82,8 +83,9 @@ proptest! {
     }
 
     #[test]
-    fn where_the_files_keep_the_truth_no_stall_or_restart_loses_any_of_it(plan in recorded_plan(), mut absences in absences()) {
-        let lives = lives(&[plan]);
+    fn where_the_files_keep_the_truth_no_stall_or_restart_loses_any_of_it(plan in recorded_plan(), mut absences in absences(), has_small_pages: bool) {
+        let mut lives = lives(&[plan]);
+        lives[0].has_small_pages = has_small_pages;
         // A new row that is first seen at rest is like a fork's.
         absences.retain(|absence| absence.from > lives[0].truth[0].start + 2);
         let (life, report) = (&lives[0], &run(&lives, &absences, i64::MAX)[0]);

@@ -1,20 +1,22 @@
 //! The daemon's part: it reads the files as the lives write them, except while it is absent.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::time::Duration;
 
 use agy_hookd::agy::{Source, store};
 use agy_hookd::model::Event;
 use agy_hookd::model::moment::{Moment, ReadTime, Steady};
 use agy_hookd::observation::{
-    FormerHolder, Lock, Observation, Process, Progress, Row, RowOrigin, RowRead, Selection, Start,
-    Status, Store, StoreView,
+    FormerHolder, Lock, Observation, PAGE, Process, Progress, Row, RowOrigin, RowRead, Selection,
+    Start, Status, Store, StoreView,
 };
-use agy_hookd::standin::{STORE_SCHEMA, SUMMARIES_SCHEMA, Write};
+use agy_hookd::standin::Write;
 use agy_hookd::tracker::Tracker;
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::OptionalExtension;
 
+use super::database::Database;
 use super::life::{Happening, Life, wall};
 use super::plan::Setting;
 
@@ -22,7 +24,7 @@ use super::plan::Setting;
 struct Files {
     id: String,
     setting: Setting,
-    sql: Connection,
+    sql: Database,
     holder: Option<Process>,
     has_lock_file: bool,
     store_born: Option<Timestamp>,
@@ -31,20 +33,24 @@ struct Files {
     row_origin: RowOrigin,
     is_abandoned: bool,
     has_seen_holder: bool,
+    /// The daemon has observed it since its start.
+    is_observed: bool,
+    /// The running row that the first look found with no process, and until when all was read then.
+    leftover: Option<(Progress, Timestamp)>,
+    store_written: Option<Timestamp>,
+    /// Each read's page is this many times smaller than the tracker asks for.
+    page_divisor: usize,
+    /// The last reads, while no write has changed them.
+    row: Option<RowRead>,
+    view: Option<(Selection, StoreView)>,
 }
 
 impl Files {
     fn new((which, life): (usize, &Life)) -> Self {
-        let sql = Connection::open_in_memory().unwrap();
-        sql.execute_batch(&format!(
-            "{SUMMARIES_SCHEMA} {}",
-            STORE_SCHEMA.replace("32768", "4096")
-        ))
-        .unwrap();
         Self {
             id: which.to_string(),
             setting: life.setting,
-            sql,
+            sql: Database::empty(),
             holder: None,
             has_lock_file: false,
             store_born: None,
@@ -52,6 +58,12 @@ impl Files {
             row_origin: RowOrigin::Live,
             is_abandoned: false,
             has_seen_holder: false,
+            is_observed: false,
+            leftover: None,
+            store_written: None,
+            page_divisor: if life.has_small_pages { PAGE / 4 } else { 1 },
+            row: None,
+            view: None,
         }
     }
 
@@ -66,8 +78,17 @@ impl Files {
                     _ if self.row() == RowRead::Missing => self.row_origin = RowOrigin::NewRow,
                     _ => {}
                 }
-                let (Write::Summaries(sql) | Write::Store(_, sql)) = write else {
-                    unreachable!()
+                let sql = match write {
+                    Write::Summaries(sql) => {
+                        self.row = None;
+                        sql
+                    }
+                    Write::Store(_, sql) => {
+                        self.view = None;
+                        self.store_written = Some(wall(now));
+                        sql
+                    }
+                    _ => unreachable!(),
                 };
                 self.sql.execute_batch(sql).unwrap();
             }
@@ -89,7 +110,12 @@ impl Files {
         }
     }
 
-    fn row(&self) -> RowRead {
+    fn row(&mut self) -> RowRead {
+        let row = self.row.take().unwrap_or_else(|| self.read_row());
+        self.row.insert(row).clone()
+    }
+
+    fn read_row(&self) -> RowRead {
         let mut query = self
             .sql
             .prepare_cached(
@@ -119,68 +145,107 @@ impl Files {
         })
     }
 
-    fn store(&self, tracker: &Tracker) -> Store {
+    fn store(&mut self, tracker: &Tracker) -> Store {
         let Some(born) = self.store_born.filter(|_| self.setting != Setting::NoStore) else {
             return Store::Missing(None);
         };
-        let start = tracker.read_until().map_or(Start::LastTurn, Start::Time);
-        let selection = tracker.next_read(&self.id).map_or(
-            Selection {
-                start,
+        let since = self
+            .leftover
+            .map(|(_, since)| since)
+            .or(tracker.read_until());
+        let mut selection = match tracker.next_read(&self.id) {
+            Some(wanted) => wanted.steps,
+            None => Selection {
+                start: since.map_or(Start::LastTurn, Start::Time),
+                page: Some(PAGE),
                 ..Selection::default()
             },
-            |wanted| wanted.steps,
-        );
-        Store::Read(StoreView {
-            born: Some(born),
-            ..store::read(&self.sql, &selection).unwrap()
-        })
+        };
+        selection.page = selection.page.map(|size| size / self.page_divisor);
+        let view = match self.view.take() {
+            Some((selected, view)) if selected == selection => view,
+            _ => StoreView {
+                born: Some(born),
+                ..store::read(&self.sql, &selection).unwrap()
+            },
+        };
+        self.view = Some((selection, view.clone()));
+        Store::Read(view)
     }
 
-    /// `None` for a conversation that the source would pass over.
-    fn observe(&mut self, tracker: &Tracker, is_first_look: bool) -> Option<Observation> {
-        let (row, wanted, row_origin) = (
-            self.row(),
-            tracker.next_read(&self.id),
-            std::mem::take(&mut self.row_origin),
-        );
-        let is_abandoned = std::mem::take(&mut self.is_abandoned) && !is_first_look;
+    fn take_lock(&mut self, is_first_look: bool) -> Lock {
+        let is_abandoned = mem::take(&mut self.is_abandoned) && !is_first_look;
         self.has_seen_holder = true;
-        let lock = match self.holder.clone() {
+        match self.holder.clone() {
             Some(process) if self.setting == Setting::Subagent => Lock::HeldForParent(process),
             Some(process) => Lock::Held(process),
             None if is_abandoned => Lock::Abandoned,
             None if self.has_lock_file => Lock::Free,
             None => Lock::NoFile,
+        }
+    }
+
+    /// `None` for a conversation that the source would pass over.
+    fn observe(&mut self, tracker: &Tracker, is_first_look: bool) -> Option<Observation> {
+        let mut row_origin = mem::take(&mut self.row_origin);
+        if is_first_look {
+            row_origin = RowOrigin::FirstLook;
+            self.is_observed = false;
+            self.leftover = None;
+        }
+        let row = self.row();
+        let lock = self.take_lock(is_first_look);
+        let wanted = tracker.next_read(&self.id);
+        let is_watched = self.is_observed || wanted.as_ref().is_some_and(|wanted| !wanted.at_rest);
+        if !is_watched {
+            row_origin = self.admit(row.found(), row_origin, &lock, tracker.read_until()?)?;
+        }
+        self.is_observed = true;
+
+        let former_holder = match wanted.and_then(|wanted| wanted.holder) {
+            Some(was) if self.holder.as_ref() == Some(&was) => None,
+            Some(was) if self.switched.contains(&was.pid) => Some(FormerHolder::Alive),
+            Some(_) => Some(FormerHolder::Gone),
+            None => None,
         };
-        let is_recent = |row: &Row| {
-            !is_first_look && lock != Lock::NoFile && row.progress.modified > tracker.read_until()
-        };
-        let matters = matches!(lock, Lock::Held(_))
-            || row
-                .found()
-                .is_some_and(|row| row.status == Status::Running || is_recent(row));
-        let former_holder = wanted
-            .as_ref()
-            .and_then(|wanted| wanted.holder.as_ref())
-            .filter(|&was| self.holder.as_ref() != Some(was));
-        (wanted.is_some() || matters).then(|| Observation {
+        Some(Observation {
             store: self.store(tracker),
-            former_holder: former_holder.map(|was| {
-                if self.switched.contains(&was.pid) {
-                    FormerHolder::Alive
-                } else {
-                    FormerHolder::Gone
-                }
-            }),
-            row_origin: if is_first_look {
-                RowOrigin::FirstLook
-            } else {
-                row_origin
-            },
+            former_holder,
+            row_origin,
             lock,
             row,
         })
+    }
+
+    /// The origin with which the source would begin to observe the conversation, if it would.
+    fn admit(
+        &mut self,
+        row: Option<&Row>,
+        origin: RowOrigin,
+        lock: &Lock,
+        since: Timestamp,
+    ) -> Option<RowOrigin> {
+        let is_held = matches!(lock, Lock::Held(_));
+        let Some(row) = row else {
+            return is_held.then_some(origin);
+        };
+        let is_after_since = |time: Option<Timestamp>| time.is_some_and(|time| time > since);
+        let is_recent = is_after_since(row.progress.modified);
+        if row.status != Status::Running {
+            self.leftover = None;
+            return (is_held || is_recent || origin == RowOrigin::NewRow).then_some(origin);
+        }
+        if let Some((progress, since)) = self.leftover
+            && progress == row.progress
+        {
+            return Some(RowOrigin::Leftover(since));
+        }
+        let is_untouched = !is_recent && !is_after_since(self.store_written);
+        if origin == RowOrigin::FirstLook && *lock == Lock::Free && is_untouched {
+            self.leftover = Some((row.progress, since));
+            return None;
+        }
+        Some(origin)
     }
 }
 
@@ -221,8 +286,8 @@ impl Absence {
 }
 
 /// A new tracker, from what this one would have saved.
-fn restarted(tracker: &Tracker, told_until: Option<Timestamp>, now: Moment) -> Tracker {
-    let mut next = Tracker::new(tracker.read_until().max(told_until));
+fn restarted(tracker: &Tracker, now: Moment) -> Tracker {
+    let mut next = Tracker::new(tracker.read_until());
     for id in tracker.ids() {
         if let Some(saved) = tracker.saved(id) {
             next.resume(id, &saved, now).unwrap();
@@ -240,12 +305,10 @@ pub struct Report {
 }
 
 pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Report> {
-    let (mut files, mut tracker) = (
-        lives.iter().enumerate().map(Files::new).collect::<Vec<_>>(),
-        Tracker::new(Some(wall(0))),
-    );
-    let (mut reports, mut told_until, mut half_read) =
-        (vec![Report::default(); lives.len()], None, BTreeMap::new());
+    let mut files = Vec::from_iter(lives.iter().enumerate().map(Files::new));
+    let mut tracker = Tracker::new(Some(wall(0)));
+    let mut reports = vec![Report::default(); lives.len()];
+    let mut half_read = BTreeMap::new();
     let mut agenda: BTreeMap<i64, Vec<(usize, &Happening)>> = absences
         .iter()
         .flat_map(|absence| [absence.from, absence.until()])
@@ -289,15 +352,13 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Repo
             }
             _ => (now, now),
         };
-        let (read, is_restart) = (
-            ReadTime {
-                began: moment(began).steady,
-                ended: moment(ended),
-            },
-            absence.is_some_and(|absence| absence.cause == Cause::Restart),
-        );
+        let read = ReadTime {
+            began: moment(began).steady,
+            ended: moment(ended),
+        };
+        let is_restart = absence.is_some_and(|absence| absence.cause == Cause::Restart);
         if is_restart {
-            tracker = restarted(&tracker, told_until, read.ended);
+            tracker = restarted(&tracker, read.ended);
         }
         let due = tracker.take_due(read.began);
         for (which, files) in files.iter_mut().enumerate() {
@@ -316,7 +377,7 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Repo
                     continue;
                 };
                 let outcome = tracker.observe(&files.id, &seen, read);
-                told_until = outcome.events.last().map(|event| event.time).or(told_until);
+
                 let report = &mut reports[which];
                 report
                     .events
@@ -332,7 +393,9 @@ pub fn run(lives: &[Life], absences: &[Absence], clock_jump_at: i64) -> Vec<Repo
     }
     assert_eq!(tracker.deadline(), None);
     assert!(
-        tracker.ids().all(|id| tracker.saved(id).is_none()),
+        tracker
+            .ids()
+            .all(|id| tracker.next_read(id).unwrap().at_rest),
         "a pair is still open"
     );
     reports
