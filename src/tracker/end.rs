@@ -137,6 +137,11 @@ impl Evidence<'_> {
             let why = "a tool failed or did not run, and agy has left";
             return Some((Decision::End(Reason::Unknown), why));
         }
+        // The row may be running again for the next holder, so that we never saw it stop.
+        if self.steps.early_esc().is_some() {
+            let why = "an execution was cancelled before its prompt, and agy has left";
+            return Some((Decision::End(Reason::Interrupted), why));
+        }
         let why = "the lock was released in mid-turn";
         Some((Decision::End(Reason::Exited), why))
     }

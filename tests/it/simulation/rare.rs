@@ -231,3 +231,24 @@ fn a_run_from_before_a_rewind_does_not_complete_a_crashed_turn() {
         [Completed, Exited, Exited, Denied]
     );
 }
+
+#[test]
+fn an_early_esc_is_no_exit_if_the_next_holder_has_set_the_row_running_again() {
+    let turns = [
+        turn(Finish::EscBeforePrompt, 0, After::Exit),
+        turn(REPLY, 0, After::Nothing),
+    ];
+    let away = |truth: &[TrueTurn]| (truth[0].start + 2, truth[1].start + 1);
+    assert_eq!(reasons(&turns, Restart, away), [Interrupted, Completed]);
+}
+
+#[test]
+fn a_subagents_later_turn_is_found_when_the_store_lags_and_our_clock_is_a_day_behind() {
+    let turns = [REPLY, DENY, REPLY].map(|ending| TurnPlan {
+        gap_ms: 3000,
+        ..turn(ending, 300, After::Nothing)
+    });
+    let lives = [life_in(Setting::Subagent, true, &turns), life(&turns)];
+    let reasons = reported(&lives, &[], lives[0].truth[0].end + 500);
+    assert_eq!(reasons, [Completed, Denied, Completed]);
+}
