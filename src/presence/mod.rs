@@ -9,7 +9,6 @@ pub mod abilities;
 mod bus;
 mod desktops;
 pub mod helper;
-pub mod lookout;
 mod panes;
 mod protocol;
 mod route;

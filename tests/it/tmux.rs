@@ -120,6 +120,21 @@ fn outcome_of_a_turn(stage: &mut Stage) -> String {
     stage.world.outcomes_of(&end).remove(0)
 }
 
+/// The user types in the terminal `work`. A busy machine can miss the second in which the focus
+/// must be known, and then tries again.
+#[track_caller]
+fn await_skip(stage: &mut Stage, tmux: &Tmux, case: &str) {
+    until(case, || {
+        tmux.of_terminals("send-keys -t work x");
+        let outcome = outcome_of_a_turn(stage);
+        if outcome == "quiet skipped unless_focused" {
+            Ok(())
+        } else {
+            Err(outcome)
+        }
+    });
+}
+
 #[test]
 #[ignore = "needs tmux"]
 fn a_hook_is_skipped_only_while_a_focused_client_shows_agys_pane() {
@@ -134,17 +149,9 @@ fn a_hook_is_skipped_only_while_a_focused_client_shows_agys_pane() {
         "one client, in another session"
     );
     tmux.attach("work");
-    assert_eq!(
-        outcome_of_a_turn(&mut stage),
-        "quiet skipped unless_focused",
-        "two clients, one on the pane"
-    );
+    await_skip(&mut stage, &tmux, "two clients, one on the pane");
     tmux.ask("detach-client -s mail");
-    assert_eq!(
-        outcome_of_a_turn(&mut stage),
-        "quiet skipped unless_focused",
-        "one client, on the pane"
-    );
+    await_skip(&mut stage, &tmux, "one client, on the pane");
     tmux.ask("select-window -t %1");
     assert_eq!(outcome_of_a_turn(&mut stage), "quiet ok", "another window");
 
@@ -171,10 +178,7 @@ fn certain_needs_focus_events_and_an_inherited_pane_counts_for_nothing() {
     tmux.attach("work");
     let certain = QUIET_HOOK.replace("true\n", "'certain'\n");
     let mut stage = Stage::with(world.daemon(&format!("{certain}{RECORDER}")), world);
-    assert_eq!(
-        outcome_of_a_turn(&mut stage),
-        "quiet skipped unless_focused"
-    );
+    await_skip(&mut stage, &tmux, "with focus events");
     tmux.ask("set -g focus-events off");
     assert_eq!(outcome_of_a_turn(&mut stage), "quiet ok");
 

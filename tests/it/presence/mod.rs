@@ -1,6 +1,7 @@
 //! Whether the user is there, and the way to agy's terminal.
 
 mod containers;
+mod daemon;
 mod panes;
 pub mod probe;
 mod x11;

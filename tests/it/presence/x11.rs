@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use futures_lite::StreamExt;
 use x11rb::connection::Connection;
+use x11rb::protocol::screensaver;
 use x11rb::protocol::xproto::{ConnectionExt, CreateWindowAux, WindowClass};
 use zbus::{MessageStream, Variant, block_on};
 
@@ -77,8 +79,16 @@ impl Office {
     }
 
     pub fn go_to_agy_by_hand(&self) {
-        self.xdotool("search --name ^agys$ windowactivate key shift");
+        self.xdotool("search --name ^agys$ windowactivate");
         self.await_active("agys");
+        self.touch_keyboard();
+    }
+
+    pub fn idle_time(&self) -> Duration {
+        let display = variable(&self.stage.world, "DISPLAY");
+        let (x11, number) = x11rb::connect(Some(&display)).unwrap();
+        let info = screensaver::query_info(&x11, x11.setup().roots[number].root);
+        Duration::from_millis(info.unwrap().reply().unwrap().ms_since_user_input.into())
     }
 
     fn probe(&self) -> Probe {

@@ -1,0 +1,204 @@
+//! What the daemon does with the user's presence: quiet ends, seen ends, and its helper process.
+
+use std::time::{Duration, Instant};
+
+use super::probe::*;
+use super::x11::Office;
+use crate::tmux::Tmux;
+use crate::world::*;
+
+const HELD_BACK: &str =
+    "[[hook]]\nname = 'held'\non = 'turn_end'\nunless_focused = true\nshell = 'echo >>~/held'\n";
+
+#[track_caller]
+fn await_unseen(world: &World, count: usize) {
+    until(&format!("{count} unseen ends"), || {
+        let shown = world.output(&["status", "--format", "{unseen}"]);
+        if shown.trim() == count.to_string() {
+            Ok(())
+        } else {
+            Err(shown)
+        }
+    });
+}
+
+/// The pids of the daemon's helper processes, and of any that it has not reaped.
+fn helpers(daemon: &Running) -> Vec<String> {
+    let children: String = daemon
+        .tasks()
+        .iter()
+        .map(|task| read(task.join("children")))
+        .collect();
+    let is_helper = |pid: &&str| {
+        let line = read(format!("/proc/{pid}/cmdline"));
+        line.contains("presence\0serve") || read(format!("/proc/{pid}/stat")).contains(") Z ")
+    };
+    children
+        .split_whitespace()
+        .filter(is_helper)
+        .map(str::to_owned)
+        .collect()
+}
+
+#[track_caller]
+fn await_one_helper(daemon: &Running) -> String {
+    until("one helper", || match &helpers(daemon)[..] {
+        [pid] if is_alive(pid) => Ok(pid.clone()),
+        others => Err(format!("{others:?}")),
+    })
+}
+
+/// A busy machine can miss the second in which the focus must be known, and then tries again.
+fn quiet_end(office: &mut Office) {
+    until("an end that is kept quiet", || {
+        office.stage.start();
+        office.stage.world.write("held", "");
+        office.touch_keyboard();
+        let end = office.stage.end(Ending::Reply, "turn_end:completed");
+        let world = &office.stage.world;
+        let outcomes = format!(
+            "{:?} {:?}",
+            world.notification_of(&end),
+            world.outcomes_of(&end)
+        );
+        if outcomes.matches("skipped unless_focused").count() == 2 {
+            Ok(())
+        } else {
+            Err(outcomes)
+        }
+    })
+}
+
+#[test]
+#[ignore = "needs Xvfb, dunst, openbox, xterm and xdotool"]
+fn a_user_who_types_a_prompt_and_walks_away_is_notified_until_they_come_back() {
+    let mut office = Office::new(HELD_BACK);
+    quiet_end(&mut office);
+    let world = &office.stage.world;
+    await_unseen(world, 1);
+    within(60, "the hook that was held back", || {
+        if lines(world.path("held")).len() == 1 {
+            Ok(())
+        } else {
+            Err(office.stage.watch.log())
+        }
+    });
+    office.desktop.await_only("done");
+
+    // agy's window has had the focus all along, but the last input is now too old.
+    let mut probe = Probe::of(&office.open, world);
+    within(60, "30 s without input", || {
+        std::thread::sleep(Duration::from_millis(500));
+        let idle = office.idle_time();
+        if idle.as_secs() > 30 {
+            Ok(())
+        } else {
+            Err(format!("{idle:?}"))
+        }
+    });
+    assert_eq!(probe.focus(), AWAY);
+    office.stage.start();
+    let end = office.stage.end(Ending::Reply, "turn_end:completed");
+    let world = &office.stage.world;
+    assert_eq!(world.notification_of(&end).unwrap(), "ok");
+    assert_eq!(world.outcomes_of(&end)[0], "held ok");
+    office.desktop.await_only("done");
+
+    office.xdotool("mousemove 30 30");
+    office.desktop.await_up(&[]);
+    await_unseen(world, 0);
+}
+
+#[test]
+#[ignore = "needs Xvfb, dunst, openbox, xterm and xdotool"]
+fn a_quiet_end_that_is_seen_stays_quiet_and_going_to_the_window_takes_a_notification_down() {
+    let mut office = Office::new(HELD_BACK);
+    quiet_end(&mut office);
+    office.touch_keyboard();
+    await_unseen(&office.stage.world, 0);
+    until_true("the helper to end", || {
+        helpers(&office.stage.watch).is_empty()
+    });
+    let twenty_seconds_later = Instant::now() + Duration::from_secs(22);
+    let sent = office.desktop.sent().len();
+    within(60, "the time at which it would be notified", || {
+        std::thread::sleep(Duration::from_millis(500));
+        (Instant::now() > twenty_seconds_later)
+            .then_some(())
+            .ok_or_else(String::new)
+    });
+    assert_eq!(read(office.stage.world.path("held")), "");
+    assert_eq!(office.desktop.sent().len(), sent);
+
+    let _other = office.open_other_window();
+    office.stage.start();
+    office.stage.end(Ending::Reply, "turn_end:completed");
+    office.desktop.await_only("done");
+    await_unseen(&office.stage.world, 1);
+    office.go_to_agy_by_hand();
+    office.desktop.await_up(&[]);
+    await_unseen(&office.stage.world, 0);
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_push_repeats_after_agy_has_died_until_the_user_goes_to_its_pane() {
+    const PUSH: &str = "[[hook]]\nname = 'push'\non = 'turn_end:exited'\nafter = '1s'\nrepeat = '1s'\nunless_seen = true\nshell = 'echo >>~/pushed'\n";
+    let mut world = World::new();
+    let tmux = Tmux::start(&mut world);
+    tmux.ask("select-window -t %1");
+    tmux.attach("work");
+    let mut stage = Stage::with(world.daemon(&format!("{PUSH}{RECORDER}")), world);
+    stage.start();
+    stage.kill("turn_end:exited conversation_close:exited");
+    stage.world.await_lines("pushed", 2);
+    tmux.of_terminals("send-keys -t work x");
+    let before = lines(stage.world.path("pushed")).len();
+    stage.world.await_lines("pushed", before + 2);
+    await_unseen(&stage.world, 1);
+
+    tmux.of_terminals("send-keys -t work C-b p");
+    await_unseen(&stage.world, 0);
+    // One push may have been under way. Each marker turn takes a second.
+    let before = lines(stage.world.path("pushed")).len();
+    for _ in 0..3 {
+        stage.watch.expect_nothing_for_a_while(&mut stage.agy);
+    }
+    assert!(lines(stage.world.path("pushed")).len() <= before + 1);
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn fifty_unseen_ends_share_one_helper_which_is_restarted_and_never_outlives_its_work_or_the_daemon()
+{
+    let mut world = World::new();
+    let tmux = Tmux::start(&mut world);
+    let mut daemon = world.daemon(RECORDER);
+    assert_eq!(helpers(&daemon), [""; 0]);
+    let mut agy = world.agy();
+    for number in 0..50 {
+        let mut c = Script::new(&format!("c{number}"));
+        agy.does([c.open().to_vec(), c.prompt()].concat());
+        daemon.expect("conversation_open turn_start");
+        agy.does(c.end(Ending::Reply));
+        daemon.expect("turn_end:completed");
+    }
+    await_unseen(&world, 50);
+
+    let first = await_one_helper(&daemon);
+    signal(first.parse().unwrap(), Signal::SIGKILL);
+    until_true("the helper's end", || !is_alive(&first));
+    let second = await_one_helper(&daemon);
+    daemon.signal(Signal::SIGKILL);
+    daemon.wait();
+    until_true("the helper to follow the daemon", || !is_alive(&second));
+
+    let daemon = world.start(&mut world.command(&["run"]));
+    await_one_helper(&daemon);
+    tmux.attach("work");
+    until_true("the helper to end", || {
+        tmux.of_terminals("send-keys -t work x");
+        helpers(&daemon).is_empty()
+    });
+    await_unseen(&world, 0);
+}
