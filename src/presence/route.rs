@@ -114,7 +114,7 @@ impl Route {
     }
 }
 
-/// A process with agy's pid that is on agy's terminal is agy, or shows the same terminal.
+/// Its start time is not compared, as that shifts when the clock is set.
 fn live_agy(terminal: &Terminal) -> Option<Tty> {
     let tty = Tty::of(terminal.pid?)?;
     (Some(tty.path()) == terminal.tty.as_deref()).then_some(tty)

@@ -21,6 +21,14 @@ pub struct GnomeTerminalTab {
     id: String,
 }
 
+struct Tabs {
+    count: usize,
+    our_title: String,
+    our_title_is_unique: bool,
+    /// The tabs of the window that had the focus last are listed last.
+    ours_is_last: bool,
+}
+
 impl GnomeTerminalTab {
     pub const DESKTOP_ENTRY: &str = "org.gnome.Terminal";
 
@@ -47,25 +55,28 @@ impl GnomeTerminalTab {
             .object(&self.service, path, "org.gnome.Shell.SearchProvider2")
     }
 
-    /// Our title, and whether it is ours alone.
-    fn title(&self) -> Result<(String, bool)> {
+    fn tabs(&self) -> Result<Tabs> {
         let ids: Vec<String> = self.search().ask("GetInitialResultSet", &(NO_TERMS,))?;
-        let tabs: Vec<HashMap<String, OwnedVariant>> =
-            self.search().ask("GetResultMetas", &(ids,))?;
+        let all: Vec<HashMap<String, OwnedVariant>> =
+            self.search().ask("GetResultMetas", &(&ids,))?;
         let text = |tab: &HashMap<String, OwnedVariant>, key: &str| {
             <&str>::try_from(&**tab.get(key)?).ok().map(str::to_owned)
         };
-        let ours = tabs
+        let ours = all
             .iter()
             .find(|tab| text(tab, "id").as_ref() == Some(&self.id));
         let title = ours
             .and_then(|tab| text(tab, "name"))
             .context("gnome-terminal no longer has its tab")?;
-        let namesakes = tabs
+        let namesakes = all
             .iter()
             .filter(|tab| text(tab, "name").as_ref() == Some(&title));
-        let is_unique = namesakes.count() == 1;
-        Ok((title, is_unique))
+        Ok(Tabs {
+            count: ids.len(),
+            ours_is_last: ids.last() == Some(&self.id),
+            our_title_is_unique: namesakes.count() == 1,
+            our_title: title,
+        })
     }
 }
 
@@ -76,11 +87,16 @@ impl Tab for GnomeTerminalTab {
 
     fn is_in_front(&self, windows: &[Window]) -> Option<bool> {
         let active = windows.iter().find(|window| window.is_active)?;
-        let (title, is_unique) = self.title().ok()?;
-        if active.title != title {
-            return Some(false);
+        let tabs = self.tabs().ok()?;
+        if active.title != tabs.our_title {
+            Some(false)
+        } else if tabs.our_title_is_unique {
+            Some(true)
+        } else if tabs.count == windows.len() {
+            Some(tabs.ours_is_last)
+        } else {
+            None
         }
-        is_unique.then_some(true)
     }
 
     fn select(&self, desktop: &dyn Desktop, token: Option<&str>) -> Result<()> {
@@ -107,10 +123,12 @@ impl Tab for GnomeTerminalTab {
     }
 
     fn possible_windows(&self, windows: &[Window]) -> Vec<Window> {
-        match (windows, self.title()) {
+        match (windows, self.tabs()) {
             ([window], _) => vec![window.clone()],
-            (_, Ok((title, true))) => {
-                let titled = windows.iter().filter(|window| window.title == title);
+            (_, Ok(tabs)) if tabs.our_title_is_unique => {
+                let titled = windows
+                    .iter()
+                    .filter(|window| window.title == tabs.our_title);
                 titled.cloned().collect()
             }
             _ => Vec::new(),
