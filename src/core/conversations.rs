@@ -30,6 +30,11 @@ pub struct Conversations {
     last_received: Timestamp,
     /// In this step.
     changed: BTreeSet<ConversationId>,
+    /// In this step, each as it last was.
+    forgotten: BTreeMap<ConversationId, Conversation>,
+    /// In the step before. The journal keeps a conversation until its notification has been taken
+    /// down, so that after a crash the next daemon forgets it again.
+    to_delete: Vec<ConversationId>,
 }
 
 impl Conversations {
@@ -90,14 +95,14 @@ impl Conversations {
         if let Some(visit) = self.visit_of(&conversation, step) {
             conversation.note_visit(visit);
         }
-        self.replace(&id, Some(conversation), step);
+        self.replace(&id, conversation, step);
         events
     }
 
     pub fn mark_seen(&mut self, id: &ConversationId, step: &mut Step) {
         if let Some(mut conversation) = self.all.get(id).cloned() {
             conversation.mark_seen(step.now.wall);
-            self.replace(id, Some(conversation), step);
+            self.replace(id, conversation, step);
         }
     }
 
@@ -137,7 +142,14 @@ impl Conversations {
     }
 
     pub fn forget(&mut self, id: &ConversationId, step: &mut Step) {
-        self.replace(id, None, step);
+        let Some(old) = self.all.remove(id) else {
+            return;
+        };
+        step.effects
+            .act(Action::TakeDown(old.latest().topic(), None));
+        follow_watch(id, Some(&old), None, step);
+        self.changed.insert(id.clone());
+        self.forgotten.insert(id.clone(), old);
     }
 
     /// Forgets the closed conversations that are too old or too many, unless they are `needed`.
@@ -174,30 +186,37 @@ impl Conversations {
     }
 
     pub fn save_changes(&mut self, step: &mut Step) {
+        for id in mem::take(&mut self.to_delete) {
+            step.effects.change(Change::Conversation(id, None));
+        }
+        let mut forgotten = mem::take(&mut self.forgotten);
         for id in mem::take(&mut self.changed) {
             let conversation = self.all.get(&id).cloned();
-            step.effects.change(Change::Conversation(id, conversation));
+            if conversation.is_none() {
+                self.to_delete.push(id.clone());
+            }
+            let last_state = conversation.or(forgotten.remove(&id));
+            step.effects.change(Change::Conversation(id, last_state));
         }
     }
 
     /// The one place where a conversation changes.
-    fn replace(&mut self, id: &ConversationId, new: Option<Conversation>, step: &mut Step) {
+    fn replace(&mut self, id: &ConversationId, new: Conversation, step: &mut Step) {
         let old = self.all.get(id);
-        if old == new.as_ref() {
+        if old == Some(&new) {
             return;
         }
         for event in old.into_iter().flat_map(Conversation::current_events) {
-            let mut still_current = new.iter().flat_map(Conversation::current_events);
-            if !still_current.any(|current| current.time == event.time) {
+            if !new
+                .current_events()
+                .any(|current| current.time == event.time)
+            {
                 step.effects
                     .act(Action::TakeDown(event.topic(), Some(event.time)));
             }
         }
-        follow_watch(id, old, new.as_ref(), step);
-        match new {
-            Some(new) => self.all.insert(id.clone(), new),
-            None => self.all.remove(id),
-        };
+        follow_watch(id, old, Some(&new), step);
+        self.all.insert(id.clone(), new);
         self.changed.insert(id.clone());
     }
 

@@ -4,11 +4,10 @@
 mod conversations;
 mod effects;
 mod input;
+mod intake;
 mod links;
 mod missing_events;
 mod notices;
-mod queues;
-mod run;
 mod run_id;
 mod runs;
 mod saved;

@@ -1,7 +1,6 @@
 //! The core itself: it hands each input and each timer to the part that it concerns, and then
 //! brings the other parts in line.
 
-use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +8,8 @@ use std::time::Duration;
 use super::conversations::Conversations;
 use super::effects::{Action, Effects};
 use super::input::Input;
+use super::intake::Intake;
 use super::links::Links;
-use super::missing_events;
 use super::notices::Notices;
 use super::run_id::RunId;
 use super::runs::{Conditions, Runs};
@@ -18,18 +17,13 @@ use super::saved::{Change, Totals};
 use super::step::Step;
 use super::timers::{NextWake, Now, Timer, Timers};
 use crate::config::Config;
-use crate::model::outcome::{Outcome, Record};
-use crate::model::{
-    Conversation, ConversationId, Kind, LinkBatch, LinkState, Pauses, Snapshot, State, Update,
-};
+use crate::model::outcome::Record;
+use crate::model::{Conversation, LinkState, Pauses, State};
 
 /// What each run is given after a signal to stop.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 /// For how long after that signal queued runs still start. The rest stay owed.
 const LAST_STARTS: Duration = Duration::from_secs(3);
-const LOST_TURNS: &str =
-    "the gap before this event was too long to read whole, and turns of it are missing";
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     /// It follows agy's files, and keeps the links.
@@ -46,6 +40,7 @@ pub struct Core {
     totals: Totals,
 }
 
+/// Apart from the timers and the totals, which each step lends to them.
 struct Parts {
     role: Role,
     phase: Phase,
@@ -162,13 +157,15 @@ impl Core {
 impl Parts {
     fn take_input(&mut self, input: Input, step: &mut Step) {
         match input {
-            Input::Update(update) => self.apply(update, step),
+            Input::Update(update) => self.intake().apply(update, step),
             Input::SourceState(changes) => {
                 for change in changes {
                     step.effects.change(Change::Source(change));
                 }
             }
-            Input::CaughtUp { data_dirs, open } => self.note_caught_up(&data_dirs, &open, step),
+            Input::CaughtUp { data_dirs, open } => {
+                self.intake().note_caught_up(&data_dirs, &open, step)
+            }
             Input::UpToDate(conversation) => {
                 self.runs
                     .follow_conversation(&conversation, &self.conversations, step);
@@ -176,7 +173,8 @@ impl Parts {
             }
             Input::LinkBatch { connection, batch } => {
                 if let Some(name) = self.links.name_of(connection) {
-                    self.apply_batch(&name, batch, step);
+                    self.links.note_batch(&name, batch.is_complete, step);
+                    self.intake().apply_batch(&name, batch, step);
                 }
             }
             Input::LinkEnded { connection, why } => {
@@ -277,64 +275,6 @@ impl Parts {
             .set_by_wall(Timer::QuotaBack, step.totals.quota_resets.first().copied());
     }
 
-    fn apply(&mut self, update: Update, step: &mut Step) {
-        for event in self.conversations.apply(update, step) {
-            self.runs.add(&event, &self.config, step);
-            if event.catch_up.follows_lost_turns {
-                let record = Record::new("agy-hookd", Outcome::Dropped, Some(LOST_TURNS));
-                step.effects.record_outcome(&event, record);
-            }
-            if let Some(resets_at) = event.resets_at.filter(|_| !event.catch_up.is_old) {
-                self.notices.note_used_up_quota(resets_at, step);
-            }
-            if event.kind == Kind::TurnStart && !event.late && event.parent_id.is_none() {
-                self.notices.note_turn_start(step);
-            }
-        }
-    }
-
-    fn apply_batch(&mut self, name: &str, batch: LinkBatch, step: &mut Step) {
-        self.links.note_batch(name, batch.is_complete, step);
-        let mut updates = batch.updates;
-        if batch.is_complete {
-            let named =
-                BTreeSet::from_iter(updates.iter().map(|update| update.conversation.clone()));
-            let unnamed = self
-                .conversations
-                .on_remote(name)
-                .filter(|(id, _)| !named.contains(id));
-            updates.extend(unnamed.map(|(id, _)| Update::closed(id.clone(), Vec::new())));
-        }
-        for update in updates {
-            let nothing = Snapshot::default();
-            let known = self.conversations.get(&update.conversation);
-            let known = known.map_or(&nothing, Conversation::snapshot);
-            self.apply(missing_events::add(known, update, step.now.wall), step);
-        }
-        for change in batch.changes {
-            step.effects.change(Change::Source(change));
-        }
-    }
-
-    fn note_caught_up(
-        &mut self,
-        data_dirs: &BTreeSet<String>,
-        open: &BTreeSet<ConversationId>,
-        step: &mut Step,
-    ) {
-        self.remove_where(
-            |id| id.is_local() && !data_dirs.contains(&id.data_dir),
-            step,
-        );
-        let is_lost = |id: &ConversationId, it: &Conversation| {
-            id.is_local() && it.state() != State::Closed && !open.contains(id)
-        };
-        let lost = self.conversations.iter().filter(|(id, it)| is_lost(id, it));
-        for id in Vec::from_iter(lost.map(|(id, _)| id.clone())) {
-            self.close(&id, step);
-        }
-    }
-
     fn follow_config(&mut self, config: Arc<Config>, step: &mut Step) {
         self.config = Arc::clone(&config);
         self.runs.follow_config(&config, step);
@@ -343,31 +283,10 @@ impl Parts {
             self.links
                 .follow_config(&config.remotes, config.private_fields(), step);
             let is_named = |name: &String| config.remotes.iter().any(|remote| remote.name == *name);
-            self.remove_where(
+            self.intake().remove_where(
                 |id| id.remote.as_ref().is_some_and(|name| !is_named(name)),
                 step,
             );
-        }
-    }
-
-    /// These conversations' source is gone from the config. Hooks hear each pair close, and
-    /// nothing is left that could wait or be notified.
-    fn remove_where(&mut self, is_gone: impl Fn(&ConversationId) -> bool, step: &mut Step) {
-        let gone = self
-            .conversations
-            .iter()
-            .map(|(id, _)| id)
-            .filter(|id| is_gone(id));
-        for id in Vec::from_iter(gone.cloned()) {
-            self.close(&id, step);
-            self.conversations.forget(&id, step);
-        }
-    }
-
-    fn close(&mut self, id: &ConversationId, step: &mut Step) {
-        if let Some(conversation) = self.conversations.get(id) {
-            let events = conversation.snapshot().closing_events(0, step.now.wall);
-            self.apply(Update::closed(id.clone(), events), step);
         }
     }
 
@@ -422,6 +341,15 @@ impl Parts {
         step.timers
             .set(Timer::LastStart, step.now.after(LAST_STARTS));
         step.effects.act(Action::StopRuns(STOP_GRACE));
+    }
+
+    fn intake(&mut self) -> Intake<'_> {
+        Intake {
+            config: &self.config,
+            conversations: &mut self.conversations,
+            runs: &mut self.runs,
+            notices: &mut self.notices,
+        }
     }
 
     fn runs_and_conditions(&mut self) -> (&mut Runs, Conditions<'_>) {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::run_id::RunId;
-use super::saved::{Round, SavedRun, SavedStage};
-use super::timers::Now;
 use crate::config::{Delay, Hook};
+use crate::core::run_id::RunId;
+use crate::core::saved::{Round, SavedRun, SavedStage};
+use crate::core::timers::Now;
 use crate::model::moment::between;
 use crate::model::outcome::{Outcome, PASSED, Record};
 use crate::model::{Conversation, Event, Kind, Reason};

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::run::{Run, Stage};
-use super::run_id::RunId;
+use crate::core::run_id::RunId;
 use crate::model::ConversationId;
 
 /// The most runs that one hook may have waiting.
