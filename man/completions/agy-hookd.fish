@@ -28,36 +28,37 @@ complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -l config -d 'The conf
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -s h -l help -d 'Print help'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -s V -l version -d 'Print version'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "run" -d 'Watch agy and run the hooks, in the foreground'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "run" -d 'Run the daemon in the foreground: watch agy, notify you and run your hooks'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "watch" -d 'Print events as they happen, and run nothing'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "demo" -d 'Play a short scripted agy, and show the events and hooks that it fires'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "init" -d 'Write a commented config, never over an existing one'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "check" -d 'Validate the config, show where each hook runs, and warn of likely mistakes'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "status" -d 'List the open conversations, those that wait first'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "jump" -d 'Go to agy\'s tmux pane and window: a command for a key binding'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "wait" -d 'Block until the running turn on this machine, or the next one, ends'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "test" -d 'Run the matching hooks on a sample event, and show their output'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "demo" -d 'Play a short scripted conversation, and show its events and hooks'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "init" -d 'Write a config with examples to uncomment, unless you have one'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "check" -d 'Find mistakes in the config, and show where each hook runs and which notifications you get'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "status" -d 'List the conversations, with those that need you first'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "jump" -d 'Go to the agy that needs you: a command for a key binding'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "wait" -d 'Wait until the running turn on this machine, or the next one, ends'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "test" -d 'Show a sample notification, or run your hooks on a sample event'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "history" -d 'Show recent events, and why each hook ran, failed or was skipped'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "doctor" -d 'Check all that can go wrong, and give each remedy'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "notify" -d 'Show the event on standard input as a desktop notification: a command for a hook'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "pause" -d 'Mute the hooks, except those with ignore_pause'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "resume" -d 'End a pause'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "doctor" -d 'Check the whole set-up, and say how to mend each fault'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "notify" -d 'Show the event on standard input as a notification: a command for a hook'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "pause" -d 'Skip your hooks and the notifications for a while, or only the notifications'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "resume" -d 'End any pause, and say how many runs of your hooks it skipped'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "import" -d 'Print a config that runs agy\'s Stop hooks after a deny, an Esc and an exit in mid-turn'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "service" -d 'Manage the systemd user service'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "service" -d 'Install, remove or check the user service'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "manual" -d 'Show the manual'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "completions" -d 'Print a completion script'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand run" -l events -d 'Take events from standard input, as `watch --json` prints them, instead of from agy\'s files' -r -f -a "-\t''"
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand run" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand run" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand run" -l service -d 'Run as the systemd user service, whose unit gives this flag'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand run" -l service -d 'Run as the user service; `service install` sets this flag'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l trace -d 'Also write all that is seen and decided to this file, for a bug report' -r -F
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l trace -d 'Also record what was read and decided in this file, for a bug report' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l json -d 'One line of JSON for each event, as a hook reads it'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l message -d 'Include the field `message`, the start of agy\'s last reply'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l link -d 'Be the far end of a [[remote]], whose daemon gives this flag'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l message -d 'Include the private field `message`, such as the start of agy\'s last reply'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l tool-input -d 'Include the private field `tool_input`, the arguments of the call that a dialog is about'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l link -d 'Send the events to a daemon that has this machine as a [[remote]]; that daemon sets this flag'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand demo" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand demo" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
@@ -72,30 +73,33 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l format -d
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l json -d 'A JSON list of objects, each with an event\'s fields and four more'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l waybar -d 'One line of JSON for waybar, with text, tooltip and a class: waiting, unseen, running or idle'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l waybar -d 'One line of JSON for waybar, with text, tooltip and a class: waiting, unreachable, unseen, running or idle'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l follow -d 'Print again at each change, until nothing reads the output'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand jump" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand jump" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand jump" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l workspace -d 'Only a conversation whose workspace is this folder or below it' -r -F
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l workspace -d 'Only a conversation that works in this folder, below it, or in the workspace that holds it' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l timeout -d 'Give up after this long, such as 90s or 5m' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l reason -d 'Its reason; the default is the most usual one' -r
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l tool -d 'Its tool, such as run_command' -r
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l detail -d 'Its detail, such as \'git push\'' -r
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l hook -d 'Only the hook of this name, as `check` lists it' -r
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l reason -d 'The sample\'s reason; the default is the most usual one' -r
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l tool -d 'The sample\'s tool, such as run_command' -r
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l detail -d 'The sample\'s detail, such as \'git push\'' -r
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l file -d 'A file that the sample turn has changed; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l dry-run -d 'Run nothing, and show what would run, with its arguments and its folder'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -s n -l limit -d 'How many events to show, the newest; the default is 50, or with --since all' -r
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -l since -d 'Only those of the last so long, such as 1d or 2h' -r
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -s n -l limit -d 'Show only the newest N events; the default is 50, or with --since all' -r
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -l since -d 'Only the events since this long ago, such as 1d or 2h' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -l event -d 'Only this event, such as waiting or turn_end:denied; repeat it for several' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -l json -d 'A JSON list of events, oldest first, each with `hooks`'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -l failed -d 'Only those for which a hook failed, timed out or was dropped'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -l failed -d 'Only events for which a hook failed, timed out or was dropped, with the last lines that it printed'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand history" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand doctor" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand doctor" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
@@ -105,6 +109,7 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand notify" -l data-dir 
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand notify" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand pause" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand pause" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand pause" -l notifications -d 'Silence only the notifications, and let your hooks run'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand pause" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand resume" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand resume" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
@@ -115,10 +120,10 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand import" -s h -l help
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -s h -l help -d 'Print help'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -f -a "install" -d 'Write the unit, enable it and start it'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -f -a "install" -d 'Start the daemon now, and at each login'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -f -a "uninstall" -d 'Stop the service, and remove what install wrote; the config and the history stay'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -f -a "status" -d 'Say whether the service is installed and running; exit 1 if it is not running'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -f -a "print" -d 'Print the unit that install would write'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -f -a "print" -d 'Print the unit file that install would write'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and not __fish_seen_subcommand_from install uninstall status print help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from install" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from install" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
@@ -132,10 +137,10 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from print" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from print" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from print" -s h -l help -d 'Print help'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from help" -f -a "install" -d 'Write the unit, enable it and start it'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from help" -f -a "install" -d 'Start the daemon now, and at each login'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from help" -f -a "uninstall" -d 'Stop the service, and remove what install wrote; the config and the history stay'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from help" -f -a "status" -d 'Say whether the service is installed and running; exit 1 if it is not running'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from help" -f -a "print" -d 'Print the unit that install would write'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from help" -f -a "print" -d 'Print the unit file that install would write'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand service; and __fish_seen_subcommand_from help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand manual" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand manual" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
@@ -143,26 +148,26 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand manual" -s h -l help
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand completions" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand completions" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "run" -d 'Watch agy and run the hooks, in the foreground'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "run" -d 'Run the daemon in the foreground: watch agy, notify you and run your hooks'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "watch" -d 'Print events as they happen, and run nothing'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "demo" -d 'Play a short scripted agy, and show the events and hooks that it fires'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "init" -d 'Write a commented config, never over an existing one'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "check" -d 'Validate the config, show where each hook runs, and warn of likely mistakes'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "status" -d 'List the open conversations, those that wait first'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "jump" -d 'Go to agy\'s tmux pane and window: a command for a key binding'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "wait" -d 'Block until the running turn on this machine, or the next one, ends'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "test" -d 'Run the matching hooks on a sample event, and show their output'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "demo" -d 'Play a short scripted conversation, and show its events and hooks'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "init" -d 'Write a config with examples to uncomment, unless you have one'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "check" -d 'Find mistakes in the config, and show where each hook runs and which notifications you get'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "status" -d 'List the conversations, with those that need you first'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "jump" -d 'Go to the agy that needs you: a command for a key binding'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "wait" -d 'Wait until the running turn on this machine, or the next one, ends'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "test" -d 'Show a sample notification, or run your hooks on a sample event'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "history" -d 'Show recent events, and why each hook ran, failed or was skipped'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "doctor" -d 'Check all that can go wrong, and give each remedy'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "notify" -d 'Show the event on standard input as a desktop notification: a command for a hook'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "pause" -d 'Mute the hooks, except those with ignore_pause'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "resume" -d 'End a pause'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "doctor" -d 'Check the whole set-up, and say how to mend each fault'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "notify" -d 'Show the event on standard input as a notification: a command for a hook'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "pause" -d 'Skip your hooks and the notifications for a while, or only the notifications'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "resume" -d 'End any pause, and say how many runs of your hooks it skipped'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "import" -d 'Print a config that runs agy\'s Stop hooks after a deny, an Esc and an exit in mid-turn'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "service" -d 'Manage the systemd user service'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "service" -d 'Install, remove or check the user service'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "manual" -d 'Show the manual'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "completions" -d 'Print a completion script'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and __fish_seen_subcommand_from service" -f -a "install" -d 'Write the unit, enable it and start it'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and __fish_seen_subcommand_from service" -f -a "install" -d 'Start the daemon now, and at each login'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and __fish_seen_subcommand_from service" -f -a "uninstall" -d 'Stop the service, and remove what install wrote; the config and the history stay'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and __fish_seen_subcommand_from service" -f -a "status" -d 'Say whether the service is installed and running; exit 1 if it is not running'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and __fish_seen_subcommand_from service" -f -a "print" -d 'Print the unit that install would write'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and __fish_seen_subcommand_from service" -f -a "print" -d 'Print the unit file that install would write'

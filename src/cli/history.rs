@@ -24,22 +24,26 @@ const USUAL_LIMIT: u32 = 50;
 pub struct Arguments {
     /// A JSON list of events, oldest first, each with `hooks`
     ///
-    /// Each hook has `hook`, `outcome` (pending, ok, failed, timed_out, skipped or dropped), `why`
-    /// (for a skip, the config key or `pause`) and `duration_ms`. A filter's skip also has `wanted`
-    /// and `found`, the two values that it compared. A run that failed has `output`, the last lines
-    /// that it printed.
+    /// Each hook has `hook` (its name), `outcome` (pending, ok, failed, timed_out, skipped or dropped),
+    /// `why` and `duration_ms`. For a skip, `why` is the config key that caused it or `pause`, and a
+    /// filter adds `wanted` and `found`, the two values that it compared. A run that failed has
+    /// `output`, the last lines that it printed.
+    ///
+    /// The built-in notifications appear as a hook named `notifications`. They are also skipped for
+    /// `no_desktop`, or for `passed` if the event was out of date by then.
     #[arg(long)]
     json: bool,
-    /// How many events to show, the newest; the default is 50, or with --since all
+    /// Show only the newest N events; the default is 50, or with --since all
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<u32>,
-    /// Only those of the last so long, such as 1d or 2h
+    /// Only the events since this long ago, such as 1d or 2h
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     since: Option<Duration>,
     /// Only this event, such as waiting or turn_end:denied; repeat it for several
     #[arg(long, value_name = "E", value_parser = trigger)]
     event: Vec<(Kind, Option<Reason>)>,
-    /// Only those for which a hook failed, timed out or was dropped, with the last lines that it printed
+    /// Only events for which a hook failed, timed out or was dropped, with the last lines that it
+    /// printed
     #[arg(long)]
     failed: bool,
 }

@@ -13,7 +13,8 @@ use crate::store::StateDir;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A project's name, a conversation's id, or the 8 characters of the id that `status` shows
+    /// Go to this one: a project's name, a conversation's id, or the 8 characters of it that `status`
+    /// shows
     #[arg(value_name = "NAME")]
     name: Option<String>,
 }

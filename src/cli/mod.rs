@@ -32,12 +32,12 @@ use crate::screen::{self, LogTo};
 use crate::standin;
 use options::Options;
 
-/// Run your commands when a turn of Google's Antigravity CLI (agy) ends, waits, is denied or exits
+/// Get a notification, or run your own commands, when Google's Antigravity CLI (agy) waits or stops
 #[derive(Parser)]
 #[command(
     name = "agy-hookd",
     version,
-    after_help = "To begin: `agy-hookd demo`, then `agy-hookd service install`. For all the rest: `agy-hookd manual`."
+    after_help = "To begin: `agy-hookd service install`, then `agy-hookd test`. For everything else: `agy-hookd manual`."
 )]
 pub struct Cli {
     #[command(flatten)]
@@ -48,72 +48,81 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Watch agy and run the hooks, in the foreground
+    /// Run the daemon in the foreground: watch agy, notify you and run your hooks
     ///
-    /// There is one daemon for each state folder, and a second exits 1. It reloads the config when
-    /// that is saved, and on SIGHUP; after a bad one it notifies you, and the old one stays. It sends
-    /// READY=1 to $NOTIFY_SOCKET once it has read agy's files. On SIGTERM or SIGINT it takes no new
-    /// events, starts queued hooks for 3 more seconds, and gives each 5 seconds to end. The manual's RESTARTS
-    /// says what the next start makes up for.
+    /// Only one daemon runs for each state folder, and a second exits 1. It reloads the config when you
+    /// save it, and on SIGHUP. If the new config has a mistake, it notifies you and keeps the old one.
+    /// It sends READY=1 to $NOTIFY_SOCKET once it has read agy's files.
+    ///
+    /// On SIGTERM or SIGINT it takes no new events, starts queued hooks for 3 more seconds, and gives
+    /// each 5 seconds to end. The rest run at the next start.
     Run(run::Arguments),
     /// Print events as they happen, and run nothing
     Watch(watch::Arguments),
-    /// Play a short scripted agy, and show the events and hooks that it fires
+    /// Play a short scripted conversation, and show its events and hooks
     ///
     /// It needs no agy, and works in a temporary folder. With --config it runs your hooks.
     Demo,
-    /// Write a commented config, never over an existing one
+    /// Write a config with examples to uncomment, unless you have one
     Init,
-    /// Validate the config, show where each hook runs, and warn of likely mistakes
+    /// Find mistakes in the config, and show where each hook runs and which notifications you get
     Check,
-    /// List the open conversations, those that wait first
+    /// List the conversations, with those that need you first
     ///
-    /// Each is waiting, running or idle. An idle one is unseen if you were not looking at it when its
-    /// last turn ended, and have not since prompted, jumped to it or clicked its notification. Your own
-    /// deny or Esc counts as seen. Remotes and their links are listed while the daemon runs.
+    /// Each is waiting, running or idle, and shows what agy asks, the tool that it is running, or how
+    /// its last turn ended. An end that you have not seen yet is marked unseen. Remotes are listed
+    /// while the daemon runs, each with the state of its connection.
+    ///
+    /// A conversation is unreachable if it was in a turn when the connection to its remote was lost. It
+    /// is closed if agy has left it, and you have not seen that agy died in mid-turn or finished during
+    /// a restart or an outage. Those stay listed for at most 7 days.
     Status(status::Arguments),
-    /// Go to agy's tmux pane and window: a command for a key binding
+    /// Go to the agy that needs you: a command for a key binding
     ///
-    /// With no id it picks the dialog that has waited longest, or else the oldest unseen end, and
-    /// with neither it exits 1. A remote's come last, as it can only name them. An end that it has named
-    /// counts as seen, even if it could not go there. It raises the window on X11 and sway. GNOME and Plasma on Wayland
-    /// give no way to do that, so there it only selects the pane.
+    /// It selects agy's pane and tab, and raises its window, as far as your desktop allows. It picks
+    /// the dialog that has waited longest, or else the oldest end that you have not seen, and with
+    /// neither it exits 1. Press it again for the next one. A remote's conversations come last, since
+    /// it can only print their names. The end that it picks counts as seen, even if it could not go
+    /// there.
     Jump(jump::Arguments),
-    /// Block until the running turn on this machine, or the next one, ends
+    /// Wait until the running turn on this machine, or the next one, ends
     ///
-    /// Exits 0 if it completed or its reason is unknown, 3 if denied, 4 if interrupted, 5 for any
-    /// other reason, and 124 if the time ran out. A subagent's turn counts only if you give its id.
+    /// Exits 0 if the turn completed, 3 if denied, 4 if interrupted, 5 for any other reason, and 124 if
+    /// the time ran out. Given an id, it also exits 5 if that conversation closes or is not open. An id
+    /// or a folder that does not exist is an error. A subagent's turn counts only if you give its id.
     Wait(wait::Arguments),
-    /// Run the matching hooks on a sample event, and show their output
+    /// Show a sample notification, or run your hooks on a sample event
     ///
-    /// They run inside the daemon if there is one, since its environment is the one that matters.
-    /// The sample's workspace is the current folder. A pause, min_duration, after and unless_focused
-    /// hold nothing back, and nothing repeats. Exits 1 if a hook fails, or if a hook calls it.
+    /// The hooks run inside the daemon if there is one, so that they get its environment, and their
+    /// output is shown here. The sample's workspace is the current folder. They run at once, one after
+    /// another and once each, whatever a pause, min_duration, after, repeat or unless_focused says.
+    /// Exits 1 if a hook fails, if the sample notification cannot be shown, or if a hook calls it.
     Test(test::Arguments),
     /// Show recent events, and why each hook ran, failed or was skipped
     History(history::Arguments),
-    /// Check all that can go wrong, and give each remedy
+    /// Check the whole set-up, and say how to mend each fault
     ///
-    /// The output has no titles and no prompts, so it is safe in a bug report. Exits 1 if something
-    /// is broken.
+    /// Run it in the terminal where you use agy: it also says whether focus and jump work there. The
+    /// output has no titles and no prompts, so it is safe in a bug report. Exits 1 if something is
+    /// broken.
     Doctor,
-    /// Show the event on standard input as a desktop notification: a command for a hook
+    /// Show the event on standard input as a notification: a command for a hook
     ///
-    /// Each conversation has one notification, and the next takes its place. A dialog's goes when the
-    /// dialog closes, and an end's at the next turn or when you click it or jump there. A dialog or an
-    /// error is urgent. A click does what jump does. With no desktop, and over SSH, it rings agy's
-    /// terminal. If it can do neither, it exits 1.
+    /// You need it only to choose the events yourself, with a hook's filters. A config with a hook that
+    /// runs it gets none of the built-in notifications. Exits 1 if there is no desktop to show it and
+    /// no terminal to ring.
     Notify,
-    /// Mute the hooks, except those with ignore_pause
+    /// Skip your hooks and the notifications for a while, or only the notifications
     ///
-    /// It is in force when it returns, and outlasts a restart. Events are still recorded. When it
-    /// ends, the hooks that it skipped run for each dialog that still waits.
+    /// Hooks with ignore_pause still run. The pause starts at once and outlasts a restart, and events
+    /// are still recorded. When it ends, each dialog that still waits gets its notification and its
+    /// hooks, and repeats go on. Other hooks that were due during the pause never run.
     Pause(pause::Arguments),
-    /// End a pause
+    /// End any pause, and say how many runs of your hooks it skipped
     Resume,
     /// Print a config that runs agy's Stop hooks after a deny, an Esc and an exit in mid-turn
     ///
-    /// Those are the ends at which agy does not run them itself. What is skipped is named on
+    /// agy does not run them itself in those cases. Any hook that cannot be imported is named on
     /// standard error. agy's files are not changed.
     Import(import::Arguments),
     /// Install, remove or check the user service

@@ -17,6 +17,9 @@ use crate::text::count;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Silence only the notifications, and let your hooks run
+    ///
+    /// This includes hooks that only run `agy-hookd notify`. A notification of a failed hook, a lost
+    /// remote or a quota that is back waits until the pause ends.
     #[arg(long)]
     notifications: bool,
     /// For how long, such as 30m or 2h; without it, until `resume`

@@ -18,15 +18,17 @@ use crate::store::StateDir;
 pub struct Arguments {
     /// Take events from standard input, as `watch --json` prints them, instead of from agy's files
     ///
-    /// This can run beside the daemon, reads no faster than its hooks can follow, and ends when the
-    /// input and its hooks have. A line that is bad or over 8 MiB is logged and skipped. The fields
-    /// pid, tty, tmux_pane and tmux_socket are dropped. For another machine, a [[remote]] does more.
+    /// This can run beside the daemon. It reads no faster than its hooks run, and exits after the input
+    /// has ended and they have finished. A line that is bad or over 8 MiB is logged and skipped. The
+    /// fields pid, tty, tmux_pane and tmux_socket are dropped. A line with no host, or with this
+    /// machine's name, counts as this machine's. To follow another machine, use a [[remote]] instead.
     #[arg(long, value_name = "-", value_parser = ["-"], hide_possible_values = true)]
     events: Option<String>,
-    /// Run as the user service, whose unit gives this flag
+    /// Run as the user service; `service install` sets this flag
     ///
-    /// With a bad config it then waits for a good one instead of exiting, and hooks get DISPLAY,
-    /// WAYLAND_DISPLAY and the desktop's other variables from the user manager as they are at the time.
+    /// With a bad config it then waits for a good one instead of exiting. Hooks get the current
+    /// DISPLAY, WAYLAND_DISPLAY and other desktop variables, even if the desktop started after the
+    /// service.
     #[arg(long, conflicts_with = "events")]
     service: bool,
 }

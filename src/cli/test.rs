@@ -30,7 +30,8 @@ const SAMPLE_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The event, such as waiting or turn_end:denied; without it, only a sample notification is shown
+    /// The event, such as waiting or turn_end:denied; without it, a sample notification is shown and
+    /// none of your hooks run
     #[arg(value_parser = trigger)]
     event: Option<(Kind, Option<Reason>)>,
     /// Run nothing, and show what would run, with its arguments and its folder
@@ -39,13 +40,13 @@ pub struct Arguments {
     /// Only the hook of this name, as `check` lists it
     #[arg(long, value_name = "NAME")]
     hook: Option<String>,
-    /// Its reason; the default is the most usual one
+    /// The sample's reason; the default is the most usual one
     #[arg(long, value_name = "R", value_parser = reason)]
     reason: Option<Reason>,
-    /// Its tool, such as run_command
+    /// The sample's tool, such as run_command
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
-    /// Its detail, such as 'git push'
+    /// The sample's detail, such as 'git push'
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     detail: Option<String>,
     /// A file that the sample turn has changed; repeat it for several

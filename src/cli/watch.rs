@@ -22,19 +22,19 @@ pub struct Arguments {
     /// One line of JSON for each event, as a hook reads it
     #[arg(long)]
     json: bool,
-    /// Include the field `message`, the start of agy's last reply
+    /// Include the private field `message`, such as the start of agy's last reply
     #[arg(long)]
     message: bool,
-    /// Include the field `tool_input`, the arguments of the call that a dialog is about
+    /// Include the private field `tool_input`, the arguments of the call that a dialog is about
     #[arg(long)]
     tool_input: bool,
-    /// Also write all that is seen and decided to this file, for a bug report
+    /// Also record what was read and decided in this file, for a bug report
     ///
-    /// It is lines of JSON with ids, times, numbers and the names of tools, and with no title,
-    /// prompt, command or path.
+    /// It is lines of JSON with ids, times, numbers and the names of tools. It has no title, prompt,
+    /// command or path.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// Be the far end of a [[remote]], whose daemon gives this flag
+    /// Send the events to a daemon that has this machine as a [[remote]]; that daemon sets this flag
     #[arg(long, requires = "json")]
     link: bool,
 }

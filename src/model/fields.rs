@@ -39,7 +39,7 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "conversation_id",
-        about: "agy's id of the conversation. ANTIGRAVITY_CONVERSATION_ID holds it too.",
+        about: "agy's id of the conversation. The variable ANTIGRAVITY_CONVERSATION_ID holds it too.",
         get: |e| Some(Value::borrowed(&e.conversation.id)),
         set: ignore,
     },
@@ -63,7 +63,7 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "workspace",
-        about: "The first workspace as a path, or else agy's working directory.",
+        about: "The folder that agy works in: its first workspace, or else its working directory. A hook with the key workspace gets the one that matched.",
         get: |e| e.workspace().map(Value::borrowed),
         set: |e, member| {
             member.convert_into(&mut e.workspaces, |text: String| Vec::from_iter(path(text)))
@@ -71,7 +71,7 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "project",
-        about: "The last component of the workspace.",
+        about: "The workspace's folder name, without its path.",
         get: |e| e.workspace()?.file_name().map(Value::borrowed),
         set: ignore,
     },
@@ -83,7 +83,7 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "duration_ms",
-        about: "On a closing event, milliseconds since its opening event. Empty when the files do not show the start. For a waiting hook that runs later, by after, repeat or the end of a pause, how long the dialog has waited.",
+        about: "How many milliseconds the turn, dialog or conversation that has just ended took. Empty when agy's files do not show its start. For a hook on waiting that runs later, as with after or repeat, how long the dialog has waited so far.",
         get: |e| e.duration?.as_millis().try_into().ok().map(Value::Number),
         set: |e, member| member.convert_into(&mut e.duration, |ms| Some(Duration::from_millis(ms))),
     },
@@ -101,25 +101,25 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "tool",
-        about: "For a dialog or a deny, the tool that agy called.",
+        about: "For a dialog or a deny, the tool that agy called. Also on turn_end:unknown, if agy stopped at a dialog that nobody could answer, as agy -p does.",
         get: |e| e.tool.as_ref().map(Value::borrowed),
         set: |e, member| member.into_text(&mut e.tool),
     },
     Field {
         name: "detail",
-        about: "That tool's command, file, folder, URL, search or question. For an error, its text.",
+        about: "That tool's command, file, folder, URL, search or question. For an MCP call, server/tool. For an error, its text.",
         get: |e| e.detail_line().map(Value::owned),
         set: |e, member| member.into_lines(&mut e.detail),
     },
     Field {
         name: "pid",
-        about: "The agy process. Like the next three, it is remembered after agy has gone.",
+        about: "The id of the agy process. This and the next three are still set after agy has exited, and never for a remote.",
         get: |e| e.terminal.pid.map(|pid| Value::Number(pid.into())),
         set: |e, member| member.into(&mut e.terminal.pid),
     },
     Field {
         name: "tty",
-        about: "agy's terminal, such as /dev/pts/3.",
+        about: "agy's terminal, such as /dev/pts/3. For an agy in a container, this and the next two are set only if it shares them with this machine.",
         get: |e| e.terminal.tty.as_ref().map(Value::borrowed),
         set: |e, member| member.into_path(&mut e.terminal.tty),
     },
@@ -161,7 +161,7 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "late",
-        about: "True when it is told late: it happened while the daemon was not running, or while the link to its host was down or held up.",
+        about: "True when the event comes late, because the daemon was not running or was suspended, or its remote was out of reach.",
         get: |e| Some(Value::Flag(e.late)),
         set: |e, member| member.into(&mut e.late),
     },
@@ -173,19 +173,19 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "message",
-        about: "On turn_end, the start of agy's last reply in that turn. It is private: only a hook with message = true or {message} gets it, and it is never logged or stored.",
+        about: "On waiting, why agy asks. On a deny, what you typed with it. On any other turn_end, the start of agy's last reply. It is private: only a hook with message = true or {message} gets it, and it is never logged or stored.",
         get: |e| e.message.as_deref().map(text::clean).map(Value::owned),
         set: |e, member| member.into_lines(&mut e.message),
     },
     Field {
         name: "headless",
-        about: "True when agy runs one prompt with no user interface, as `agy -p` does.",
+        about: "True when agy runs one prompt with no user interface, as agy -p does.",
         get: |e| e.headless.map(Value::Flag),
         set: |e, member| member.into(&mut e.headless),
     },
     Field {
         name: "files",
-        about: "On turn_end, the files that agy's edit tools changed in that turn, as whole paths. It is a list in JSON, and one to a line in the variable. What a shell command changed is not among them.",
+        about: "On turn_end, the files that agy's edit tools changed in that turn, as absolute paths. Files that a shell command changed are not among them. The variable has one to a line. JSON has a list, or null if agy's files do not show them.",
         get: |e| e.files.as_deref().map(Value::Paths),
         set: |e, member| {
             member.convert_into(&mut e.files, |all: Vec<String>| {
@@ -213,13 +213,13 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "input_tokens",
-        about: "On turn_end, the tokens that the turn's calls sent to the model, cached ones included.",
+        about: "On turn_end, how many tokens the turn sent to the model, cached ones included.",
         get: |e| e.input_tokens.map(Value::Number),
         set: |e, member| member.into(&mut e.input_tokens),
     },
     Field {
         name: "output_tokens",
-        about: "On turn_end, the tokens that the model wrote in that turn, its thinking included.",
+        about: "On turn_end, how many tokens the model wrote in that turn, its thinking included.",
         get: |e| e.output_tokens.map(Value::Number),
         set: |e, member| member.into(&mut e.output_tokens),
     },

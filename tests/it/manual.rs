@@ -122,6 +122,7 @@ fn the_page_of_the_config_is_current_and_has_every_event_and_reason() {
         "agy-hookd.toml.5",
         &[
             list(keys::TOP),
+            list(keys::NOTIFICATIONS),
             list(keys::HOOK),
             list(keys::REMOTE),
             fields.collect(),

@@ -29,9 +29,12 @@ pub struct Arguments {
     json: bool,
     /// One line for a status bar, such as '{waiting} waiting, {unseen} done'
     ///
-    /// {waiting}, {running}, {idle}, {unreachable}, {unseen} and {open} are counts, and {paused} is
-    /// "paused" or empty. With {state}, {since}, {last_reason} or an event's field, such as {project}
-    /// or {message}, the text is repeated for each conversation, and {unseen} is then true or false.
+    /// {waiting}, {running}, {idle}, {unreachable}, {unseen} and {open} are counts. {paused} is
+    /// "paused" during either kind of pause, and otherwise empty.
+    ///
+    /// With {state}, {since}, {last_reason} or an event's field, such as {project} or {message}, the
+    /// text is repeated for each conversation, and {unseen} is then true or false. A remote's {message}
+    /// is there only if the notifications or one of your hooks use messages.
     #[arg(long, value_name = "F", value_parser = forms::parse_format, group = "form")]
     format: Option<Arc<Template>>,
     /// One line of JSON for waybar, with text, tooltip and a class: waiting, unreachable, unseen, running or idle
