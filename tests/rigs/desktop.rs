@@ -282,7 +282,7 @@ mod on_gnome {
         use super::*;
 
         #[test]
-        fn a_dialog_that_gnome_drops_with_its_sender_or_its_source_goes_up_again() {
+        fn a_dialog_that_gnome_drops_with_its_sender_or_for_room_goes_up_again() {
             let mut stage = stage("");
             stage.start();
             stage.ask();
@@ -303,11 +303,20 @@ mod on_gnome {
             await_shell(&mark, "true");
             signal(sender.parse().unwrap(), Signal::SIGKILL);
             await_shell(&are_new, "true");
-            await_shell(&format!("{mark}, {sources}[0].destroy(), true"), "true");
-            await_shell(&are_new, "true");
             await_shown(&["needs permission"]);
+
+            await_shell(&mark, "true");
+            session(
+                "for n in {1..10}; do notify-send -u low -h string:desktop-entry:agy-hookd Other; done",
+            );
+            let ours = format!("{sources}[0].notifications.filter(it => it.title != 'Other')");
+            await_shell(&format!("{ours}.map(it => !it.isOld).join()"), "true");
             stage.end(DENY, "answered:denied turn_end:denied");
-            await_listed(0);
+            await_shell(&format!("{ours}.length"), "0");
+            await_shell(
+                &format!("{sources}.forEach(it => it.destroy()), true"),
+                "true",
+            );
         }
     }
 }

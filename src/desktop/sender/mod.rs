@@ -211,8 +211,8 @@ impl Sender {
         }
     }
 
-    /// GNOME keeps all notifications with one desktop entry together, and drops ours when it is
-    /// full of another program's or that program leaves. What is urgent then goes up again.
+    /// GNOME keeps all notifications with one desktop entry together, and drops ours to make room
+    /// for another program's, such as the terminal's own. What is urgent then goes up again.
     /// Elsewhere only the user's own settings close it, and those are respected.
     fn note_closed(&mut self, id: u32, by_user: bool) {
         let is_gnome = self.connection.ready().is_some_and(|(_, it)| it.is_gnome());
