@@ -156,3 +156,43 @@ fn nobody_who_has_not_asked_gets_the_private_fields() {
         "{printed}"
     );
 }
+
+#[test]
+fn a_run_that_outlives_a_restart_gets_its_own_private_fields_and_never_a_later_turns() {
+    // The first run blocks, so the second waits in the queue.
+    let hook = r#"[[hook]]
+        on = "turn_end"
+        message = true
+        tool_input = true
+        shell = 'cat >> ~/ends; while [ -e ~/hold ]; do sleep 0.05; done'"#;
+    let own = json!({ "message": "not now", "tool_input": { "CommandLine": "rm -rf build" } });
+    let none = json!({ "message": null, "tool_input": null });
+    for (is_rewound, expected) in [(false, own), (true, none)] {
+        let world = World::new();
+        let hold = world.write("hold", "");
+        let mut stage = Stage::with(world.daemon(&format!("{RECORDER}{hook}")), world);
+        stage.world.await_lines("ends", 1);
+        let before = stage.c.steps;
+        stage.start();
+        stage.ask();
+        stage.act(
+            |c| [c.respond(Response::Deny("not now")), c.end(DENY)].concat(),
+            "answered:denied turn_end:denied",
+        );
+        stage.restart(|stage| {
+            std::fs::remove_file(hold).unwrap();
+            let c = &mut stage.c;
+            if is_rewound {
+                stage
+                    .agy
+                    .does([c.rewind(before), c.prompt(), c.ask_permission("ls")].concat());
+                stage
+                    .agy
+                    .does([c.respond(Response::Deny("later")), c.end(DENY)].concat());
+            }
+        });
+        let owed: Value = serde_json::from_str(&stage.world.await_lines("ends", 2)[1]).unwrap();
+        assert_eq!(owed["detail"], "rm -rf build");
+        assert_fields(&owed, expected);
+    }
+}
