@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
 use log::{info, warn};
 
 use super::options::{self, Options};
@@ -40,6 +41,7 @@ pub struct Arguments {
 pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     let limit = arguments.timeout.map(|timeout| Instant::now() + timeout);
     let awaited = Awaited {
+        since: Timestamp::now(),
         id: arguments.id.as_deref(),
         folder: arguments
             .workspace
@@ -74,6 +76,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
 }
 
 struct Awaited<'a> {
+    since: Timestamp,
     id: Option<&'a str>,
     /// With its symlinks resolved.
     folder: Option<PathBuf>,
@@ -93,7 +96,6 @@ impl Awaited<'_> {
         })
     }
 
-    /// A late event happened before the wait began.
     fn is_ended_by(&self, event: &Event, feed: &Feed) -> bool {
         let is_its_conversation = match self.id {
             Some(id) => event.conversation.is_called(id),
@@ -102,9 +104,11 @@ impl Awaited<'_> {
         if !is_its_conversation {
             return false;
         }
+        // A late event is from before the wait, unless this process was stopped or suspended.
+        let is_new = !event.late || event.catch_up.happened.is_some_and(|at| at >= self.since);
         match (event.kind, self.id) {
-            (Kind::TurnEnd, _) => !event.late && self.is_in_folder(event, feed),
-            (Kind::ConversationClose, Some(id)) => !event.late || !is_open(id, feed),
+            (Kind::TurnEnd, _) => is_new && self.is_in_folder(event, feed),
+            (Kind::ConversationClose, Some(id)) => is_new || !is_open(id, feed),
             _ => false,
         }
     }

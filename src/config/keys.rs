@@ -34,7 +34,7 @@ pub const TOP: Keys = &[
     ),
     (
         "poll_interval",
-        "Also look at agy's files this often, as in \"2s\", for a file system that does not report changes.",
+        "Also look at agy's files this often, as in \"2s\", for a file system that does not report changes. On NFS and on the Windows drives of WSL that is done without this key.",
     ),
     (
         "history_days",

@@ -77,6 +77,10 @@ pub fn find(hook: &Hook, folder: Option<&Folder>, daemon_path: &OsStr) -> Result
     }
     Err(match not_executable {
         Some(file) => format!("{} is not executable. Run `chmod +x` on it", shown(&file)),
+        None if is_relative_path(name) && matches!(hook.cwd, Cwd::ConfigFolder) => format!(
+            "the program {} is not found. Check its path, or add cwd = \"{{workspace}}\" if it is in the project",
+            shown(&cwd.join(name))
+        ),
         None if is_path => {
             format!(
                 "the program {} is not found. Check its path",

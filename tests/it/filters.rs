@@ -374,3 +374,24 @@ fn very_many_files_or_a_line_end_in_a_name_give_the_right_arguments_or_a_clear_f
         ],
     );
 }
+
+#[test]
+fn unless_seen_runs_only_for_an_end_that_the_user_has_not_seen() {
+    let mut stage = Stage::daemon(
+        "[[hook]]\nname = 'push'\non = 'turn_end'\nafter = '100ms'\nunless_seen = true\nrun = 'true'",
+    );
+    assert_has(
+        &stage.world.outcomes("turn_end:completed").join("\n"),
+        &["push ok"],
+    );
+    // Whoever presses Esc is there.
+    stage.act(|c| c.turn(Ending::Esc), "turn_start turn_end:interrupted");
+    let outcomes = stage.world.outcomes("turn_end:interrupted");
+    assert_has(&outcomes.join("\n"), &["push skipped unless_seen"]);
+    stage.start();
+    stage.kill("turn_end:exited conversation_close:exited");
+    assert_has(
+        &stage.world.outcomes("turn_end:exited").join("\n"),
+        &["push ok"],
+    );
+}

@@ -139,6 +139,7 @@ fn a_hook_that_cannot_start_or_fails_names_the_cause_and_harms_no_other() {
             "run = 'absent-program'",
             "absent-program is not found on the daemon's PATH",
         ),
+        ("run = './test.sh'", "add cwd = \"{workspace}\""),
         ("run = 'no-shebang'", "has no #! line"),
         ("run = 'crlf'", "CRLF"),
         ("run = '~/bin/no-x'", "chmod +x"),
@@ -159,8 +160,12 @@ fn a_hook_that_cannot_start_or_fails_names_the_cause_and_harms_no_other() {
     ];
     let mut daemon = world.relay(
         &cases
-            .map(|(keys, _)| format!("[[hook]]\non = 'turn_end'\n{keys}\n"))
-            .concat(),
+            .iter()
+            .zip('a'..)
+            .map(|((keys, _), name)| {
+                format!("[[hook]]\nname = '{name}'\non = 'turn_end'\n{keys}\n")
+            })
+            .collect::<String>(),
     );
     daemon.send(&end("c"));
     let outcomes = world.outcomes("turn_end:completed");

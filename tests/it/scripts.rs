@@ -95,6 +95,37 @@ fn wait_never_hangs_on_a_conversation_or_a_folder_that_cannot_answer() {
 }
 
 #[test]
+#[ignore = "needs faketime"]
+fn wait_takes_an_end_that_came_while_it_was_suspended() {
+    let mut stage = Stage::new();
+    stage.start();
+    let clock = stage.world.write("clock", "-20m");
+    let mut command = stage.world.program("faketime");
+    let script = "unset FAKETIME; echo $$ > ~/pid; exec agy-hookd wait";
+    command.args(["-m", "-f", "+0", "sh", "-c", script]);
+    command
+        .env("FAKETIME_TIMESTAMP_FILE", &clock)
+        .env("RUST_LOG", "info");
+    command.envs([
+        ("FAKETIME_NO_CACHE", "1"),
+        ("DONT_FAKE_MONOTONIC", "1"),
+        ("NO_FAKE_STAT", "1"),
+    ]);
+    let mut waiter = stage.world.start(&mut command);
+    let pid: u32 = read(stage.world.path("pid")).trim().parse().unwrap();
+
+    signal(pid, Signal::SIGSTOP);
+    until_true("the stop", || {
+        read(format!("/proc/{pid}/stat")).contains(") T ")
+    });
+    stage.end(Ending::Esc, "turn_end:interrupted");
+    fs::rename(stage.world.write("later", "+20m"), &clock).unwrap();
+    signal(pid, Signal::SIGCONT);
+    assert_eq!(waiter.wait().code(), Some(4));
+    assert_has(&read(&waiter.out), &["late"]);
+}
+
+#[test]
 fn wait_finds_the_workspace_from_above_it_and_from_inside_it() {
     let mut stage = Stage::new();
     let mut outer = start_in(&mut stage, "outer", &["code"]);
