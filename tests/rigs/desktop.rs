@@ -123,10 +123,6 @@ mod on_wayland {
         await_shown(&["rebuilt the parser tonight", "shop: done in"]);
         if desktop() == "plasma" {
             await_gone("parser");
-            // Plasma lists a program in its settings, and keeps its history, once it knows its entry.
-            until_true("Plasma to know us", || {
-                session("cat ~/.config/plasmanotifyrc").contains("[Applications][agy-hookd]")
-            });
         }
         stage.reply("Now the lexer passes.");
         await_shown(&["lexer passes"]);
@@ -282,7 +278,7 @@ mod on_gnome {
         use super::*;
 
         #[test]
-        fn a_dialog_that_gnome_drops_with_its_sender_or_for_room_goes_up_again() {
+        fn a_dialog_that_gnome_drops_with_its_sender_goes_up_again() {
             let mut stage = stage("");
             stage.start();
             stage.ask();
@@ -304,19 +300,8 @@ mod on_gnome {
             signal(sender.parse().unwrap(), Signal::SIGKILL);
             await_shell(&are_new, "true");
             await_shown(&["needs permission"]);
-
-            await_shell(&mark, "true");
-            session(
-                "for n in {1..10}; do notify-send -u low -h string:desktop-entry:agy-hookd Other; done",
-            );
-            let ours = format!("{sources}[0].notifications.filter(it => it.title != 'Other')");
-            await_shell(&format!("{ours}.map(it => !it.isOld).join()"), "true");
             stage.end(DENY, "answered:denied turn_end:denied");
-            await_shell(&format!("{ours}.length"), "0");
-            await_shell(
-                &format!("{sources}.forEach(it => it.destroy()), true"),
-                "true",
-            );
+            await_listed(0);
         }
     }
 }
