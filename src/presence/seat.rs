@@ -1,6 +1,7 @@
 //! Where the user sits, as seen from agy's terminal: whether they are looking at it, whether they
 //! are on another machine, and the way there. Each of these can take a second or more.
 
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -19,6 +20,7 @@ use crate::model::{Focus, Terminal};
 const FOCUS_TIMEOUT: Duration = Duration::from_millis(900);
 const NOTIFICATION_TIMEOUT: Duration = Duration::from_millis(400);
 const JUMP_TIMEOUT: Duration = Duration::from_secs(3);
+const CHECKS_AFTER_CLICK: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(500)];
 
 /// The processes whose environment names the terminal program that the user sits at.
 #[derive(Default)]
@@ -78,23 +80,43 @@ pub fn needs_click(terminal: &Terminal) -> Option<&'static str> {
 
 /// Selects agy's pane and raises its window, as far as each can be done. It fails if neither can.
 pub fn go_to(terminal: &Terminal) -> Result<()> {
-    go_to_after_click(terminal, None)
+    go(terminal, None).map(drop)
 }
 
 /// The same after a click on a notification, with the activation token that came with it.
 pub fn go_to_after_click(terminal: &Terminal, token: Option<&str>) -> Result<()> {
+    let Some(raised) = go(terminal, token)? else {
+        return Ok(());
+    };
+    // The notification closes meanwhile, and Plasma may then give the focus back to the last window.
+    for pause in CHECKS_AFTER_CLICK {
+        thread::sleep(pause);
+        let survey = Survey::new(JUMP_TIMEOUT);
+        let window = window_of(&raised, &survey)?;
+        if window.desktop().can_raise() && window.is_in_front(&survey) == Some(false) {
+            window.raise(None, &survey)?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the outer terminal, if its window was raised.
+fn go(terminal: &Terminal, token: Option<&str>) -> Result<Option<Tty>> {
     let survey = Survey::new(JUMP_TIMEOUT);
     let place = Place::find(terminal, &survey)?.context("it has no terminal that is still open")?;
     let Some(route) = place.routes(&survey).into_iter().next() else {
-        return select_for_next_client(&place, &survey);
+        return select_for_next_client(&place, &survey).map(|()| None);
     };
     let mut has_selected = false;
     for step in &route.steps {
         has_selected |= step.pane.select(Some(&step.client)).is_ok();
     }
-    let raised = raise(&route.outer, token, &survey);
-    // Over SSH, or on a desktop that gives us no way, the pane is all that we can do.
-    if has_selected { Ok(()) } else { raised }
+    match window_of(&route.outer, &survey).and_then(|window| window.raise(token, &survey)) {
+        Ok(()) => Ok(Some(route.outer)),
+        // Over SSH, or on a desktop that gives us no way, the pane is all that we can do.
+        Err(_) if has_selected => Ok(None),
+        Err(why) => Err(why),
+    }
 }
 
 fn routes(terminal: &Terminal, survey: &Survey) -> Vec<Route> {
@@ -115,9 +137,8 @@ fn select_for_next_client(place: &Place, survey: &Survey) -> Result<()> {
     }
 }
 
-fn raise(tty: &Tty, token: Option<&str>, survey: &Survey) -> Result<()> {
+fn window_of(tty: &Tty, survey: &Survey) -> Result<TerminalWindow> {
     let login = Login::of(tty).context("its terminal is not on a desktop of this machine")?;
     TerminalWindow::of(tty, &login, survey)
-        .context("its desktop lets no program see or raise another's window")?
-        .raise(token, survey)
+        .context("its desktop lets no program see or raise another's window")
 }
