@@ -43,8 +43,6 @@ pub mod step_status {
     pub const INTERRUPTED: i64 = 12;
 }
 
-pub use execution_code as run_code;
-
 pub mod execution_code {
     pub const ERROR: i32 = 1;
     pub const USER_CANCELED: i32 = 2;
