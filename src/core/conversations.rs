@@ -32,8 +32,11 @@ pub struct Conversations {
     changed: BTreeSet<ConversationId>,
     /// In this step, each as it last was.
     forgotten: BTreeMap<ConversationId, Conversation>,
-    /// In the step before. The journal keeps a conversation until its notification has been taken
-    /// down, so that after a crash the next daemon forgets it again.
+    /// Forgotten, and still in the journal. It keeps a conversation until no run can put up a
+    /// notification of it and the last has been taken down, so that after a crash the next daemon
+    /// forgets it again.
+    in_journal: BTreeSet<ConversationId>,
+    /// Those of them that the next step deletes.
     to_delete: Vec<ConversationId>,
 }
 
@@ -185,19 +188,21 @@ impl Conversations {
         &self.changed
     }
 
-    pub fn save_changes(&mut self, step: &mut Step) {
+    pub fn save_changes(&mut self, has_runs: impl Fn(&ConversationId) -> bool, step: &mut Step) {
         for id in mem::take(&mut self.to_delete) {
             step.effects.change(Change::Conversation(id, None));
         }
         let mut forgotten = mem::take(&mut self.forgotten);
         for id in mem::take(&mut self.changed) {
             let conversation = self.all.get(&id).cloned();
-            if conversation.is_none() {
-                self.to_delete.push(id.clone());
-            }
+            match conversation {
+                Some(_) => self.in_journal.remove(&id),
+                None => self.in_journal.insert(id.clone()),
+            };
             let last_state = conversation.or(forgotten.remove(&id));
             step.effects.change(Change::Conversation(id, last_state));
         }
+        self.to_delete = self.in_journal.extract_if(.., |id| !has_runs(id)).collect();
     }
 
     /// The one place where a conversation changes.

@@ -11,6 +11,9 @@ use crate::config::{Hook, Remote};
 use crate::model::outcome::Record;
 use crate::model::{ConversationId, Event, LinkState, PrivateFields, Terminal};
 
+/// How far back we look for a change that a new one makes needless.
+const RECENT_CHANGES: usize = 16;
+
 /// The result of one step. The actions can be had only by saving the transaction, so no command
 /// starts before the journal says that it has, and a kill at any point cannot make it start twice.
 #[derive(Default)]
@@ -107,7 +110,17 @@ impl Effects {
     }
 
     pub(super) fn change(&mut self, change: Change) {
-        self.transaction.changes.push(change);
+        // A run can pass through several stages in one step, and only the last is worth saving.
+        let mut recent = self
+            .transaction
+            .changes
+            .iter_mut()
+            .rev()
+            .take(RECENT_CHANGES);
+        match recent.find(|earlier| change.replaces(earlier)) {
+            Some(earlier) => *earlier = change,
+            None => self.transaction.changes.push(change),
+        }
     }
 
     pub(super) fn record_event(&mut self, event: Arc<Event>, skips: Vec<Record>) {

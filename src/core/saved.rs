@@ -58,6 +58,12 @@ pub enum Round {
     Repeat,
 }
 
+impl Change {
+    pub(super) fn replaces(&self, earlier: &Self) -> bool {
+        matches!((self, earlier), (Self::Run(this, _), Self::Run(that, _)) if this == that)
+    }
+}
+
 impl SavedRun {
     pub fn id(&self) -> RunId {
         RunId {

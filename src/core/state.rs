@@ -268,7 +268,8 @@ impl Parts {
             self.notices.show_raised(step);
         }
         self.expect_notifications(step);
-        self.conversations.save_changes(step);
+        self.conversations
+            .save_changes(|id| self.runs.has_any_in(id), step);
         step.timers
             .set_by_wall(Timer::PauseEnd, self.pauses.next_end());
         step.timers

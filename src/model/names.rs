@@ -37,7 +37,7 @@ pub enum Reason {
 pub enum Focus {
     /// No, or we cannot tell.
     Unknown,
-    /// tmux shows its pane, and would not know if its own terminal had lost the focus.
+    /// Nothing speaks against it, and a key went to agy's terminal lately.
     Likely,
     Certain,
 }

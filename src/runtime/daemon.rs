@@ -260,8 +260,13 @@ impl Daemon {
             }
         }
         for input in &self.inputs {
-            if let Input::RunEnded { run, .. } = input {
-                self.workers.note_ended(run);
+            match input {
+                Input::RunEnded { run, .. } => self.workers.note_ended(run),
+                // The answer comes while we decide and save.
+                Input::Update(update) if !update.events.is_empty() => {
+                    self.workers.session().ask_ahead()
+                }
+                _ => {}
             }
         }
     }

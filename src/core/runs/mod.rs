@@ -91,6 +91,10 @@ impl Runs {
             .any(|run| matches!(run.stage, Stage::Queued { .. }))
     }
 
+    pub fn has_any_in(&self, conversation: &ConversationId) -> bool {
+        self.queues.of(conversation).next().is_some()
+    }
+
     /// Whether a run of this conversation has yet to have its first outcome.
     pub fn is_owed_in(&self, conversation: &ConversationId) -> bool {
         self.queues

@@ -59,6 +59,8 @@ struct Manager {
     questions: Sender<Sender<Result<Variables>>>,
     variables: Variables,
     fresh_until: Instant,
+    /// The answer to a question that is on its way, and when that was asked.
+    pending: Option<(Receiver<Result<Variables>>, Instant)>,
 }
 
 impl Session {
@@ -66,7 +68,7 @@ impl Session {
         let Some(runtime_dir) = places::xdg_variable("XDG_RUNTIME_DIR") else {
             return Ok(Self::default());
         };
-        let (questions, asked) = crossbeam_channel::bounded(1);
+        let (questions, asked) = crossbeam_channel::bounded(16);
         let answer = move || answer_all(&runtime_dir.join("bus"), &asked);
         thread::Builder::new()
             .name("session".into())
@@ -75,7 +77,15 @@ impl Session {
             questions,
             variables: Vec::new(),
             fresh_until: Instant::now(),
+            pending: None,
         })))))
+    }
+
+    /// Asks now, so that the answer is there when a hook needs it. It never blocks.
+    pub fn ask_ahead(&self) {
+        if let Some(Ok(mut manager)) = self.0.as_ref().map(|manager| manager.try_lock()) {
+            manager.ask();
+        }
     }
 
     /// What to add to our own environment. It can block for [`TIMEOUT`].
@@ -84,9 +94,8 @@ impl Session {
             return Vec::new();
         };
         let mut manager = manager.lock().unwrap_or_else(PoisonError::into_inner);
-        if manager.fresh_until <= Instant::now() {
-            manager.refresh();
-        }
+        manager.ask();
+        manager.await_answer();
         manager.variables.clone()
     }
 
@@ -100,10 +109,25 @@ impl Session {
 }
 
 impl Manager {
-    fn refresh(&mut self) {
+    fn ask(&mut self) {
+        let now = Instant::now();
+        let is_asked = self
+            .pending
+            .as_ref()
+            .is_some_and(|&(_, asked)| now < asked + FRESH);
+        if is_asked || now < self.fresh_until {
+            return;
+        }
         let (reply, answer) = crossbeam_channel::bounded(1);
-        // If the last question is still unanswered, this one is dropped and ends at once.
+        // If too many are unanswered, this one is dropped and ends at once.
         drop(self.questions.try_send(reply));
+        self.pending = Some((answer, now));
+    }
+
+    fn await_answer(&mut self) {
+        let Some((answer, _)) = self.pending.take() else {
+            return;
+        };
         let lasts = match answer.recv_timeout(TIMEOUT) {
             Ok(Ok(variables)) => {
                 self.variables = variables;
