@@ -42,6 +42,8 @@ const DAMAGED: &str = ".damaged-";
 const MICROSECONDS_A_DAY: i64 = 86_400_000_000;
 /// While the disk does not answer, or refuses, more batches than this are given up.
 const MAX_BACKLOG: usize = 16_384;
+/// Leaves the processor to the hooks that are starting, and lets their outcomes join the batch.
+const BEFORE_WRITE: Duration = Duration::from_millis(5);
 /// After a failed write. It doubles with each failure.
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
@@ -172,6 +174,7 @@ impl Writer {
             if matches!(first, Err(RecvTimeoutError::Disconnected)) {
                 return self.write_backlog(written);
             }
+            thread::sleep(BEFORE_WRITE);
             let mut must_erase = false;
             for order in first.into_iter().chain(orders.try_iter().take(1000)) {
                 match order {
