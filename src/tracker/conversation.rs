@@ -118,7 +118,10 @@ impl Conversation {
 
     /// Whether nothing is open or awaited in it.
     pub fn is_at_rest(&self) -> bool {
-        !self.has_open_pairs() && self.deadline.is_none() && !self.awaits_page()
+        // A silent observation that is put off would swallow live events.
+        let awaits_read =
+            self.deadline.is_some() || self.awaits_page() || self.mode == Some(Mode::Silent);
+        !self.has_open_pairs() && !awaits_read
     }
 
     /// Whether its store has steps that no read has given yet.

@@ -75,7 +75,7 @@ impl Evidence<'_> {
             Boundary::Crash if self.turn.has_next() => None,
             Boundary::Crash => {
                 let why = "another process has the conversation now";
-                Some((Decision::End(Reason::Exited), why))
+                Some((Decision::End(self.reason_when_gone()), why))
             }
             Boundary::End | Boundary::Row => {
                 let why = "the store shows the next turn, and no end";
@@ -137,13 +137,17 @@ impl Evidence<'_> {
             let why = "a tool failed or did not run, and agy has left";
             return Some((Decision::End(Reason::Unknown), why));
         }
-        // The row may be running again for the next holder, so that we never saw it stop.
-        if self.steps.early_esc().is_some() {
-            let why = "an execution was cancelled before its prompt, and agy has left";
-            return Some((Decision::End(Reason::Interrupted), why));
-        }
         let why = "the lock was released in mid-turn";
-        Some((Decision::End(Reason::Exited), why))
+        Some((Decision::End(self.reason_when_gone()), why))
+    }
+
+    /// An early Esc shows only as an execution. The next holder may have set the row running again,
+    /// so that we never saw it stop.
+    fn reason_when_gone(&self) -> Reason {
+        match self.steps.early_esc() {
+            Some(_) => Reason::Interrupted,
+            None => Reason::Exited,
+        }
     }
 
     fn end_by_silence(&self) -> Option<Explained> {

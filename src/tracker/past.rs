@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use super::activity::Activity;
 use super::context::Context;
 use super::cursor::{Cursor, Position};
+use super::seen::SeenSoFar;
 use super::split::Splitter;
-use super::steps::TurnSteps;
+use super::steps::{TurnSteps, came_during_dialog};
 use super::timer::{BEFORE_FORK, FORK_COPYING, LAG};
 use crate::model::End;
 use crate::model::moment::between;
@@ -168,12 +169,28 @@ impl<'a> Search<'a> {
     /// The first recent step if it is an opener, or else a prompt at a running row's count.
     fn certain_start(&self, news_after: Option<Timestamp>, view: &StoreView) -> Option<i64> {
         let is_recent = |step: &&Step| self.is_recent(step.created, news_after);
-        if let Some(opener) = view.steps.iter().find(is_recent).and_then(Step::opener) {
-            return Some(opener.step);
+        let first_recent = view.steps.iter().find(is_recent);
+        let recent_opener = first_recent.filter(|step| step.opener().is_some());
+        let is_prompt_at_count = |step: &&Step| {
+            self.is_running && Some(step.at) == self.count && step.kind == StepKind::Prompt
+        };
+        let prompt_at_count = view.steps.iter().find(is_prompt_at_count);
+        let mut candidates = recent_opener.into_iter().chain(prompt_at_count);
+        let start = candidates.find(|opener| !self.came_during_holders_dialog(opener, view))?;
+        Some(start.at)
+    }
+
+    /// A dialog of an earlier process may only look open, as a crash leaves it so.
+    fn came_during_holders_dialog(&self, opener: &Step, view: &StoreView) -> bool {
+        let holder = self.context.holder();
+        if holder.is_none() {
+            return false;
         }
-        let count = self.count.filter(|_| self.is_running)?;
-        let is_prompt_at_count = |step: &Step| step.at == count && step.kind == StepKind::Prompt;
-        view.steps.iter().any(is_prompt_at_count).then_some(count)
+        let earlier = &view.steps[..view.steps.partition_point(|step| step.at < opener.at)];
+        let is_holders = |step: &&Step| step.created.is_some() && !step.predates(holder);
+        let holders_count = earlier.iter().rev().take_while(is_holders).count();
+        let holders_steps = &earlier[earlier.len() - holders_count..];
+        came_during_dialog(opener, holders_steps, &SeenSoFar::default())
     }
 
     fn is_news(&self, turn: &TurnSteps, news_after: Option<Timestamp>) -> bool {

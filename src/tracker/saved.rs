@@ -316,7 +316,7 @@ impl StoredTurn {
 #[cfg(test)]
 mod tests {
     use crate::tracker::Tracker;
-    use crate::tracker::test_reads::{ASKS, moment, play_on};
+    use crate::tracker::test_reads::*;
 
     #[test]
     fn a_dialog_that_version_0_2_saved_is_answered_and_not_announced_again() {
@@ -341,5 +341,34 @@ mod tests {
                 (200, "idle 3", "prompt reply Denied?", denied),
             ],
         );
+    }
+
+    #[test]
+    fn a_conversation_whose_saved_text_is_damaged_is_read_at_once_and_in_silence() {
+        let mut tracker = Tracker::new(Some(time(0)));
+        assert!(tracker.resume("c", "{", moment(50)).is_err());
+        assert!(!tracker.next_read("c").unwrap().at_rest);
+        let denied = "answered:denied turn_end:denied";
+        play_on(
+            &mut tracker,
+            &[
+                (100, ASKS.1, ASKS.2, ""),
+                (200, "idle 3", "prompt reply Denied?", denied),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_bookmark_keeps_a_closed_conversations_turn_from_firing_again() {
+        let mut tracker = opened();
+        let words = "prompt reply completed";
+        let events = "turn_start turn_end:completed conversation_close:exited";
+        play_on(&mut tracker, &[(100, "free idle 2", words, events)]);
+        let saved = tracker.saved("c").unwrap();
+
+        let mut restarted = Tracker::new(Some(time(0)));
+        restarted.resume("c", &saved, moment(200)).unwrap();
+        assert!(!restarted.is_catching_up());
+        play_on(&mut restarted, &[(200, "free idle 2", words, "")]);
     }
 }

@@ -167,7 +167,7 @@ fn a_deny_counts_with_parallel_calls_and_bookkeeping_after_it() {
 }
 
 #[test]
-fn a_run_that_comes_before_the_deny_is_not_taken_for_an_esc() {
+fn an_execution_that_comes_before_the_deny_is_not_taken_for_an_esc() {
     let mut stage = Stage::new();
     stage.start();
     stage.ask();

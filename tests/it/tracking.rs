@@ -326,7 +326,7 @@ fn a_rename_and_bookkeeping_fire_nothing() {
 }
 
 #[test]
-fn after_a_rewind_old_runs_do_not_speak_for_new_steps() {
+fn after_a_rewind_old_executions_do_not_speak_for_new_steps() {
     for how in ["seen", "unseen", "with the store ahead"] {
         let mut stage = Stage::new();
         stage.start();
@@ -383,7 +383,7 @@ fn a_stop_hook_that_continues_makes_one_turn() {
 }
 
 #[test]
-fn compact_has_a_run_and_no_prompt() {
+fn compact_has_an_execution_and_no_prompt() {
     let mut stage = Stage::new();
     stage.act(|c| [c.running()], "turn_start");
     stage.act(

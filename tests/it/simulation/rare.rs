@@ -1,5 +1,6 @@
 //! Lives too rare for the default number of cases. In each the reader returns at an awkward moment.
 
+use agy_hookd::agy::codes::step_type;
 use agy_hookd::model::Reason::{self, *};
 use agy_hookd::standin::Ending;
 
@@ -102,7 +103,7 @@ fn the_next_holders_running_row_is_no_turn_of_the_last() {
 }
 
 #[test]
-fn the_run_of_a_missed_turn_that_is_rewound_is_not_the_next_turns() {
+fn the_execution_of_a_missed_turn_that_is_rewound_is_not_the_next_turns() {
     let turns = [
         turn(CRASH, 0, After::Nothing),
         TurnPlan {
@@ -165,7 +166,7 @@ fn with_no_lock_a_prompt_before_its_row_is_one_turn_after_a_restart() {
 }
 
 #[test]
-fn a_run_from_before_a_rewind_is_dropped_behind_an_esc_too() {
+fn an_execution_from_before_a_rewind_is_dropped_behind_an_esc_too() {
     let turns = [
         TurnPlan {
             middle: vec![Middle::Command, Middle::StopHookContinues, Middle::Command],
@@ -212,7 +213,7 @@ fn an_idle_count_from_before_a_rewind_does_not_split_a_continued_turn() {
 }
 
 #[test]
-fn a_run_from_before_a_rewind_does_not_complete_a_crashed_turn() {
+fn an_execution_from_before_a_rewind_does_not_complete_a_crashed_turn() {
     let turns = [
         TurnPlan {
             middle: vec![Middle::Command],
@@ -235,20 +236,44 @@ fn a_run_from_before_a_rewind_does_not_complete_a_crashed_turn() {
 #[test]
 fn an_early_esc_is_no_exit_if_the_next_holder_has_set_the_row_running_again() {
     let turns = [
+        turn(REPLY, 0, After::Nothing),
         turn(Finish::EscBeforePrompt, 0, After::Exit),
         turn(REPLY, 0, After::Nothing),
     ];
-    let away = |truth: &[TrueTurn]| (truth[0].start + 2, truth[1].start + 1);
-    assert_eq!(reasons(&turns, Restart, away), [Interrupted, Completed]);
+    // The reader is back before the next prompt is stored, or after it.
+    for back in [1, 2] {
+        let away = |truth: &[TrueTurn]| (truth[1].start + 2, truth[2].start + back);
+        assert_eq!(
+            reasons(&turns, Restart, away),
+            [Completed, Interrupted, Completed]
+        );
+    }
 }
 
 #[test]
 fn a_subagents_later_turn_is_found_when_the_store_lags_and_our_clock_is_a_day_behind() {
-    let turns = [REPLY, DENY, REPLY].map(|ending| TurnPlan {
-        gap_ms: 3000,
-        ..turn(ending, 300, After::Nothing)
-    });
-    let lives = [life_in(Setting::Subagent, true, &turns), life(&turns)];
-    let reasons = reported(&lives, &[], lives[0].truth[0].end + 500);
-    assert_eq!(reasons, [Completed, Denied, Completed]);
+    let turns = [
+        TurnPlan {
+            middle: vec![Middle::ApprovedDialog { runs_ms: 5 }],
+            ..turn(Finish::Agy(Ending::Limit), 300, After::Nothing)
+        },
+        turn(REPLY, 300, After::Nothing),
+    ];
+    let lives = [life_in(Setting::Subagent, false, &turns)];
+    assert_eq!(reported(&lives, &[], 0), [Limit, Completed]);
+}
+
+#[test]
+fn a_prompt_during_a_dialog_begins_no_turn_at_the_first_read_of_a_store() {
+    let turns = [TurnPlan {
+        middle: vec![Middle::ApprovedDialog { runs_ms: 5 }],
+        interjection: Some(step_type::PROMPT),
+        ..turn(
+            Finish::Agy(Ending::Deny { run: Some(2) }),
+            0,
+            After::Nothing,
+        )
+    }];
+    let away = |truth: &[TrueTurn]| (50, truth[0].end - 55);
+    assert_eq!(reasons(&turns, Stall, away), [Denied]);
 }
