@@ -350,7 +350,7 @@ impl Conversation {
                 activity,
                 last_end,
             } => {
-                self.cursor = cursor;
+                self.cursor = *cursor;
                 self.last_end = self.last_end.or(last_end);
                 if let Some(activity) = activity {
                     if activity.is_stale() {
@@ -488,8 +488,10 @@ impl Conversation {
         self.owner.announce_open(context, outbox);
 
         // A deny's cancelled execution may be stored after its turn has ended, and is no new turn.
+        // A turn whose end we do not know may have been denied.
         let steps = match self.last_end.map(|end| end.reason) {
             Some(Reason::Denied | Reason::Unknown) => steps.without_early_esc(),
+            None if steps.end() > 0 => steps.without_early_esc(),
             _ => *steps,
         };
         if let Some(rest) = self.activity.rest()

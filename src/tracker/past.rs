@@ -21,7 +21,7 @@ pub enum Past {
     NeedsLargerPage,
     /// Where the conversation stands once its past is passed over.
     Passed {
-        cursor: Cursor,
+        cursor: Box<Cursor>,
         /// `None` if it stays as it was.
         activity: Option<Activity>,
         /// How the last turn of the past ended.
@@ -235,7 +235,7 @@ impl<'a> Search<'a> {
             }
         }
         Past::Passed {
-            cursor: self.cursor,
+            cursor: Box::new(self.cursor),
             activity,
             last_end: self.last_end,
         }

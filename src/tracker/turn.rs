@@ -217,7 +217,7 @@ impl Turn {
         };
         if row.status != Status::Running {
             self.note_stop(row, steps, context);
-        } else if self.outlives_stop(steps, owner) {
+        } else if self.outlives_stop(steps, owner) || self.stop_precedes_turn(steps) {
             self.phase = Phase::Running;
             self.highest = self.highest.highest(row.progress);
         } else if !owner.is_released() {
@@ -225,6 +225,15 @@ impl Turn {
             next.since = Some(context.now());
             self.next = Some(Box::new(next));
         }
+    }
+
+    /// The row is read before the store, so a turn can show in the store under the last turn's IDLE.
+    fn stop_precedes_turn(&self, steps: &TurnSteps) -> bool {
+        let Phase::StopDoubted(stop) = self.phase else {
+            return false;
+        };
+        let counts_no_step = stop.progress.steps == self.steps_at_start;
+        self.since.is_none() && counts_no_step && steps.last().is_some() && !steps.is_followed()
     }
 
     fn note_stop(&mut self, row: &Row, steps: &TurnSteps, context: &Context) {

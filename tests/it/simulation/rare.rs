@@ -277,3 +277,29 @@ fn a_prompt_during_a_dialog_begins_no_turn_at_the_first_read_of_a_store() {
     let away = |truth: &[TrueTurn]| (50, truth[0].end - 55);
     assert_eq!(reasons(&turns, Stall, away), [Denied]);
 }
+
+#[test]
+fn the_late_execution_of_a_turn_that_was_taken_for_a_forks_copy_is_no_early_esc() {
+    let deny = Finish::Agy(Ending::Deny { run: Some(2) });
+    let away = |truth: &[TrueTurn]| (400, truth[0].end);
+    assert_eq!(reasons(&[turn(deny, 40, After::Nothing)], Stall, away), []);
+}
+
+#[test]
+fn with_no_lock_a_dialog_that_is_read_under_the_last_turns_idle_is_in_one_turn() {
+    let asks = TurnPlan {
+        middle: vec![Middle::ApprovedDialog { runs_ms: 5 }],
+        ..turn(REPLY, 0, After::Nothing)
+    };
+    let turns = [turn(REPLY, 0, After::Nothing), asks];
+    let lives = [life_in(Setting::Lockless, false, &turns)];
+    let absences = [Absence {
+        from: lives[0].truth[1].start - 28,
+        length: 92,
+        cause: StallBetweenFiles,
+    }];
+    assert_eq!(
+        reported(&lives, &absences, i64::MAX),
+        [Completed, Completed]
+    );
+}
