@@ -255,3 +255,19 @@ fn an_agy_with_no_lock_can_take_up_a_conversation_that_was_killed_before_our_sta
     agy.does(c.end(Ending::Reply));
     watch.expect("turn_end:completed");
 }
+
+#[test]
+fn a_subagent_whose_prompt_is_read_after_a_crash_still_ends_before_its_parent_closes() {
+    let mut stage = Stage::new();
+    let mut subagent = Script::new("sub");
+    subagent.parent = "c".into();
+    let (row, prompt) = row_and_store(subagent.prompt());
+    stage.act(|_| row, "turn_start");
+    stage.watch.frozen(|| {
+        stage.agy.does(prompt);
+        stage.agy = stage.world.agy();
+    });
+    stage
+        .watch
+        .expect("turn_end:exited conversation_close:exited");
+}

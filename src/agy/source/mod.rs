@@ -259,7 +259,7 @@ impl Source {
     }
 
     /// The drafts that can be given out now. `began` and `now` are from before the rows were read.
-    fn confirm(&mut self, drafts: Vec<Draft>, began: Steady, now: Instant) -> Vec<Observed> {
+    fn confirm(&mut self, mut drafts: Vec<Draft>, began: Steady, now: Instant) -> Vec<Observed> {
         // A slow look is taken again whole, to keep the order. The second is used however slow it is.
         let was_slow = !drafts.is_empty() && now.elapsed() > Self::MAX_SKEW;
         self.is_retaking = was_slow && !self.is_retaking;
@@ -273,6 +273,8 @@ impl Source {
             began,
             ended: clock::moment(),
         };
+        // Subagents come first, as a parent is held with them.
+        drafts.sort_by_key(|draft| draft.root == draft.id);
         let confirm = |draft| self.confirm_or_hold(draft, read);
         drafts.into_iter().filter_map(confirm).collect()
     }
@@ -296,7 +298,8 @@ impl Source {
         // The first look began with a search of all locks.
         let is_surveyed = observation.row_origin == RowOrigin::FirstLook
             && !self.presence.expects_change(&draft.root);
-        if (draft.may_begin || has_new_opener) && !is_surveyed {
+        let may_begin = (draft.may_begin || has_new_opener) && !is_surveyed;
+        if may_begin || self.has_held_subagent(id) {
             let search = self.presence.ask(&draft.root);
             self.held.insert(id.clone(), (search, observed));
             return None;
@@ -305,6 +308,12 @@ impl Source {
             observation.lock = Lock::Abandoned;
         }
         Some(observed)
+    }
+
+    /// Its close must not come before the end of such a subagent's turn.
+    fn has_held_subagent(&self, id: &str) -> bool {
+        let mut held = self.held.keys().filter_map(|held| self.followed.get(held));
+        held.any(|conversation| conversation.root() == id)
     }
 
     /// The observations whose search of the locks has finished. Each is then read afresh.
