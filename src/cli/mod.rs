@@ -94,9 +94,9 @@ enum Command {
     /// Show a sample notification, or run your hooks on a sample event
     ///
     /// The hooks run inside the daemon if there is one, so that they get its environment, and their
-    /// output is shown here. The sample's workspace is the current folder. They run at once, one after
-    /// another and once each, whatever a pause, min_duration, after, repeat or unless_focused says.
-    /// Exits 1 if a hook fails, if the sample notification cannot be shown, or if a hook calls it.
+    /// output is shown here. The sample's workspace is the current folder. Each runs once, in turn and
+    /// with no delay, whatever a pause, min_duration, after, repeat or unless_focused says. Exits 1 if
+    /// a hook fails, if the sample notification cannot be shown, or if a hook calls it.
     Test(test::Arguments),
     /// Show recent events, and why each hook ran, failed or was skipped
     History(history::Arguments),

@@ -34,7 +34,7 @@ pub const TOP: Keys = &[
     ),
     (
         "poll_interval",
-        "Also look at agy's files this often, as in \"2s\", for a file system that does not report changes. On NFS and on the Windows drives of WSL that is done without this key.",
+        "Also look at agy's files this often, as in \"2s\", for a file system that does not report changes. The default is 2s on NFS, SMB, FUSE, Ceph and WSL's Windows drives, and elsewhere never.",
     ),
     (
         "history_days",
@@ -45,7 +45,7 @@ pub const TOP: Keys = &[
 pub const NOTIFICATIONS: Keys = &[
     (
         "enabled",
-        "false turns the built-in notifications off. They also give way to a hook of yours that runs agy-hookd notify, so that nothing is shown twice.",
+        "false turns the built-in notifications off. They are also off if a hook of yours runs agy-hookd notify, so that nothing is shown twice.",
     ),
     (
         "message",
@@ -57,7 +57,7 @@ pub const NOTIFICATIONS: Keys = &[
     ),
     (
         "sound",
-        "true asks the desktop to play its own sound with each notification. The default is false.",
+        "true asks the desktop to play its own sound with each notification. GNOME and Plasma do, and dunst and mako do not. The default is false.",
     ),
 ];
 
@@ -108,7 +108,7 @@ pub const HOOK: Keys = &[
     ),
     (
         "cwd",
-        "The folder to run in. It may hold placeholders: {workspace} is where agy works. The default is the workspace if the hook has the key workspace, and otherwise the config's folder, where git is kept from finding any repository above it.",
+        "The folder to run in. It may hold placeholders: {workspace} is where agy works. The default is the workspace if the hook has the key workspace, and otherwise the config's folder. See HOW HOOKS RUN.",
     ),
     (
         "env",
@@ -144,19 +144,19 @@ pub const HOOK: Keys = &[
     ),
     (
         "after",
-        "Wait this long, as in \"5m\", and run only if the conversation has not moved on by then. \"reset\" waits until a used-up quota is back, even if agy exits meanwhile. It skips an error that does not say when that is.",
+        "Wait this long, as in \"5m\", and run only if the conversation has had no newer event by then. The close that follows turn_end:exited does not count. \"reset\" waits until a used-up quota is back, even if agy exits meanwhile, and is skipped after a newer turn or if the error does not say when that is.",
     ),
     (
         "repeat",
-        "Run the command again at this interval, of 100ms or more, until the conversation moves on or closes. A repeat that nothing would stop is refused: on conversation_close, on a subagent's turn_end, or on turn_end:exited alone. With unless_seen, seeing it stops those too.",
+        "Run the command again at this interval, of 100ms or more, until the conversation has a newer event. A repeat that nothing would stop is refused, unless the hook has unless_seen: on conversation_close, on a subagent's turn_end, or on turn_end:exited alone.",
     ),
     (
         "unless_focused",
-        "true or \"certain\": hold the hook back while you are looking at agy, which means that it is in front, the screen is not locked, and you have used the keyboard or mouse in the last 30 seconds. For a turn's end that you have still not seen 20 seconds later, it runs after all. When we cannot tell, it runs. true believes tmux that its pane is in front, and \"certain\" only if tmux or the desktop really knows.",
+        "true or \"certain\": hold the hook back while you are looking at agy. See LOOKING AND SEEN in agy-hookd(1). \"certain\" needs the desktop, the terminal or tmux to confirm that agy is in front. true also goes by your typing in agy's terminal where they cannot, as over SSH.",
     ),
     (
         "unless_seen",
-        "true, together with after or repeat: do not run once you have seen the turn's end, by going to agy, clicking its notification or using jump. With after = \"5m\", it means \"tell my phone if I have not seen it in five minutes\".",
+        "true, together with after or repeat: do not run once you have seen the turn's end. Until then it still runs if agy has exited. With after = \"5m\", it means \"only if I have not seen it in five minutes\".",
     ),
     (
         "message",
