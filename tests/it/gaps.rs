@@ -305,7 +305,7 @@ fn a_live_turn_does_not_wait_for_the_conversations_of_a_gap() {
     let before = ids.len();
     within(120, "the rest", || {
         ids.extend(look(&mut source));
-        if source.is_starting() {
+        if source.is_starting() || ids.len() < 2001 {
             Err(ids.len().to_string())
         } else {
             Ok(())

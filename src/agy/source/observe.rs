@@ -95,8 +95,7 @@ impl Observer<'_> {
             if self.is_newcomer(&id) {
                 due.note_admitted(origin);
             }
-            // Nobody waits at a conversation with no process, and a gap may have left thousands.
-            if self.is_newcomer(&id) && lock.holder().is_none() && !due.has_waited() {
+            if self.can_wait(&id, &row, origin, &lock) && !due.has_waited() {
                 newcomers += 1;
                 if newcomers > SLICE {
                     self.agenda.postpone(&id, due);
@@ -114,6 +113,15 @@ impl Observer<'_> {
         }
         let known = self.followed.get(id).map(|known| known.root());
         due.root().or(known).unwrap_or(id).to_owned()
+    }
+
+    /// Nobody waits at a conversation whose agy has left, and a gap may leave thousands of those.
+    fn can_wait(&self, id: &str, row: &RowRead, origin: RowOrigin, lock: &Lock) -> bool {
+        // An agy whose lock we cannot see shows only by its row.
+        let has_begun_to_run = row.found().is_some_and(|row| row.status == Status::Running)
+            && matches!(origin, RowOrigin::Live | RowOrigin::NewRow)
+            && !self.presence.is_abandoned(id);
+        self.is_newcomer(id) && lock.holder().is_none() && !has_begun_to_run
     }
 
     /// Whether we have not been reading it.
