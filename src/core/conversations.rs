@@ -1,6 +1,7 @@
 //! All conversations, local and remote. Whatever changes one also brings the outside in line with
 //! it: notifications that are no longer true go, and the user is watched while an end is unseen.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
@@ -11,10 +12,12 @@ use super::effects::Action;
 use super::input::Shown;
 use super::saved::Change;
 use super::step::Step;
-use crate::model::{Conversation, ConversationId, Event, Snapshot, State, Update, Visits};
+use crate::model::{Conversation, ConversationId, Event, Reason, Snapshot, State, Update, Visits};
 
 /// A closed conversation is kept for a while, as its end may be unseen or on the screen.
 const MAX_CLOSED: usize = 256;
+/// The same for those whose turns ended in a gap, which can be a great many at once.
+const MAX_CLOSED_IN_A_GAP: usize = 2048;
 const CLOSED_KEPT: SignedDuration = SignedDuration::from_hours(24);
 const LISTED_KEPT: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// Another machine is not trusted to have more open than this. Those beyond it count as closed.
@@ -158,17 +161,24 @@ impl Conversations {
     /// Forgets the closed conversations that are too old or too many, unless they are `needed`.
     pub fn forget_old(&mut self, is_needed: impl Fn(&ConversationId) -> bool, step: &mut Step) {
         let mut closed = Vec::from_iter(self.iter().filter(|(_, it)| it.state() == State::Closed));
-        closed.sort_by_key(|(_, it)| (it.is_listed(), it.latest().seq));
-        let excess = closed.len().saturating_sub(MAX_CLOSED);
+        closed.sort_by_key(|(_, it)| Reverse((it.is_listed(), it.latest().seq)));
+        let (mut room, mut room_for_gap) = (MAX_CLOSED, MAX_CLOSED_IN_A_GAP);
         let mut old = Vec::new();
-        for (place, (id, conversation)) in closed.into_iter().enumerate() {
+        for (id, conversation) in closed {
             let kept = if conversation.is_listed() {
                 LISTED_KEPT
             } else {
                 CLOSED_KEPT
             };
             let age = step.now.wall.duration_since(conversation.latest().received);
-            if (place < excess || age > kept) && !is_needed(id) {
+            let room = if is_unseen_from_a_gap(conversation) {
+                &mut room_for_gap
+            } else {
+                &mut room
+            };
+            if *room > 0 && age <= kept {
+                *room -= 1;
+            } else if !is_needed(id) {
                 old.push(id.clone());
             }
         }
@@ -245,6 +255,14 @@ impl Conversations {
             .filter(|(_, it)| it.state() != State::Closed);
         open.count() >= MAX_OPEN_ON_A_REMOTE
     }
+}
+
+fn is_unseen_from_a_gap(conversation: &Conversation) -> bool {
+    let is_from_a_gap = |end: &Event| end.late && end.reason != Some(Reason::Exited);
+    conversation.is_listed()
+        && conversation
+            .end()
+            .is_some_and(|end| is_from_a_gap(&end.event))
 }
 
 fn follow_watch(

@@ -33,6 +33,8 @@ struct Link {
     phase: Phase,
     state: LinkState,
     backoff: Duration,
+    /// This connection has told us all that we missed.
+    has_caught_up: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -54,6 +56,13 @@ impl Phase {
 impl Links {
     pub fn states(&self) -> impl Iterator<Item = &LinkState> {
         self.by_name.values().map(|link| &link.state)
+    }
+
+    /// Whether we hear of all that happens there. A link that is up may die before it gets that far.
+    pub fn has_caught_up(&self, name: &str) -> bool {
+        self.by_name
+            .get(name)
+            .is_some_and(|link| link.has_caught_up)
     }
 
     /// A link whose entry is unchanged stays up.
@@ -110,6 +119,7 @@ impl Links {
         step.timers
             .set(Timer::LinkSilence(name.to_owned()), step.now.after(SILENCE));
         if is_complete {
+            link.has_caught_up = true;
             step.timers.stop(&Timer::LinkFirstContact(name.to_owned()));
         }
         if let Phase::Connecting { connection } = link.phase {
@@ -146,6 +156,7 @@ impl Links {
             link.state.since = step.now.wall;
         }
         link.phase = Phase::Down;
+        link.has_caught_up = false;
         link.state.is_up = false;
         link.state.last_error = Some(shorten(why.trim_end_matches('.'), 400));
         if link.state != before {
@@ -173,6 +184,7 @@ impl Link {
                 last_error: None,
             },
             backoff: FIRST_BACKOFF,
+            has_caught_up: false,
         }
     }
 

@@ -125,7 +125,7 @@ impl Notices {
         let mut outages = Vec::new();
         for link in links.states() {
             let timer = Timer::LinkOutage(link.name.clone());
-            if link.is_up || busy_on(&link.name, conversations) == 0 {
+            if links.has_caught_up(&link.name) || busy_on(&link.name, conversations) == 0 {
                 step.timers.stop(&timer);
                 continue;
             }
@@ -147,9 +147,13 @@ impl Notices {
     }
 
     pub fn note_used_up_quota(&mut self, resets_at: Timestamp, step: &mut Step) {
+        let is_same = |known: Timestamp| known.duration_since(resets_at).abs() < SAME_QUOTA;
+        // After a gap, errors come in whose quota is back already.
+        if resets_at <= step.now.wall && step.totals.last_quota_back.is_some_and(is_same) {
+            return;
+        }
         let resets = &mut step.totals.quota_resets;
-        let is_same = |known: &&mut Timestamp| known.duration_since(resets_at).abs() < SAME_QUOTA;
-        match resets.iter_mut().find(is_same) {
+        match resets.iter_mut().find(|known| is_same(**known)) {
             Some(known) => *known = resets_at.max(*known),
             None => resets.push(resets_at),
         }
@@ -160,7 +164,11 @@ impl Notices {
 
     pub fn note_quota_back(&mut self, is_wanted: bool, step: &mut Step) {
         let now = step.now.wall;
-        step.totals.quota_resets.retain(|&reset| now < reset);
+        let past = step
+            .totals
+            .quota_resets
+            .extract_if(.., |reset| *reset <= now);
+        step.totals.last_quota_back = past.last().or(step.totals.last_quota_back);
         if is_wanted {
             self.raise(Notice::QuotaBack);
         }

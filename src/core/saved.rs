@@ -26,6 +26,8 @@ pub struct Totals {
     pub skipped_by_pause: Option<(Timestamp, usize)>,
     /// When used-up quotas come back, earliest first.
     pub quota_resets: Vec<Timestamp>,
+    /// The last of those that has been announced.
+    pub last_quota_back: Option<Timestamp>,
 }
 
 #[derive(Clone)]

@@ -16,9 +16,9 @@ use super::runs::{Conditions, Runs};
 use super::saved::{Change, Totals};
 use super::step::Step;
 use super::timers::{NextWake, Now, Timer, Timers};
-use crate::config::Config;
+use crate::config::{Config, Delay, Hook};
 use crate::model::outcome::Record;
-use crate::model::{Conversation, LinkState, Pauses, State};
+use crate::model::{Conversation, ConversationId, LinkBatch, LinkState, Pauses, State};
 
 /// What each run is given after a signal to stop.
 const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -166,15 +166,10 @@ impl Parts {
             Input::CaughtUp { data_dirs, open } => {
                 self.intake().note_caught_up(&data_dirs, &open, step)
             }
-            Input::UpToDate(conversation) => {
-                self.runs
-                    .follow_conversation(&conversation, &self.conversations, step);
-                self.runs.note_up_to_date(&conversation, step);
-            }
+            Input::UpToDate(conversation) => self.note_up_to_date(&conversation, step),
             Input::LinkBatch { connection, batch } => {
                 if let Some(name) = self.links.name_of(connection) {
-                    self.links.note_batch(&name, batch.is_complete, step);
-                    self.intake().apply_batch(&name, batch, step);
+                    self.take_batch(&name, batch, step);
                 }
             }
             Input::LinkEnded { connection, why } => {
@@ -245,8 +240,10 @@ impl Parts {
 
     /// Does what follows from the state as it is now, whichever input has changed it.
     fn settle(&mut self, step: &mut Step) {
-        self.conversations
-            .forget_old(|id| self.runs.is_owed_in(id), step);
+        if !self.conversations.changed().is_empty() {
+            self.conversations
+                .forget_old(|id| self.runs.is_owed_in(id), step);
+        }
         for id in self.conversations.changed() {
             self.runs.follow_conversation(id, &self.conversations, step);
         }
@@ -272,8 +269,11 @@ impl Parts {
             .save_changes(|id| self.runs.has_any_in(id), step);
         step.timers
             .set_by_wall(Timer::PauseEnd, self.pauses.next_end());
+        // During a pause a reset stays in the totals, where it outlasts a restart.
+        let next_reset = step.totals.quota_resets.first().copied();
+        let is_silenced = self.pauses.silence_notifications();
         step.timers
-            .set_by_wall(Timer::QuotaBack, step.totals.quota_resets.first().copied());
+            .set_by_wall(Timer::QuotaBack, next_reset.filter(|_| !is_silenced));
     }
 
     fn follow_config(&mut self, config: Arc<Config>, step: &mut Step) {
@@ -305,13 +305,34 @@ impl Parts {
             .note_outcome(&hook, &event, &record, &self.conversations, step);
     }
 
-    /// We cannot ask a box to read again. What it has sent is all that there is.
+    fn take_batch(&mut self, name: &str, batch: LinkBatch, step: &mut Step) {
+        self.links.note_batch(name, batch.is_complete, step);
+        self.intake().apply_batch(name, batch, step);
+        if !self.links.has_caught_up(name) {
+            return;
+        }
+        for id in self.runs.being_checked() {
+            if id.remote.as_deref() == Some(name) {
+                self.note_up_to_date(&id, step);
+            }
+        }
+    }
+
+    fn note_up_to_date(&mut self, id: &ConversationId, step: &mut Step) {
+        self.runs.follow_conversation(id, &self.conversations, step);
+        self.runs.queue_checked(id, |_| true, step);
+    }
+
+    /// We cannot ask a box to read again, and a reminder is worth its risk while the link is down.
+    /// A run at a quota's reset is not: hours have passed, so it waits for the box's next batch.
     fn queue_due_remote_runs(&mut self, step: &mut Step) {
+        let goes_unheard =
+            |hook: &Hook| self.role == Role::Relay || hook.delay != Delay::QuotaReset;
         for id in self.runs.being_checked() {
             if let Some(name) = &id.remote
                 && !step.timers.is_set(&Timer::LinkFirstContact(name.clone()))
             {
-                self.runs.note_up_to_date(&id, step);
+                self.runs.queue_checked(&id, goes_unheard, step);
             }
         }
     }

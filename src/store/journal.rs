@@ -198,6 +198,11 @@ impl Journal {
         }
     }
 
+    /// Has the next wipe take the old values of rows that were replaced, too.
+    pub fn note_leftovers(&mut self) {
+        self.has_leftovers = [true; 2];
+    }
+
     /// Leaves nothing in the files of what has been deleted. A delete zeroes its row, but a copy
     /// can stay in the log, or where the row lay before a page was split.
     pub fn wipe(&mut self) {
@@ -224,11 +229,12 @@ impl Journal {
         }
     }
 
-    /// Writes the file again if it is gone.
+    /// Writes the file again if it is gone. With no file at all, the next commit tries: a try from
+    /// here would raise the file event that calls this again.
     pub fn repair(&mut self) {
         let is_there =
             |file: &Open| fs::metadata(&file.path).is_ok_and(|now| identity(&now) == file.identity);
-        if !self.file.as_ref().is_some_and(is_there) {
+        if self.file.as_ref().is_some_and(|file| !is_there(file)) {
             self.write_anew();
         }
     }
@@ -236,8 +242,10 @@ impl Journal {
     /// Leaves no file if there is nothing to remember.
     pub fn close(mut self) {
         self.commit();
-        if !self.contents.is_empty() {
-            self.repair();
+        match self.file {
+            _ if self.contents.is_empty() => {}
+            Some(_) => self.repair(),
+            None => self.write_anew(),
         }
         self.wipe();
         self.maintain();

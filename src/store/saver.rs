@@ -138,6 +138,7 @@ impl Store {
                 let change = Change::Conversation(id, Some(conversation));
                 self.journal.apply([records::encode(change, false)]);
             }
+            self.journal.note_leftovers();
         }
         self.after_commit();
         // A relay shares the history, and leaves its pruning to the daemon if there is one.

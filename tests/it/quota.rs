@@ -87,3 +87,18 @@ fn one_notification_says_that_it_is_back_however_many_conversations_hit_it() {
         1
     );
 }
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn that_notification_waits_for_the_end_of_a_pause_and_outlasts_a_restart_in_it() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    world.output(&["pause", "--notifications"]);
+    let mut stage = Stage::with(world.daemon(&format!("{RETRY}{RECORDER}")), world);
+    use_up(&mut stage, Some("1s"));
+    stage.world.await_lines("retried", 1);
+    stage.restart(|_| {});
+    assert!(desktop.sent().is_empty());
+    stage.world.output(&["resume"]);
+    desktop.await_only("quota is back");
+}

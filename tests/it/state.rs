@@ -370,3 +370,14 @@ fn an_event_of_several_megabytes_leaves_the_history_and_the_journal_readable() {
     );
     assert_eq!(world.json(&["history", "--json"])[0]["files"], json!(files));
 }
+
+#[test]
+fn turning_the_history_off_erases_the_paths_and_errors_of_closed_conversations() {
+    let mut stage = with_secrets("");
+    stage.kill("conversation_close:exited");
+    stage.watch.stop();
+    let _daemon = stage.world.daemon("history_days = 0");
+    for text in ["/w/app", "overloaded"] {
+        until_true("the erasure", || files_with(&stage.world, text).is_empty());
+    }
+}

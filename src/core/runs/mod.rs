@@ -109,7 +109,7 @@ impl Runs {
             .collect()
     }
 
-    /// The conversations whose due runs wait for [`Self::note_up_to_date`].
+    /// The conversations whose due runs wait for [`Self::queue_checked`].
     pub fn being_checked(&self) -> Vec<ConversationId> {
         let checking = self
             .queues

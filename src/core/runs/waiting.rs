@@ -2,6 +2,7 @@
 
 use super::run::{Run, Stage};
 use super::{Conditions, Runs, forget, give_up};
+use crate::config::Hook;
 use crate::core::conversations::Conversations;
 use crate::core::effects::Action;
 use crate::core::run_id::RunId;
@@ -69,9 +70,14 @@ impl Runs {
         }
     }
 
-    pub fn note_up_to_date(&mut self, conversation: &ConversationId, step: &mut Step) {
+    pub fn queue_checked(
+        &mut self,
+        conversation: &ConversationId,
+        is_chosen: impl Fn(&Hook) -> bool,
+        step: &mut Step,
+    ) {
         for mut run in self.queues.remove_of(conversation, |run| {
-            matches!(run.stage, Stage::Checking { .. })
+            matches!(run.stage, Stage::Checking { .. }) && is_chosen(&run.hook)
         }) {
             run.stage = Stage::Queued { since: step.now };
             self.keep(run, step);

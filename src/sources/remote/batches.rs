@@ -97,6 +97,8 @@ impl<R: BufRead> Batches<R> {
                     return Err(Stop::Refused(GARBAGE));
                 }
                 Err(why) => {
+                    // It may have been an event, whose `rest` must not go to the one before it.
+                    self.finish_event(&mut draft);
                     bad_lines += 1;
                     if !mem::replace(&mut self.has_warned, true) {
                         warn!(

@@ -139,3 +139,48 @@ fn a_box_on_version_0_2_works_and_its_lines_stay_untrusted() {
         "idle completed\n"
     );
 }
+
+const HELLO: &str = r#"{"link":"hello","time":"2026-01-01T00:00:00Z"}"#;
+const COMMIT: &str = r#"{"link":"commit","time":"2026-01-01T00:00:00Z","is_whole":false}"#;
+
+#[test]
+fn an_event_of_a_newer_release_is_skipped_with_all_that_belongs_to_it() {
+    let laptop = World::new();
+    let rest = r#"{"link":"rest","rest":{"whole_detail":"another command"}}"#;
+    let (known, unknown) = (
+        event("waiting:permission", json!({ "detail": "ls" })),
+        event("newly_invented", json!({})),
+    );
+    laptop.write(
+        "lines",
+        format!("{HELLO}\n{known}\n{unknown}\n{rest}\n{COMMIT}\n"),
+    );
+    let mut daemon = linked_to(&laptop, "cat ~/lines; exec cat >/dev/null");
+    assert_eq!(daemon.expect("waiting:permission")["detail"], "ls");
+}
+
+#[test]
+fn hundreds_of_ends_from_a_gap_all_stay_unseen() {
+    let laptop = World::new();
+    let end = |nth| {
+        format!(
+            "{}\n",
+            event(
+                "turn_end:completed",
+                json!({ "conversation_id": format!("c{nth}"), "late": true })
+            )
+        )
+    };
+    laptop.write(
+        "lines",
+        format!(
+            "{HELLO}\n{}{COMMIT}\n",
+            String::from_iter((0..300).map(end))
+        ),
+    );
+    laptop.executable("bin/far", "#!/bin/sh\ncat ~/lines; exec cat >/dev/null");
+    let daemon =
+        laptop.daemon("[notifications]\nenabled = false\n[[remote]]\nname = 'box'\nrun = 'far'");
+    daemon.await_log("is up");
+    assert_eq!(laptop.output(&["status", "--format", "{unseen}"]), "300\n");
+}

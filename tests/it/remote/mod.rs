@@ -293,3 +293,29 @@ fn filters_and_fields_see_as_much_of_a_boxs_event_as_of_our_own() {
         json!({ "files": ["/w/api/a.rs"], "tool_input": null }),
     );
 }
+
+#[test]
+fn a_run_at_a_quotas_reset_waits_to_hear_from_the_box() {
+    let (laptop, remote) = (World::new(), World::new());
+    let hooks =
+        "[[hook]]\nname = 'a-retry'\non = 'turn_end:error'\nafter = 'reset'\nrun = 'true'\n";
+    let daemon = laptop.daemon(&format!("{hooks}{}", tunnel(&laptop, &directly(&remote))));
+    daemon.await_log("the link to box is up");
+    let mut pair = Pair {
+        stage: Stage::with(daemon, remote),
+        laptop,
+    };
+    pair.stage.start();
+    let end = pair
+        .stage
+        .act(|c| c.end_with_quota(Some("3s")), "turn_end:error");
+    let reset: jiff::Timestamp = end["resets_at"].as_str().unwrap().parse().unwrap();
+    pair.outage(|pair| {
+        pair.stage.agy.does(pair.stage.c.prompt());
+        until_true("the reset", || {
+            jiff::Timestamp::now() > reset + jiff::SignedDuration::from_secs(1)
+        });
+    });
+    pair.stage.watch.expect("turn_start");
+    assert_eq!(pair.laptop.outcomes_of(&end)[0], "a-retry skipped after");
+}
