@@ -1,6 +1,10 @@
 //! Tests that `tests/rigs/run` takes to a real desktop or a real systemd. Plain `cargo test` leaves them out.
 
 mod desktop;
+mod presence;
+#[allow(dead_code, reason = "the black-box tests use the rest")]
+#[path = "../it/presence/probe.rs"]
+mod probe;
 mod screen;
 mod service;
 #[allow(
@@ -13,4 +17,4 @@ mod world;
 
 const BINARY: &str = "/job/agy-hookd";
 /// The rigs draw and compute in software.
-const DEADLINE_SECONDS: u64 = 90;
+const DEADLINE_SECONDS: u64 = 30;
