@@ -99,11 +99,16 @@ impl Runs {
                 self.keep(run, step)
             }
             SavedStage::Queued { .. } => self.delay(run, Duration::ZERO, step),
-            SavedStage::Delayed { due } if run.hook.delay == Delay::QuotaReset => {
+            SavedStage::Delayed { due }
+                if run.round == Round::First && run.hook.delay == Delay::QuotaReset =>
+            {
                 self.delay_until(run, due, step)
             }
             SavedStage::Delayed { due } => {
-                self.delay(run, between(Some(now), Some(due)).unwrap_or_default(), step);
+                // The clock may have been set back since it was saved.
+                let left = between(Some(now), Some(due)).unwrap_or_default();
+                let left = left.min(run.longest_wait());
+                self.delay(run, left, step);
             }
             SavedStage::Paused => {
                 run.stage = Stage::Paused;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::starting::AFTER_FOCUS;
 use crate::config::{Delay, Hook};
 use crate::core::run_id::RunId;
 use crate::core::saved::{Round, SavedRun, SavedStage};
@@ -77,6 +78,16 @@ impl Run {
 
     pub fn repeat(&self) -> Option<Duration> {
         self.hook.repeat_for(&self.event)
+    }
+
+    /// The longest that it waits in this round, unless it waits for a quota.
+    pub fn longest_wait(&self) -> Duration {
+        match (self.round, self.hook.delay) {
+            (Round::First, Delay::For(delay)) => delay,
+            (Round::First | Round::AfterPause, _) => Duration::ZERO,
+            (Round::AfterFocus, _) => AFTER_FOCUS,
+            (Round::Repeat, _) => self.repeat().unwrap_or_default(),
+        }
     }
 
     /// Whether it is no use once it is long overdue. A notification is of use for as long as it is true.

@@ -14,7 +14,7 @@ use crate::model::outcome::{Outcome, Record};
 use crate::model::{ConversationId, Event, Focus, Kind};
 
 /// The terminal keeps the focus when its user walks away, so we think again after this long.
-const AFTER_FOCUS: Duration = Duration::from_secs(20);
+pub const AFTER_FOCUS: Duration = Duration::from_secs(20);
 
 impl Runs {
     /// Starts each queued run that can have a slot.
@@ -83,14 +83,15 @@ impl Runs {
     }
 
     fn start(&mut self, mut run: Run, at: &Conditions, step: &mut Step) {
-        step.effects.act(Action::Start(Start {
+        let start = Start {
             run: run.id(),
             hook: Arc::clone(&run.hook),
             name: run.name.clone(),
             event: run.event_at(step.now.wall),
             workspace: run.workspace.unwrap_or_default(),
             grace: at.grace,
-        }));
+        };
+        step.effects.act(Action::Start(Box::new(start)));
         run.stage = Stage::Started { at: step.now };
         self.keep(run, step);
     }

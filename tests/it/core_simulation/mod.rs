@@ -15,6 +15,12 @@ fn number(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |value| value.parse().unwrap())
 }
 
+/// A dialog's notification was due when the daemon was killed, and then the clock was set back.
+#[test]
+fn a_clock_set_back_across_a_restart_puts_no_run_off() {
+    life::play(5040, &mut checks::Tally::default());
+}
+
 #[test]
 fn random_lives_keep_every_promise() {
     let (mut seed, wanted) = (number("CORE_SEED", 1), number("CORE_TURNS", 2000));
