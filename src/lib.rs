@@ -23,7 +23,7 @@
 //! | [`store`] | the state folder: journal, history, pause, and their older formats | what a source saves |
 //! | [`core`] | conversations, owed runs, links, notices and timers | I/O of any kind |
 //! | [`config`] | TOML into validated hooks, and their filters | |
-//! | [`standin`] | a scripted agy, for `demo`, the tests and the benchmarks | |
+//! | [`fake_agy`] | a scripted agy, for `demo`, the tests and the benchmarks | |
 //! | [`agy`] | agy's files and locks, read into observations; all of agy's numbers and strings | hooks |
 //! | [`tracker`] | observations into events and a snapshot | files, clocks, hooks |
 //! | [`observation`] | what one read shows of one conversation | agy's numbers |
@@ -43,6 +43,7 @@ pub mod config;
 mod control;
 pub mod core;
 mod desktop;
+pub mod fake_agy;
 mod hooks;
 pub mod model;
 pub mod observation;
@@ -52,7 +53,6 @@ mod runtime;
 mod screen;
 pub mod sources;
 pub mod sqlite;
-pub mod standin;
 mod store;
 pub mod text;
 pub mod tracker;

@@ -137,7 +137,7 @@ pub struct Progress {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Store {
     Read(StoreView),
-    /// For these two, the deny at the end of the transcript stands in, if there is one.
+    /// For these two, the deny at the end of the transcript is used instead, if there is one.
     Missing(Option<LoggedDeny>),
     Unreadable(Option<LoggedDeny>),
 }

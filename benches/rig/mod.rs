@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use agy_hookd::standin::{Agy, Write};
+use agy_hookd::fake_agy::{Agy, Write};
 use anyhow::Result;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::stat::Mode;

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use agy_hookd::standin::{Ending, Script};
+use agy_hookd::fake_agy::{Ending, Script};
 use anyhow::{Result, ensure};
 
 use crate::binary::Binary;

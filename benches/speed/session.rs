@@ -1,4 +1,4 @@
-//! A user's session as the service meets it: a real bus of its own, on which stand-ins answer for
+//! A user's session as the service meets it: a real bus of its own, on which mocks answer for
 //! the user manager and for the notification server.
 
 use std::fs;

@@ -28,7 +28,7 @@ struct LastRead {
     view: StoreView,
 }
 
-pub enum Outcome {
+pub enum Attempt {
     Read {
         store: Store,
         /// Why it is unreadable.
@@ -59,7 +59,7 @@ impl StoreReader {
         }
     }
 
-    pub fn read(&mut self, selection: &Selection, now: Instant) -> Outcome {
+    pub fn read(&mut self, selection: &Selection, now: Instant) -> Attempt {
         let query = |snapshot: &Snapshot<'_>| {
             if let Some(last) = &self.last
                 && last.version == snapshot.version
@@ -81,7 +81,7 @@ impl StoreReader {
             None => Err(sqlite::Error::Missing),
         };
         if let Some(pause) = self.busy.retry(&result, now) {
-            return Outcome::Retry(pause);
+            return Attempt::Retry(pause);
         }
         let (read, update) = match result {
             Ok(read) => read,
@@ -98,7 +98,7 @@ impl StoreReader {
         };
         let store = Store::Read(read.view.clone());
         self.last = Some(read);
-        Outcome::Read {
+        Attempt::Read {
             store,
             fault: None,
             change,
@@ -106,7 +106,7 @@ impl StoreReader {
     }
 
     /// For a store that cannot be read, the transcript may still show a deny.
-    fn fall_back(&mut self, error: sqlite::Error) -> Outcome {
+    fn fall_back(&mut self, error: sqlite::Error) -> Attempt {
         self.last = None;
         self.tally = Tally::new(&self.id);
         let deny = transcript::last_deny(&self.layout, &self.id);
@@ -114,7 +114,7 @@ impl StoreReader {
             sqlite::Error::Missing => (Store::Missing(deny), None),
             error => (Store::Unreadable(deny), Some(error.to_string())),
         };
-        Outcome::Read {
+        Attempt::Read {
             store,
             fault,
             change: Change::News,

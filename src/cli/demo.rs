@@ -9,11 +9,11 @@ use anyhow::{Result, ensure};
 
 use super::options::Options;
 use crate::config::Config;
+use crate::fake_agy::{Agy, Ending, Script, Write};
 use crate::model::Kind;
 use crate::platform::process::OWN_PATH;
 use crate::runtime::{Daemon, Settings};
 use crate::screen::{Palette, Tone};
-use crate::standin::{Agy, Ending, Script, Write};
 
 const CONFIG: &str = r#"
 [notifications]

@@ -28,8 +28,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use log::LevelFilter;
 
 use crate::desktop::sender;
+use crate::fake_agy;
 use crate::screen::{self, LogTo};
-use crate::standin;
 use options::Options;
 
 /// Get a notification, or run your own commands, when Google's Antigravity CLI (agy) waits or stops
@@ -139,12 +139,12 @@ enum Command {
     /// The one process that shows notifications
     #[command(hide = true)]
     SendNotifications,
-    /// The daemon's questions about the user, each in a process that can be killed
+    /// The daemon's helper process, which watches for the user
     #[command(hide = true, subcommand)]
     Presence(presence::Question),
-    /// The process behind `standin::Agy`
+    /// The process behind `fake_agy::Agy`
     #[command(hide = true)]
-    Standin {
+    FakeAgy {
         /// Ignored: they only give the process a command line like agy's
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         agy_arguments: Vec<std::ffi::OsString>,
@@ -184,7 +184,7 @@ impl Cli {
             Command::Resume => pause::resume()?,
             Command::Import(arguments) => import::run(&arguments)?,
             Command::Completions { shell } => io::stdout().write_all(&completions(shell))?,
-            Command::Standin { .. } => standin::serve()?,
+            Command::FakeAgy { .. } => fake_agy::serve()?,
         }
         Ok(ExitCode::SUCCESS)
     }

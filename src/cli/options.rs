@@ -15,7 +15,7 @@ use crate::store::{self, Saved, StateDir};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Options {
-    /// The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml or the built-in one
+    /// The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// agy's data directory, instead of the config's; repeat it for several

@@ -44,7 +44,7 @@ const MAX_REMOTES: usize = 32;
 
 #[derive(Debug)]
 pub struct Config {
-    /// `None` for the built-in config.
+    /// `None` for the default config.
     pub file: Option<PathBuf>,
     pub data_dirs: Vec<PathBuf>,
     pub max_parallel: usize,
@@ -109,7 +109,7 @@ impl Config {
     }
 
     pub fn parse(text: &str, file: Option<&Path>) -> Result<Self, Error> {
-        let name = file.unwrap_or(Path::new("the built-in config"));
+        let name = file.unwrap_or(Path::new("the default config"));
         let locate = |problem: Problem| {
             Error::at(
                 name,
@@ -260,11 +260,11 @@ impl Config {
         Ok(())
     }
 
-    /// Its file, or that it is built in.
+    /// Its file, or that there is none.
     pub fn name(&self) -> String {
         self.file
             .as_deref()
-            .map_or_else(|| "the built-in config".to_owned(), places::show)
+            .map_or_else(|| "the default config".to_owned(), places::show)
     }
 
     /// Such as `2 hooks from ~/.config/agy-hookd/config.toml`.

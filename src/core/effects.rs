@@ -34,7 +34,7 @@ pub struct Transaction {
 }
 
 pub enum Action {
-    Start(Start),
+    Start(Box<Start>),
     /// Each command that is running gets this much longer.
     StopRuns(Duration),
     /// Try a hook's `workspace` filter on the real paths.

@@ -1,4 +1,4 @@
-//! The stand-in's process, and the handle that drives it. They speak lines of JSON.
+//! The fake agy's process, and the handle that drives it. They speak lines of JSON.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -48,7 +48,7 @@ impl Agy {
     /// An agy with these words on its command line, such as `-p` and a prompt. It ignores them.
     pub fn start_with(mut program: Command, data_dir: &Path, arguments: &[&str]) -> Result<Self> {
         let mut child = program
-            .arg("standin")
+            .arg("fake-agy")
             .args(arguments)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -113,11 +113,11 @@ impl Agy {
             .as_mut()
             .context("it has exited")?
             .write_all(line.as_bytes())
-            .map_err(|error| anyhow!("the stand-in has gone: {error}"))?;
+            .map_err(|error| anyhow!("the fake agy has gone: {error}"))?;
         let mut receipt = String::new();
         self.receipts.read_line(&mut receipt)?;
         serde_json::from_str::<Receipt>(&receipt)?
-            .map_err(|why| anyhow!("the stand-in failed: {why}"))
+            .map_err(|why| anyhow!("the fake agy failed: {why}"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Writes protobuf messages field by field.
 //!
-//! The stand-in shares no message type with the readers, so a wrong field number in one of them
+//! The fake agy shares no message type with the readers, so a wrong field number in one of them
 //! fails a test.
 
 use std::fmt::Write as _;

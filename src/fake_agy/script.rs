@@ -54,7 +54,7 @@ pub struct Script {
     pub workspace_uris: String,
     pub parent: String,
     pub steps: i64,
-    pub runs: i64,
+    pub executions: i64,
     /// The time of the last step.
     pub time: Option<Timestamp>,
     /// The time of the next step, where that is not now.
@@ -94,7 +94,7 @@ impl Script {
             workspace_uris: r#"["file:///w/app"]"#.to_owned(),
             parent: String::new(),
             steps: 0,
-            runs: 0,
+            executions: 0,
             time: None,
             clock: None,
             background: false,
@@ -208,16 +208,12 @@ impl Script {
             .number(3, last_step)
             .filler(10, self.execution_size)
             .text(12, error);
-        let number = self.runs;
-        self.runs += 1;
+        let number = self.executions;
+        self.executions += 1;
         self.store(format!(
             "INSERT OR REPLACE INTO executor_metadata VALUES ({number}, {})",
             data.sql()
         ))
-    }
-
-    pub fn run(&mut self, code: i32, last_step: i64, error: &str) -> Write {
-        self.execution(code, last_step, error)
     }
 
     pub fn prompt(&mut self) -> Vec<Write> {

@@ -48,6 +48,10 @@ pub struct Daemon {
 }
 
 /// What the loop wakes for.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "there is only ever one, on the stack"
+)]
 enum Wake {
     /// A file event or a deadline.
     Poll,
@@ -294,7 +298,7 @@ impl Daemon {
     fn act(&mut self, action: Action) {
         let workers = &mut self.workers;
         match action {
-            Action::Start(start) => workers.start_run(start, self.files.settings.config()),
+            Action::Start(start) => workers.start_run(*start, self.files.settings.config()),
             Action::StopRuns(grace) => workers.stop_runs(grace),
             Action::FollowSymlinks { run, hook, event } => {
                 workers.follow_symlinks(run, hook, event)

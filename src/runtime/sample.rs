@@ -23,7 +23,7 @@ pub fn plan(
     which: &Hooks,
     event: &Event,
     session: &Session,
-) -> Vec<Result<Launch, Record>> {
+) -> Vec<Result<Launch, Box<Record>>> {
     let plan_one = |hook: &Arc<Hook>| match hook.choose_sample(event) {
         Ok(workspace) => {
             let session = session.clone();
@@ -39,7 +39,7 @@ pub fn plan(
         Err(skip) => {
             let mut record = Record::new(&hook.name, Outcome::Skipped, Some(skip.key));
             record.wanted = Some(skip.wanted);
-            Err(record.compared_with(event))
+            Err(Box::new(record.compared_with(event)))
         }
     };
     match which {
@@ -78,7 +78,7 @@ pub fn run(
         let launch = match planned {
             Ok(launch) => launch,
             Err(skip) => {
-                records.push(skip);
+                records.push(*skip);
                 continue;
             }
         };

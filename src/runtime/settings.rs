@@ -69,7 +69,7 @@ impl Settings {
         let Some(origin) = &self.origin else {
             return false;
         };
-        // A file that has gone is a fault, and no wish for the built-in config.
+        // A file that has gone is a fault, and no wish for the defaults.
         let origin = Origin {
             is_explicit: origin.is_explicit || self.config.file.is_some(),
             ..origin.clone()

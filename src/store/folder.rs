@@ -81,7 +81,7 @@ impl StateDir {
         format!("{}/{role}", self.tag)
     }
 
-    /// A private folder that stands in for this one, until the next boot at most.
+    /// A private folder to use in place of this one, until the next boot at most.
     pub fn spare(&self) -> PathBuf {
         places::xdg_variable("XDG_RUNTIME_DIR")
             .unwrap_or_else(std::env::temp_dir)

@@ -320,7 +320,7 @@ impl Journal {
         ) {
             (Some(why), false) => {
                 let result = if self.file.is_some() {
-                    "a spare folder stands in until the next boot"
+                    "a spare folder is used until the next boot"
                 } else {
                     "a restart will lose events"
                 };

@@ -38,7 +38,7 @@ pub struct TurnSteps<'a> {
 }
 
 impl<'a> TurnSteps<'a> {
-    /// A turn with no readable store, for which the transcript's last deny stands in.
+    /// A turn with no readable store, with the transcript's last deny in its place.
     pub fn from_transcript(deny: Option<&'a LoggedDeny>) -> Self {
         Self {
             logged_deny: deny,

@@ -204,7 +204,7 @@ fn init_writes_the_built_in_config_and_never_over_one() {
     world.write("config.toml", "in the working directory, and never read");
     assert_has(
         &world.output(&["check"]),
-        &["from the built-in config", "notifications: built in"],
+        &["from the default config", "notifications: built in"],
     );
     world.env.push((
         "XDG_CONFIG_HOME".into(),

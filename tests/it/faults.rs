@@ -122,14 +122,14 @@ fn blobs_that_cannot_be_read_make_the_reason_unknown_and_the_next_turn_is_right(
                     c.reply(),
                     c.store(format!(
                         "INSERT INTO executor_metadata VALUES ({}, {blob})",
-                        c.runs
+                        c.executions
                     )),
                     c.idle(),
                 ]
             },
             "turn_end:unknown",
         );
-        stage.c.runs += 1;
+        stage.c.executions += 1;
 
         stage.start();
         let waiting = stage.act(

@@ -40,7 +40,7 @@ fn listing(folder: &Path) -> BTreeMap<PathBuf, (i64, i64, Vec<u8>)> {
 fn a_writer_with_no_busy_timeout_is_never_refused() {
     let mut stage = Stage::daemon("");
     for round in 0..60 {
-        // The stand-in fails on SQLITE_BUSY, and leaving WAL mode needs the file all to itself.
+        // The fake agy fails on SQLITE_BUSY, and leaving WAL mode needs the file all to itself.
         let alone = [
             "PRAGMA wal_checkpoint(TRUNCATE)",
             "PRAGMA journal_mode = DELETE; PRAGMA journal_mode = WAL",

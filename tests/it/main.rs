@@ -1,4 +1,4 @@
-//! Black-box tests: the real binary, and a stand-in agy in another process, in a throwaway HOME.
+//! Black-box tests: the real binary, and a fake agy in another process, in a throwaway HOME.
 //!
 //! Tests that need more than Rust and a C compiler are `#[ignore]`d, and `.ci/run` runs them.
 

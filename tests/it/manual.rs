@@ -156,7 +156,7 @@ fn the_completions_are_current() {
         let script = world.output(&["completions", shell]);
         assert!(
             script.contains("doctor")
-                && !script.contains("standin")
+                && !script.contains("fake-agy")
                 && !script.contains("send-notifications")
         );
         assert_current(&format!("completions/{name}"), &script);

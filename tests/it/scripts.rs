@@ -224,7 +224,7 @@ fn agys_payload_has_the_runs_own_reason_and_counts_runs_within_the_turn() {
             [c.prompt(), c.stop_hook_continues()]
                 .concat()
                 .into_iter()
-                .chain([c.run(11, c.steps - 1, ""), c.idle()])
+                .chain([c.execution(11, c.steps - 1, ""), c.idle()])
         },
         "turn_start turn_end:limit",
     );

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-pub use agy_hookd::standin::{Agy, Ending, Script, Write};
+pub use agy_hookd::fake_agy::{Agy, Ending, Script, Write};
 pub use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 pub use serde_json::{Value, json};
@@ -309,7 +309,7 @@ impl World {
     /// An agy on a terminal of its own, which this command makes for the program that follows it.
     pub fn agy_inside(&self, terminal: &str) -> Agy {
         let mut holder = self.program("sh");
-        let agy = "exec agy-hookd standin </proc/$$/fd/0 >/proc/$$/fd/1";
+        let agy = "exec agy-hookd fake-agy </proc/$$/fd/0 >/proc/$$/fd/1";
         holder.args([
             "-c",
             &format!("{terminal} sh -c \"{agy}\" >/dev/null & exec sleep 3600"),

@@ -6,7 +6,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use crate::agy::layout::Layout;
-use crate::agy::store_reader::{Outcome, StoreReader};
+use crate::agy::store_reader::{Attempt, StoreReader};
 use crate::model::{Event, PrivateFields};
 use crate::observation::{
     NextRead, Observation, Opener, PAGE, Row, RowRead, Selection, Start, Step,
@@ -136,7 +136,7 @@ impl Followed {
     }
 
     /// Reads what the tracker wants of a store. `None` for a conversation that is not followed.
-    pub fn read_store(&mut self, id: &str, now: Instant) -> Option<Outcome> {
+    pub fn read_store(&mut self, id: &str, now: Instant) -> Option<Attempt> {
         let selection = self.get(id)?.wanted.steps.clone();
         Some(self.connect(id)?.read(&selection, now))
     }

@@ -11,7 +11,7 @@ use super::followed::Followed;
 use super::leftovers::Leftovers;
 use super::warnings::Warnings;
 use crate::agy::presence::Presence;
-use crate::agy::store_reader::{Change, Outcome};
+use crate::agy::store_reader::{Attempt, Change};
 use crate::observation::{FormerHolder, Lock, Observation, RowOrigin, RowRead, Status, Store};
 
 /// An observation that can still be taken back.
@@ -206,12 +206,12 @@ impl Observer<'_> {
     /// `None` if it must be read again, or has nothing new and need not be reported.
     fn read_store(&mut self, id: &str, due: &Due, must_report: bool) -> Option<Store> {
         let (store, fault, change) = match self.followed.read_store(id, self.now)? {
-            Outcome::Read {
+            Attempt::Read {
                 store,
                 fault,
                 change,
             } => (store, fault, change),
-            Outcome::Retry(pause) => {
+            Attempt::Retry(pause) => {
                 self.agenda.retry(id, due.clone(), self.now + pause);
                 return None;
             }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::wanted::{Entry, Serial, Wanted};
+use super::wanted::{Entry, Serial, WantedNotes};
 use crate::desktop::bus::Urgency;
 use crate::desktop::note::Note;
 use crate::desktop::wording;
@@ -27,7 +27,7 @@ pub struct Banner<'a> {
 }
 
 /// At most `room` of them, which must be 2 or more, with every wanted note in one. The newest is last.
-pub fn arrange(wanted: &Wanted, room: usize) -> Vec<Banner<'_>> {
+pub fn arrange(wanted: &WantedNotes, room: usize) -> Vec<Banner<'_>> {
     let mut dialogs = Vec::new();
     let mut others = Vec::new();
     let mut late_ends = Vec::new();
@@ -167,8 +167,8 @@ mod tests {
     use super::*;
     use crate::desktop::note::NoteKind::{self, Dialog, LateEnd, Other};
 
-    fn wanted(kinds: &[NoteKind]) -> Wanted {
-        let mut wanted = Wanted::default();
+    fn wanted(kinds: &[NoteKind]) -> WantedNotes {
+        let mut wanted = WantedNotes::default();
         let now = Instant::now();
         for (number, &kind) in kinds.iter().enumerate() {
             let name = format!("n{number}");

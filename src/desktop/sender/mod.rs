@@ -36,7 +36,7 @@ use callers::{Arrival, Awaited, CallerId, Callers, ReplyTo};
 use connection::{Change, Connection};
 use leftovers::Leftovers;
 use screen::{Screen, Step};
-use wanted::{Serial, Wanted};
+use wanted::{Serial, WantedNotes};
 
 /// How long we stay with nothing to do, for the request that started us and for the next of a burst.
 const LINGER: Duration = Duration::from_millis(200);
@@ -50,7 +50,7 @@ struct Sender {
     state: StateDir,
     callers: Callers,
     connection: Connection,
-    wanted: Wanted,
+    wanted: WantedNotes,
     screen: Screen,
     leftovers: Leftovers,
     /// As the file has them.
@@ -110,7 +110,7 @@ impl Sender {
             state,
             callers: Callers::default(),
             connection,
-            wanted: Wanted::default(),
+            wanted: WantedNotes::default(),
             screen: Screen::default(),
             leftovers: Leftovers::new(records.clone(), Timestamp::now()),
             records,

@@ -22,7 +22,7 @@ const MIN_REPEAT: Duration = Duration::from_millis(900);
 pub type Serial = u64;
 
 #[derive(Default)]
-pub struct Wanted {
+pub struct WantedNotes {
     entries: BTreeMap<Serial, Entry>,
     last_serial: Serial,
     /// What has just been taken down, since a hook may still be on its way to show it.
@@ -77,7 +77,7 @@ impl Entry {
     }
 }
 
-impl Wanted {
+impl WantedNotes {
     /// The oldest first.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.entries.values()

@@ -1,4 +1,4 @@
-//! Stands in for the runtime: the journal, the threads that answer, the links and the screen.
+//! Plays the runtime: the journal, the threads that answer, the links and the screen.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -358,7 +358,7 @@ impl<'a> Machine<'a> {
                     self.screen
                         .insert(start.event.topic(), Banner::of(&start.event));
                 }
-                process.jobs.push(Job::Run(Box::new(start)));
+                process.jobs.push(Job::Run(start));
             }
             Action::FollowSymlinks { run, .. } => process.jobs.push(Job::Lookup(run)),
             Action::ReadAgain(id) => process.jobs.push(Job::ReadAgain(id)),

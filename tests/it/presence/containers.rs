@@ -33,7 +33,7 @@ fn a_containers_terminal_and_tmux_are_not_taken_for_ours_of_the_same_name() {
         &format!(
             "{OWN_TERMINALS}mount -t tmpfs none ~/run
             tmux -f /dev/null -S ~/run/tmux new-session -d \
-                'tty >~/theirs; echo $TMUX_PANE $TMUX >>~/theirs; exec agy-hookd standin <$PIPES/0 >$PIPES/1'
+                'tty >~/theirs; echo $TMUX_PANE $TMUX >>~/theirs; exec agy-hookd fake-agy <$PIPES/0 >$PIPES/1'
             exec sleep 3600"
         ),
     );
@@ -57,12 +57,12 @@ fn a_sandbox_that_is_on_our_terminal_and_shares_our_tmux_keeps_both() {
     world.env.clear();
     let mut watch = world.watch();
     world.executable("sandbox", &format!("{OWN_TERMINALS}exec \"$@\""));
-    // The stand-in's pipes are opened outside, where they can be reached.
+    // The fake agy's pipes are opened outside, where they can be reached.
     let mut holder = world.program("sh");
     holder.args([
         "-c",
         r#"tmux -S ~/tmux respawn-pane -k -t %0 \
-            "exec unshare --map-root-user --mount sh -e ~/sandbox agy-hookd standin </proc/$$/fd/0 >/proc/$$/fd/1"
+            "exec unshare --map-root-user --mount sh -e ~/sandbox agy-hookd fake-agy </proc/$$/fd/0 >/proc/$$/fd/1"
         exec sleep 3600"#,
     ]);
     let mut agy = Agy::start(holder, &world.data).unwrap();

@@ -25,7 +25,7 @@ impl Scene {
         let agy = Agy::start(holder, &world.data).unwrap();
         let pipes = format!("/proc/{}/fd", agy.pid());
         let script =
-            format!("#!/bin/sh\nexec {KEY_READER} agy-hookd standin <{pipes}/0 >{pipes}/1\n");
+            format!("#!/bin/sh\nexec {KEY_READER} agy-hookd fake-agy <{pipes}/0 >{pipes}/1\n");
         world.executable("bin/agy", &script);
         start(&tmux, &world, world.path("bin/agy").to_str().unwrap());
         let mut stage = Stage {

@@ -13,7 +13,7 @@ pub const AWAY: &str = "NotLooking";
 pub const LIKELY: &str = "LikelyLooking";
 pub const LOOKING: &str = "Looking";
 
-/// To put before agy's command. The stand-in reads no keys, so this reads them for it.
+/// To put before agy's command. The fake agy reads no keys, so this reads them for it.
 pub const KEY_READER: &str = "~/bin/read-keys";
 
 pub struct Probe {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 
-use agy_hookd::standin::{STORE_SCHEMA, SUMMARIES_SCHEMA};
+use agy_hookd::fake_agy::{STORE_SCHEMA, SUMMARIES_SCHEMA};
 use rusqlite::Connection;
 
 thread_local! {

@@ -1,8 +1,8 @@
 //! One conversation's life: a plan, turned into timed writes and the truth about them.
 
 use agy_hookd::agy::codes::{execution_code, step_status, step_type};
+use agy_hookd::fake_agy::{Ending, Script, Write};
 use agy_hookd::model::Reason;
-use agy_hookd::standin::{Ending, Script, Write};
 use jiff::Timestamp;
 
 use super::plan::{After, Finish, Middle, Opening, Plan, Setting, TurnPlan};

@@ -1,8 +1,8 @@
 //! Lives too rare for the default number of cases. In each the reader returns at an awkward moment.
 
 use agy_hookd::agy::codes::step_type;
+use agy_hookd::fake_agy::Ending;
 use agy_hookd::model::Reason::{self, *};
-use agy_hookd::standin::Ending;
 
 use super::checks::{check_despite, ends};
 use super::life::{Life, TrueTurn};

@@ -5,13 +5,13 @@ use std::mem;
 use std::time::Duration;
 
 use agy_hookd::agy::{Source, store};
+use agy_hookd::fake_agy::Write;
 use agy_hookd::model::Event;
 use agy_hookd::model::moment::{Moment, ReadTime, Steady};
 use agy_hookd::observation::{
     FormerHolder, Lock, Observation, PAGE, Process, Progress, Row, RowOrigin, RowRead, Selection,
     Start, Status, Store, StoreView,
 };
-use agy_hookd::standin::Write;
 use agy_hookd::tracker::Tracker;
 use jiff::Timestamp;
 use rusqlite::OptionalExtension;
