@@ -174,12 +174,11 @@ mod tests {
                 began: moment(ms).steady,
                 ended: moment(ms),
             };
-            tracker.observe(id, &observation(row, store("prompt")), time);
+            tracker.observe(id, &observation(row, store("")), time);
         };
         observe("open", "running 0", 100);
         for ms in 100..140 {
-            observe(&ms.to_string(), "running 0", ms);
-            observe(&ms.to_string(), "free running 0", ms);
+            observe(&ms.to_string(), "free idle 0", ms);
         }
         let forgotten = tracker.note_read_until(moment(200));
         assert_eq!(forgotten.len(), 8);

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::starting::AFTER_FOCUS;
 use crate::config::{Delay, Hook};
 use crate::core::run_id::RunId;
 use crate::core::saved::{Round, SavedRun, SavedStage};
@@ -13,6 +12,9 @@ use crate::core::timers::Now;
 use crate::model::moment::between;
 use crate::model::outcome::{Outcome, PASSED, Record};
 use crate::model::{Conversation, Event, Kind, Reason};
+
+/// The terminal keeps the focus when its user walks away, so we think again after this long.
+pub const AFTER_FOCUS: Duration = Duration::from_secs(20);
 
 pub struct Run {
     pub hook: Arc<Hook>,

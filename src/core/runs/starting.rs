@@ -1,9 +1,8 @@
 //! Starts runs, unless the user is looking, and takes their outcomes.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::run::{Run, Stage};
+use super::run::{AFTER_FOCUS, Run, Stage};
 use super::{Conditions, MAX_OVERDUE, OVERDUE, Runs};
 use crate::config::Hook;
 use crate::core::effects::{Action, Start};
@@ -12,9 +11,6 @@ use crate::core::saved::Round;
 use crate::core::step::Step;
 use crate::model::outcome::{Outcome, Record};
 use crate::model::{ConversationId, Event, Focus, Kind};
-
-/// The terminal keeps the focus when its user walks away, so we think again after this long.
-pub const AFTER_FOCUS: Duration = Duration::from_secs(20);
 
 impl Runs {
     /// Starts each queued run that can have a slot.
