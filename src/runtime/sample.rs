@@ -43,7 +43,11 @@ pub fn plan(
         }
     };
     match which {
-        Hooks::All => config.all_hooks().map(plan_one).collect(),
+        Hooks::All => config
+            .all_hooks()
+            .filter(|hook| is_worth_listing(hook, event))
+            .map(plan_one)
+            .collect(),
         Hooks::Named(name) => config
             .all_hooks()
             .filter(|hook| hook.name == *name)
@@ -58,6 +62,14 @@ pub fn plan(
                 .collect()
         }
     }
+}
+
+/// As in the history, the built-in notifications are left out for an event that never has one.
+fn is_worth_listing(hook: &Hook, event: &Event) -> bool {
+    let is_other_event = hook
+        .choose_sample(event)
+        .is_err_and(|skip| skip.key == "on");
+    !(hook.is_built_in() && is_other_event)
 }
 
 /// Runs them one after another. A signal stops the one that is running, and the rest do not start.

@@ -83,10 +83,9 @@ fn test_takes_a_reason_a_tool_and_a_detail() {
         ]),
         &["h: ok", "denied shell"],
     );
-    assert_has(
-        &world.output(&["test", "turn_end:denied"]),
-        &["skipped by `detail`"],
-    );
+    let shown = world.output(&["test", "turn_end:denied"]);
+    assert_has(&shown, &["skipped by `detail`"]);
+    assert!(!shown.contains("notifications: skipped"), "{shown}");
     assert_eq!(world.run(&["test", "turn_end:question"]).code, 2);
 }
 
