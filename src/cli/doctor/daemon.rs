@@ -49,9 +49,15 @@ fn remote(remote: &Remote, daemon: Option<&About>) -> Finding {
     };
     let state = link.describe(Timestamp::now());
     if link.is_up {
-        Fine(state)
-    } else if link.last_error.is_none() {
-        Warn(state)
+        return Fine(state);
+    }
+    let Some(error) = &link.last_error else {
+        return Warn(state);
+    };
+    if error.starts_with("agy-hookd: ") {
+        Fail(format!(
+            "{state}. That is from agy-hookd on the remote, so mend it there"
+        ))
     } else if works_from_here(remote) {
         Fail(format!(
             "{state}. It works in this shell only, so the daemon lacks something that the shell has, most likely its ssh agent. {SHARE_SSH_AGENT}"

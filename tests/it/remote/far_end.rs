@@ -71,6 +71,18 @@ fn status_and_doctor_say_what_is_wrong_with_the_far_program() {
     }
 }
 
+#[test]
+fn doctor_does_not_blame_ssh_for_a_bad_config_on_the_remote() {
+    let (laptop, remote) = (World::new(), World::new());
+    remote.config("no_such_key = 1");
+    let daemon = linked_to(&laptop, &format!("exec {} \"$@\"", directly(&remote)));
+    daemon.await_log("no_such_key");
+    assert_has(
+        &laptop.run(&["doctor"]).out,
+        &["no_such_key", "mend it there"],
+    );
+}
+
 /// Version 0.2 sends what is open once, and after that only events.
 #[test]
 fn a_box_on_version_0_2_works_and_its_lines_stay_untrusted() {
