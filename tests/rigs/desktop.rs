@@ -248,6 +248,27 @@ mod on_sway {
     }
 }
 
+mod on_plasma {
+    mod on_wayland {
+        use super::super::*;
+
+        /// Plasma's settings list the programs that it has noted there.
+        #[test]
+        fn plasma_knows_us_as_an_application() {
+            let mut stage = stage("");
+            // A full session has a service that does this when a .desktop file comes.
+            session("kbuildsycoca6");
+            stage.reply("Now the lexer passes.");
+            await_shown(&["lexer passes"]);
+            until("Plasma to note us", || {
+                let settings = session("cat ~/.config/plasmanotifyrc");
+                let is_noted = settings.contains("[Applications][agy-hookd]");
+                is_noted.then_some(()).ok_or(settings)
+            });
+        }
+    }
+}
+
 mod on_gnome {
     use super::*;
 
