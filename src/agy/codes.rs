@@ -98,6 +98,13 @@ pub fn termination_name(reason: Option<Reason>, code: Option<i32>) -> &'static s
         .map_or("UNSPECIFIED", |end| end.1)
 }
 
+/// A step's metadata, for those who read only its call.
+#[derive(prost::Message)]
+pub struct CallMetadata {
+    #[prost(message, optional, tag = "4")]
+    pub call: Option<ToolCall>,
+}
+
 /// A call of a tool, in a step's metadata. Its arguments are JSON.
 #[derive(Clone, prost::Message)]
 pub struct ToolCall {

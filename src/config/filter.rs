@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::patterns::{FileGlob, Globs, Workspace};
 use super::trigger::{reason, trigger};
 use super::value::{Problem, Table};
+use crate::model::outcome::{Outcome, Record};
 use crate::model::{Event, Kind, Reason};
 use crate::text;
 
@@ -67,6 +68,14 @@ impl Skip {
         Self {
             key,
             wanted: wanted.to_string(),
+        }
+    }
+
+    /// As the history has it, for the hook of this name.
+    pub fn into_record(self, hook: &str) -> Record {
+        Record {
+            wanted: Some(self.wanted),
+            ..Record::new(hook, Outcome::Skipped, Some(self.key))
         }
     }
 

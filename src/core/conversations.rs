@@ -67,11 +67,8 @@ impl Conversations {
 
     /// Whether a notification of this event would still be true.
     pub fn is_current(&self, event: &Event) -> bool {
-        let mut current = self
-            .get(&event.conversation)
-            .into_iter()
-            .flat_map(Conversation::current_events);
-        current.any(|current| current.seq == event.seq)
+        self.get(&event.conversation)
+            .is_some_and(|it| it.is_current(event))
     }
 
     /// Returns the update's events, numbered.

@@ -104,6 +104,12 @@ impl Conversation {
         end.map(|end| &end.event).into_iter().chain(latest)
     }
 
+    /// Whether a notification of this event would still be true.
+    pub fn is_current(&self, event: &Event) -> bool {
+        self.current_events()
+            .any(|current| current.seq == event.seq)
+    }
+
     pub fn note_event(&mut self, event: &Event, now: Timestamp) {
         // `status` can show the message. A tool's input can be a whole file, and is of no use here.
         let kept = PrivateFields {

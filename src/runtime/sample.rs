@@ -12,7 +12,7 @@ use crate::control::Hooks;
 use crate::desktop::Notifier;
 use crate::hooks::{self, Launch};
 use crate::model::Event;
-use crate::model::outcome::{Outcome, Record};
+use crate::model::outcome::Record;
 use crate::platform::session::Session;
 use crate::platform::signals::Signal;
 use crate::store::StateDir;
@@ -37,8 +37,7 @@ pub fn plan(
             })
         }
         Err(skip) => {
-            let mut record = Record::new(&hook.name, Outcome::Skipped, Some(skip.key));
-            record.wanted = Some(skip.wanted);
+            let record = skip.into_record(&hook.name);
             Err(Box::new(record.compared_with(event)))
         }
     };

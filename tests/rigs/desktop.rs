@@ -2,31 +2,13 @@
 
 use std::env;
 
-use crate::screen::{self, await_gone, await_shown, desktop, session};
+use crate::screen::{self, await_gone, await_shown, desktop, desktop_world, session};
 use crate::world::*;
-
-const SESSION_VARIABLES: [&str; 8] = [
-    "DBUS_SESSION_BUS_ADDRESS",
-    "DBUS_SYSTEM_BUS_ADDRESS",
-    "DISPLAY",
-    "GSETTINGS_BACKEND",
-    "SWAYSOCK",
-    "WAYLAND_DISPLAY",
-    "XDG_CURRENT_DESKTOP",
-    "XDG_SESSION_TYPE",
-];
-
-fn world() -> World {
-    let mut world = World::new();
-    let is_the_sessions = |(name, _): &(String, String)| SESSION_VARIABLES.contains(&name.as_str());
-    world.env.extend(env::vars().filter(is_the_sessions));
-    world
-}
 
 /// A world after `service install`, whose .desktop file and icon go where the desktop looks.
 /// The X11 sessions go without, as after `cargo install` and `run`.
 fn installed_world() -> World {
-    let mut world = world();
+    let mut world = desktop_world();
     if env::var("XDG_SESSION_TYPE").unwrap() == "x11" {
         return world;
     }
@@ -226,7 +208,7 @@ mod on_sway {
 
     #[test]
     fn with_no_desktop_of_its_own_the_daemon_has_foot_show_it() {
-        let mut world = world();
+        let mut world = desktop_world();
         world
             .env
             .retain(|(name, _)| name != "DBUS_SESSION_BUS_ADDRESS");

@@ -4,20 +4,10 @@
 use std::env;
 
 use crate::probe::*;
-use crate::screen::{self, focused_title, session};
+use crate::screen::{self, desktop_world, focused_title, session};
 use crate::world::*;
 
 const BUILT_IN: &str = include_str!("../../config.example.toml");
-const SESSION_VARIABLES: [&str; 8] = [
-    "DBUS_SESSION_BUS_ADDRESS",
-    "DBUS_SYSTEM_BUS_ADDRESS",
-    "DISPLAY",
-    "GSETTINGS_BACKEND",
-    "SWAYSOCK",
-    "WAYLAND_DISPLAY",
-    "XDG_CURRENT_DESKTOP",
-    "XDG_SESSION_TYPE",
-];
 
 /// agy in a terminal whose title starts with `agys`.
 struct Scene {
@@ -29,9 +19,7 @@ struct Scene {
 impl Scene {
     /// `terminal` is a command that runs the program which follows it.
     fn new(terminal: &str) -> Self {
-        let mut world = World::new();
-        let is_the_sessions = |(name, _): &(String, String)| SESSION_VARIABLES.contains(&&**name);
-        world.env.extend(env::vars().filter(is_the_sessions));
+        let world = desktop_world();
         install_key_reader(&world);
         let mut c = Script::new("c");
         c.workspace_uris = r#"["file:///w/shop"]"#.into();

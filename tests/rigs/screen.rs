@@ -1,4 +1,4 @@
-//! What the user sees: a screenshot, read by OCR.
+//! The desktop's session, and what the user sees of it: a screenshot, read by OCR.
 
 use std::env;
 use std::process::Command;
@@ -6,6 +6,24 @@ use std::process::Command;
 use crate::world::*;
 
 const ZOOM: u32 = 3;
+const SESSION_VARIABLES: [&str; 8] = [
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DBUS_SYSTEM_BUS_ADDRESS",
+    "DISPLAY",
+    "GSETTINGS_BACKEND",
+    "SWAYSOCK",
+    "WAYLAND_DISPLAY",
+    "XDG_CURRENT_DESKTOP",
+    "XDG_SESSION_TYPE",
+];
+
+/// A world whose programs reach the desktop's session.
+pub fn desktop_world() -> World {
+    let mut world = World::new();
+    let is_the_sessions = |(name, _): &(String, String)| SESSION_VARIABLES.contains(&name.as_str());
+    world.env.extend(env::vars().filter(is_the_sessions));
+    world
+}
 
 pub fn desktop() -> String {
     env::var("DESKTOP").expect("run these with tests/rigs/run")

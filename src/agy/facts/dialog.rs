@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::reply::as_message;
 use crate::agy::answers;
 use crate::agy::blob::{METADATA, PAYLOAD};
-use crate::agy::codes::{ToolCall, step_type};
+use crate::agy::codes::{CallMetadata, step_type};
 use crate::agy::step::{self, Head};
 use crate::agy::store::last_of;
 use crate::model::{Event, Kind, PrivateFields, Reason};
@@ -19,7 +19,7 @@ pub fn fill_in(sql: &Connection, event: &mut Event, private: PrivateFields) -> R
         return Ok(());
     };
     if private.tool_input {
-        let metadata: Metadata = METADATA.decode(sql, step.at)?.unwrap_or_default();
+        let metadata: CallMetadata = METADATA.decode(sql, step.at)?.unwrap_or_default();
         let arguments = metadata.call.and_then(|call| call.parse());
         event.tool_input = arguments.filter(Value::is_object);
     }
@@ -90,12 +90,6 @@ impl Exchange {
     fn typed_with_deny(&self) -> Option<String> {
         as_message(&self.response.as_ref()?.permission.as_ref()?.typed)
     }
-}
-
-#[derive(Message)]
-struct Metadata {
-    #[prost(message, optional, tag = "4")]
-    call: Option<ToolCall>,
 }
 
 #[derive(Message)]

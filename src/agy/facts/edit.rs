@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::agy::blob::{METADATA, PAYLOAD};
-use crate::agy::codes::{EDIT_TOOLS, ToolCall};
+use crate::agy::codes::{CallMetadata, EDIT_TOOLS};
 use crate::agy::layout::{MAX_PATH, is_artifact, path_of_uri};
 
 const FILE_EDIT_TYPE: &[u8] = b".FileEdit";
@@ -35,7 +35,7 @@ pub fn read(sql: &Connection, conversation: &str, at: i64) -> Result<Edit> {
 
 /// The tool's result names the file best, and else its call.
 fn recorded(sql: &Connection, at: i64) -> Result<Edit> {
-    let Some(metadata) = METADATA.decode::<Metadata>(sql, at)? else {
+    let Some(metadata) = METADATA.decode::<CallMetadata>(sql, at)? else {
         return Ok(Edit::Unknown);
     };
     let payload: Payload = PAYLOAD.decode(sql, at)?.unwrap_or_default();
@@ -91,12 +91,6 @@ impl Payload {
             (None, None) => false,
         }
     }
-}
-
-#[derive(Message)]
-struct Metadata {
-    #[prost(message, optional, tag = "4")]
-    call: Option<ToolCall>,
 }
 
 #[derive(Message)]

@@ -27,7 +27,7 @@ impl Runs {
                 Choice::NeedsRealPaths => None,
                 Choice::Skip(skip) if hook.is_built_in() && skip.key == "on" => continue,
                 Choice::Skip(skip) => {
-                    skips.push(skipped(&hook.name, skip));
+                    skips.push(skip.into_record(&hook.name));
                     continue;
                 }
             };
@@ -152,7 +152,7 @@ impl Runs {
             (None, Err(skip)) => {
                 if run.round == Round::First {
                     step.effects
-                        .record_outcome(&run.event, skipped(&run.name, skip));
+                        .record_outcome(&run.event, skip.into_record(&run.name));
                 }
                 forget(&run, step);
             }
@@ -163,12 +163,5 @@ impl Runs {
         if let Some(run) = self.queues.remove(id) {
             give_up(run, Outcome::Dropped, NO_ANSWER, step);
         }
-    }
-}
-
-fn skipped(hook: &str, skip: Skip) -> Record {
-    Record {
-        wanted: Some(skip.wanted),
-        ..Record::new(hook, Outcome::Skipped, Some(skip.key))
     }
 }

@@ -80,9 +80,7 @@ impl Runs {
     }
 
     pub fn has_active(&self) -> bool {
-        self.queues
-            .all()
-            .any(|run| matches!(run.stage, Stage::AskingFocus { .. } | Stage::Started { .. }))
+        self.queues.all().any(|run| run.stage.has_slot())
     }
 
     pub fn has_queued(&self) -> bool {

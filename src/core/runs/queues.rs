@@ -68,7 +68,7 @@ impl Queues {
     pub fn insert(&mut self, run: Run) {
         let queue = self.0.entry(run.hook.key.clone()).or_default();
         let conversation = run.event.conversation.clone();
-        if matches!(run.stage, Stage::AskingFocus { .. } | Stage::Started { .. }) {
+        if run.stage.has_slot() {
             queue.active.insert(conversation, run);
         } else {
             *queue.count_of(&run) += 1;

@@ -52,6 +52,12 @@ pub enum Stage {
     },
 }
 
+impl Stage {
+    pub fn has_slot(self) -> bool {
+        matches!(self, Self::AskingFocus { .. } | Self::Started { .. })
+    }
+}
+
 impl Run {
     pub fn id(&self) -> RunId {
         RunId {
@@ -103,10 +109,7 @@ impl Run {
 
     /// Why it must not start any more, as the key of the config that says so.
     pub fn reason_to_skip(&self, conversation: Option<&Conversation>) -> Option<&'static str> {
-        let is_current = conversation.is_some_and(|it| {
-            it.current_events()
-                .any(|current| current.seq == self.event.seq)
-        });
+        let is_current = conversation.is_some_and(|it| it.is_current(&self.event));
         let is_due = self.round == Round::First
             && matches!(self.stage, Stage::Queued { .. } | Stage::AskingFocus { .. });
         let has_passed = if self.hook.is_built_in() {
