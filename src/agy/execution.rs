@@ -69,6 +69,10 @@ impl End {
     /// Executions end at rising steps, so one that does not has lost its steps to a rewind. But an
     /// Esc can add no step: it is then the next turn's, unless agy went straight on to it.
     fn is_void_by(&self, later: &Execution) -> bool {
+        // An Esc before a conversation's first prompt names step 0, which the next turn then gets.
+        if self.code == execution_code::USER_CANCELED && self.last_step == 0 {
+            return false;
+        }
         if later.reason == Reason::Interrupted && self.code != execution_code::CHAINED {
             self.last_step > later.last_step
         } else {

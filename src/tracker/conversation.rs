@@ -96,7 +96,12 @@ impl Conversation {
     /// With no open pair, that is only how far it has been read: no path and no process.
     pub fn saved(&self) -> Option<String> {
         if !self.has_open_pairs() {
-            return saved::encode_bookmark(&self.activity, &self.cursor, self.last_end);
+            return saved::encode_bookmark(
+                &self.activity,
+                &self.dialogs,
+                &self.cursor,
+                self.last_end,
+            );
         }
         saved::encode(
             &self.owner,

@@ -230,7 +230,8 @@ impl Cursor {
             return;
         };
         let last_execution = if turn.is_followed() {
-            turn.executions().last().map(|execution| execution.number)
+            let own = turn.executions().last().or(turn.early_esc());
+            own.map(|execution| execution.number)
         } else {
             view.last_execution
         };

@@ -31,8 +31,8 @@ pub fn decide(turn: &Turn, steps: &TurnSteps, owner: &Owner, context: &Context) 
     };
     evidence
         .end_in_store()
-        .or_else(|| evidence.end_by_next_turn())
         .or_else(|| evidence.end_without_steps())
+        .or_else(|| evidence.end_by_next_turn())
         .or_else(|| evidence.end_by_row())
         .or_else(|| evidence.end_by_release())
         .or_else(|| evidence.end_by_silence())
@@ -70,20 +70,6 @@ impl Evidence<'_> {
         (may_run && self.steps.is_ahead_of(self.count_at_stop())) || self.is_store_behind()
     }
 
-    fn end_by_next_turn(&self) -> Option<Explained> {
-        match self.steps.boundary()? {
-            Boundary::Crash if self.turn.has_next() => None,
-            Boundary::Crash => {
-                let why = "another process has the conversation now";
-                Some((Decision::End(self.reason_when_gone()), why))
-            }
-            Boundary::End | Boundary::Row => {
-                let why = "the store shows the next turn, and no end";
-                Some((Decision::End(Reason::Unknown), why))
-            }
-        }
-    }
-
     fn end_without_steps(&self) -> Option<Explained> {
         let has_stopped = self.owner.is_released() || self.turn.stop().is_some();
         if has_stopped && self.has_own_logged_deny() {
@@ -112,6 +98,20 @@ impl Evidence<'_> {
             (Some(by_time), Some(by_step)) => by_time && by_step,
             (Some(is_own), None) | (None, Some(is_own)) => is_own,
             (None, None) => false,
+        }
+    }
+
+    fn end_by_next_turn(&self) -> Option<Explained> {
+        match self.steps.boundary()? {
+            Boundary::Crash if self.turn.has_next() => None,
+            Boundary::Crash => {
+                let why = "another process has the conversation now";
+                Some((Decision::End(self.reason_when_gone()), why))
+            }
+            Boundary::End | Boundary::Row => {
+                let why = "the store shows the next turn, and no end";
+                Some((Decision::End(Reason::Unknown), why))
+            }
         }
     }
 

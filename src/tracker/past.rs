@@ -107,11 +107,12 @@ impl<'a> Search<'a> {
         let news_after = self.news_after(since, view);
         self.next_turn_at = self.certain_start(news_after, view);
         loop {
-            let turn = self.turn();
+            // An Esc that names step 0 may well be that of the turn which starts there.
+            let turn = self.turn().without_early_esc();
             if is_page_cut && !turn.is_followed() {
                 return Past::NeedsLargerPage;
             }
-            if self.is_news(&turn, news_after) {
+            if self.is_news(&turn, news_after) || self.is_first_running_turn(&turn, view) {
                 return self.finish();
             }
             let end = turn.shown_end(true);
@@ -219,6 +220,18 @@ impl<'a> Search<'a> {
         }
         // Its prompt may have come before its row.
         is_uncounted && last.opener().is_some()
+    }
+
+    /// A new store's steps may be a fork's copies. But a fork's row is IDLE, and nobody prompts in
+    /// it within a second. So under a row that runs so soon, the last turn is the one that runs.
+    fn is_first_running_turn(&self, turn: &TurnSteps, view: &StoreView) -> bool {
+        let Some(born) = view.born else {
+            return false;
+        };
+        let born = self.context.now().back_to(born);
+        let is_store_new = !self.context.covers(born.steady + LAG);
+        let is_last_turn = turn.last().is_some() && !turn.is_followed();
+        self.is_new_row() && self.is_running && is_store_new && is_last_turn
     }
 
     fn finish(mut self) -> Past {

@@ -42,6 +42,9 @@ struct StoredConversation {
     /// Only the first counts. Later turns are found again in the store.
     turns: Vec<StoredTurn>,
     last_end: Option<End>,
+    /// Between turns, the dialogs that were announced in steps which proved to be the next turn's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    told_ahead: BTreeMap<i64, usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -149,6 +152,7 @@ pub fn encode(
         cursor: StoredCursor::of(cursor),
         turns: Vec::from_iter(turn),
         last_end,
+        told_ahead: told_ahead(activity, dialogs, cursor),
     };
     serde_json::to_string(&stored).ok()
 }
@@ -156,6 +160,7 @@ pub fn encode(
 /// A conversation with no open pair. This keeps its turns from firing again, and nothing else.
 pub fn encode_bookmark(
     activity: &Activity,
+    dialogs: &Dialogs,
     cursor: &Cursor,
     last_end: Option<End>,
 ) -> Option<String> {
@@ -164,9 +169,17 @@ pub fn encode_bookmark(
         stale: activity.is_stale(),
         cursor: StoredCursor::of(cursor),
         last_end,
+        told_ahead: told_ahead(activity, dialogs, cursor),
         ..StoredConversation::default()
     };
     serde_json::to_string(&stored).ok()
+}
+
+fn told_ahead(activity: &Activity, dialogs: &Dialogs, cursor: &Cursor) -> BTreeMap<i64, usize> {
+    match (activity.turn(), cursor.next_step()) {
+        (None, Some(next)) => dialogs.told().clone().split_off(&next),
+        _ => BTreeMap::new(),
+    }
 }
 
 /// If no position was stored, the steps after `since` are news. A release of the lock is never
@@ -190,10 +203,14 @@ pub fn decode(text: &str, since: Timestamp, now: Moment) -> serde_json::Result<P
         (None, Some(rest)) => Activity::Idle(rest),
         (None, None) => Activity::Unseen,
     };
+    let dialogs = match turn {
+        Some(turn) => turn.dialogs(now),
+        None => Dialogs::restored(None, stored.told_ahead),
+    };
     Ok(Parts {
         owner,
         activity,
-        dialogs: turn.map(|turn| turn.dialogs(now)).unwrap_or_default(),
+        dialogs,
         cursor: stored.cursor.into_cursor(since),
         row: stored.row.map(StoredRow::into_row).unwrap_or_default(),
         last_end: stored.last_end,

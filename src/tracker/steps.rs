@@ -87,8 +87,7 @@ impl<'a> TurnSteps<'a> {
     fn find_executions(&mut self, all: &'a [Execution], span: Range<i64>) {
         let ending_before = |step| all.partition_point(|execution| execution.last_step < step);
         if self.last.is_none() {
-            let so_far = &all[..ending_before(span.end.saturating_add(1))];
-            self.early_esc = so_far.last().filter(|execution| is_esc(execution));
+            self.early_esc = find_early_esc(all, span.end);
         }
 
         let end = ending_before(span.end);
@@ -114,8 +113,11 @@ impl<'a> TurnSteps<'a> {
     }
 
     pub fn ending_at(self, boundary: Boundary) -> Self {
+        // An execution that names the next turn's step is that turn's. But 0 also stands for no step.
+        let is_own = |esc: &&Execution| esc.last_step < self.end || esc.last_step == 0;
         Self {
             boundary: Some(boundary),
+            early_esc: self.early_esc.filter(is_own),
             ..self
         }
     }
@@ -348,6 +350,13 @@ fn is_refused(tool: &Step, seen: &SeenSoFar) -> bool {
             has_asked && !ran_after_dialog(tool)
         }
     }
+}
+
+/// The Esc of a turn whose prompt would have been this step. It names an earlier step, or that one.
+fn find_early_esc(executions: &[Execution], prompt: i64) -> Option<&Execution> {
+    let earlier = executions.iter().rfind(|it| it.last_step < prompt);
+    let at_prompt = executions.iter().find(|it| it.last_step == prompt);
+    earlier.into_iter().chain(at_prompt).find(|it| is_esc(it))
 }
 
 fn is_esc(execution: &Execution) -> bool {

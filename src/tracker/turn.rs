@@ -184,12 +184,14 @@ impl Turn {
 
     /// Where the row says that the next turn begins.
     pub fn next_turn_at(&self) -> Option<i64> {
-        let next = self.next.as_ref()?;
+        if !self.has_next() {
+            return None;
+        }
         let count = self.stop()?.progress.steps?;
         let has_grown = exceeds(Some(count), self.steps_at_start);
-        // A turn first seen at its very end has added no step. The next one starts at its count.
-        let next_starts_there = count > 0 && next.steps_at_start == Some(count);
-        (has_grown || next_starts_there).then_some(count)
+        // So it is after an early Esc, and for a turn that was first seen at its very end.
+        let has_no_step = self.steps_at_start == Some(count) && self.seen.opener().is_none();
+        (has_grown || has_no_step).then_some(count)
     }
 
     /// Whether there is evidence that the row's stop, if any, is not this turn's end (rules 5 and 7).
@@ -232,7 +234,7 @@ impl Turn {
         let Phase::StopDoubted(stop) = self.phase else {
             return false;
         };
-        let counts_no_step = stop.progress.steps == self.steps_at_start;
+        let counts_no_step = !exceeds(stop.progress.steps, self.steps_at_start);
         self.since.is_none() && counts_no_step && steps.last().is_some() && !steps.is_followed()
     }
 

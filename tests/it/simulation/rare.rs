@@ -5,7 +5,7 @@ use agy_hookd::fake_agy::Ending;
 use agy_hookd::model::Reason::{self, *};
 
 use super::checks::{check_despite, ends};
-use super::life::{Life, TrueTurn};
+use super::life::{Happening, Life, TrueTurn};
 use super::plan::{After, Finish, Middle, Opening, Plan, Setting, TurnPlan};
 use super::reader::Cause::{self, *};
 use super::reader::{Absence, run};
@@ -69,7 +69,17 @@ fn reasons(
 fn a_turn_first_seen_at_its_very_end_takes_no_reason_from_what_follows() {
     let away = |truth: &[TrueTurn]| (100, truth[0].end - 1);
     let turns = [DENY, REPLY].map(|ending| turn(ending, 0, After::Nothing));
-    assert_eq!(reasons(&turns, Stall, away), [Unknown, Completed]);
+    assert_eq!(reasons(&turns, Stall, away), [Denied, Completed]);
+    let with_execution = turn(
+        Finish::Agy(Ending::Deny { run: Some(2) }),
+        0,
+        After::Nothing,
+    );
+    let before_execution = |truth: &[TrueTurn]| (100, truth[0].end - 2);
+    assert_eq!(
+        reasons(&[with_execution], Stall, before_execution),
+        [Denied]
+    );
     for after in [After::Rewind, After::ForeignIdle] {
         assert_eq!(reasons(&[turn(DENY, 0, after)], Restart, away), [Denied]);
     }
@@ -99,7 +109,7 @@ fn a_crashed_turn_behind_a_finished_one_is_not_the_next_holders() {
 fn the_next_holders_running_row_is_no_turn_of_the_last() {
     let turns = [turn(REPLY, 0, After::Exit), turn(DENY, 300, After::Nothing)];
     let away = |truth: &[TrueTurn]| (100, truth[1].start + 1);
-    assert_eq!(reasons(&turns, Stall, away), [Denied]);
+    assert_eq!(reasons(&turns, Stall, away), [Completed, Denied]);
 }
 
 #[test]
@@ -196,6 +206,17 @@ fn a_dialog_is_told_once_if_its_step_proves_to_be_the_next_turns() {
     let turns = [turn(REPLY, 0, After::Nothing), woken];
     let away = |truth: &[TrueTurn]| (truth[0].end - 30, truth[1].start + 1);
     assert_eq!(reasons(&turns, Restart, away), [Completed, Completed]);
+
+    // The same with a second restart, just after the refill has shown where the first turn ended.
+    let lives = [life(&turns)];
+    let is_refill = |(_, it): &&(i64, Happening)| matches!(it, Happening::Refill(_));
+    let (refill, _) = lives[0].timeline.iter().find(is_refill).unwrap();
+    let absences = [away(&lives[0].truth), (refill + 1, refill + 2)].map(|(from, until)| Absence {
+        from,
+        length: until - from,
+        cause: Restart,
+    });
+    check_despite(&lives, &absences).unwrap_or_else(|story| panic!("{story}"));
 }
 
 #[test]
@@ -301,5 +322,80 @@ fn with_no_lock_a_dialog_that_is_read_under_the_last_turns_idle_is_in_one_turn()
     assert_eq!(
         reported(&lives, &absences, i64::MAX),
         [Completed, Completed]
+    );
+}
+
+#[test]
+fn an_early_esc_as_the_first_turn_leaves_the_next_prompt_to_the_next_turn() {
+    let turns = [
+        turn(Finish::EscBeforePrompt, 300, After::Nothing),
+        TurnPlan {
+            middle: vec![Middle::ForeignIdle { old: true }],
+            ..turn(REPLY, 0, After::Nothing)
+        },
+    ];
+    let away = |truth: &[TrueTurn]| (truth[1].start + 80, truth[0].end + 300);
+    assert_eq!(reasons(&turns, Stall, away), [Interrupted, Completed]);
+}
+
+#[test]
+fn an_early_esc_is_no_exit_if_the_next_holders_turn_ends_on_its_prompt() {
+    let esc = turn(Finish::EscBeforePrompt, 0, After::Exit);
+    let error = turn(Finish::Agy(Ending::Error), 0, After::Nothing);
+    let turns = [turn(REPLY, 0, After::Nothing), esc, error];
+    let away = |truth: &[TrueTurn]| {
+        let [.., esc, error] = truth else { panic!() };
+        (esc.start + 2, error.end - 1)
+    };
+    assert_eq!(reasons(&turns, Restart, away)[1..], [Interrupted, Error]);
+    assert_eq!(reasons(&turns[1..], Restart, away), [Interrupted, Error]);
+}
+
+#[test]
+fn an_esc_on_the_first_prompt_is_that_turns_at_the_first_read_of_a_store() {
+    let esc = TurnPlan {
+        ends_at_dialog: false,
+        ..turn(Finish::Agy(Ending::Esc), 0, After::Exit)
+    };
+    let turns = [esc, turn(REPLY, 0, After::Nothing)];
+    let away = |truth: &[TrueTurn]| (1, truth[0].end - 1);
+    assert_eq!(reasons(&turns, Restart, away), [Interrupted, Completed]);
+}
+
+#[test]
+fn with_no_lock_a_dialog_that_is_read_under_another_agys_idle_is_in_one_turn() {
+    let turns = [
+        turn(REPLY, 0, After::Nothing),
+        turn(DENY, 0, After::ForeignIdle),
+        turn(DENY, 0, After::Nothing),
+    ];
+    let lives = [life_in(Setting::Lockless, false, &turns)];
+    let absences = [Absence {
+        from: lives[0].truth[2].start - 9,
+        length: 73,
+        cause: StallBetweenFiles,
+    }];
+    assert_eq!(
+        reported(&lives, &absences, i64::MAX),
+        [Completed, Denied, Denied]
+    );
+}
+
+#[test]
+fn with_no_lock_an_early_esc_takes_no_step_of_a_turn_that_is_first_seen_at_a_dialog() {
+    let turns = [
+        turn(REPLY, 0, After::Nothing),
+        turn(Finish::EscBeforePrompt, 40, After::Nothing),
+        turn(DENY, 300, After::Nothing),
+    ];
+    let lives = [life_in(Setting::Lockless, true, &turns)];
+    let absences = [Absence {
+        from: lives[0].truth[1].end + 1,
+        length: 512,
+        cause: Stall,
+    }];
+    assert_eq!(
+        reported(&lives, &absences, i64::MAX),
+        [Completed, Interrupted, Denied]
     );
 }
