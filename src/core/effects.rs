@@ -31,6 +31,8 @@ pub struct Transaction {
     pub events: Vec<(Arc<Event>, Vec<Record>)>,
     /// For the history: what has become of runs, oldest first.
     pub outcomes: Vec<(Arc<Event>, Record)>,
+    /// The runs whose commands start once this is saved.
+    pub starting: Vec<RunId>,
 }
 
 pub enum Action {
@@ -107,6 +109,13 @@ impl Effects {
 
     pub(super) fn act(&mut self, action: Action) {
         self.actions.push(action);
+    }
+
+    pub(super) fn start(&mut self, start: Start) {
+        if !start.hook.is_built_in() {
+            self.transaction.starting.push(start.run.clone());
+        }
+        self.act(Action::Start(Box::new(start)));
     }
 
     pub(super) fn change(&mut self, change: Change) {

@@ -2,7 +2,7 @@
 
 use crate::model::ConversationId;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId {
     pub seq: u64,
     /// The hook's key.

@@ -29,9 +29,14 @@ impl Running {
 
 /// Returns at once, and touches no path.
 ///
+/// `before_spawn` is called on another thread, as the last thing before the command starts.
 /// `on_end` is called exactly once, at most 6 s after the hook's timeout. That is on another thread,
 /// unless the system has no thread or descriptor left: then it is called before this returns.
-pub fn start(launch: Launch, on_end: impl FnOnce(Record) + Send + 'static) -> Running {
+pub fn start(
+    launch: Launch,
+    before_spawn: impl FnOnce() + Send + 'static,
+    on_end: impl FnOnce(Record) + Send + 'static,
+) -> Running {
     let report = Report {
         hook: Arc::clone(&launch.hook),
         name: launch.name.clone(),
@@ -43,7 +48,7 @@ pub fn start(launch: Launch, on_end: impl FnOnce(Record) + Send + 'static) -> Ru
     let begin = || -> io::Result<_> {
         let (starter, supervisor, stopper) = supervise::prepare(launch.hook.timeout)?;
         let folder = Arc::clone(&report.folder);
-        starter.start(move |interest| spawn(launch, &folder, interest))?;
+        starter.start(move |interest| spawn(launch, &folder, interest, before_spawn))?;
         small_thread("hook", move || work.into_iter().for_each(|work| work()))?;
         Ok((supervisor, stopper))
     };
@@ -61,7 +66,12 @@ pub fn start(launch: Launch, on_end: impl FnOnce(Record) + Send + 'static) -> Ru
 }
 
 /// Notes the folder in `used`, for the report.
-fn spawn(launch: Launch, used: &OnceLock<Folder>, interest: &Interest) -> Result<Started, String> {
+fn spawn(
+    launch: Launch,
+    used: &OnceLock<Folder>,
+    interest: &Interest,
+    before_spawn: impl FnOnce(),
+) -> Result<Started, String> {
     let name = program::name(&launch.hook).to_owned();
     let invocation = Invocation::of(launch);
     let folder = invocation.folder()?.or_spare()?;
@@ -74,12 +84,11 @@ fn spawn(launch: Launch, used: &OnceLock<Folder>, interest: &Interest) -> Result
     if !interest.is_awaited() {
         return Err(String::new());
     }
-    Started::spawn(
-        &mut command,
-        &invocation.input(),
-        Some(invocation.logging()),
-    )
-    .map_err(|error| program::explain(&folder.show(Path::new(command.get_program())), &error))
+    let input = invocation.input();
+    let logging = invocation.logging();
+    before_spawn();
+    Started::spawn(&mut command, &input, Some(logging))
+        .map_err(|error| program::explain(&folder.show(Path::new(command.get_program())), &error))
 }
 
 /// What turns a process's exit into the record of its run.

@@ -298,7 +298,11 @@ impl Daemon {
     fn act(&mut self, action: Action) {
         let workers = &mut self.workers;
         match action {
-            Action::Start(start) => workers.start_run(*start, self.files.settings.config()),
+            Action::Start(start) => {
+                let unstarted = self.store.as_ref().map(Store::unstarted);
+                let config = self.files.settings.config();
+                workers.start_run(*start, config, unstarted.unwrap_or_default());
+            }
             Action::StopRuns(grace) => workers.stop_runs(grace),
             Action::FollowSymlinks { run, hook, event } => {
                 workers.follow_symlinks(run, hook, event)

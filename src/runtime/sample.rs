@@ -106,7 +106,7 @@ pub fn run(
             records.extend(ended.recv());
             continue;
         }
-        let running = hooks::start(launch, on_end);
+        let running = hooks::start(launch, || {}, on_end);
         select! {
             recv(ended) -> record => records.extend(record),
             recv(signals) -> _ => {

@@ -1,6 +1,6 @@
 //! Carries out the core's actions. Each is handed to another thread, whose answer comes back as an input.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::model::{Event, LinkState};
 use crate::platform::session::Session;
 use crate::presence::{Report, UserWatcher};
 use crate::sources::remote::{Connection, Dial, LinkNews};
-use crate::store::StateDir;
+use crate::store::{StateDir, Unstarted};
 
 pub struct Workers {
     pub notifier: Notifier,
@@ -30,8 +30,8 @@ pub struct Workers {
     answer: Sender<Input>,
     link_sender: Sender<Input>,
     lookups: Lookups,
-    commands: BTreeMap<RunId, Running>,
-    connections: BTreeMap<u64, Connection>,
+    commands: HashMap<RunId, Running>,
+    connections: HashMap<u64, Connection>,
 }
 
 impl Workers {
@@ -58,8 +58,8 @@ impl Workers {
             answer,
             link_sender,
             lookups: Lookups::default(),
-            commands: BTreeMap::new(),
-            connections: BTreeMap::new(),
+            commands: HashMap::new(),
+            connections: HashMap::new(),
         }
     }
 
@@ -67,7 +67,7 @@ impl Workers {
         &self.session
     }
 
-    pub fn start_run(&mut self, start: Start, config: &Config) {
+    pub fn start_run(&mut self, start: Start, config: &Config, unstarted: Unstarted) {
         let (answer, run) = (self.answer.clone(), start.run.clone());
         let on_end = move |record| drop(answer.send(Input::RunEnded { run, record }));
         if start.hook.is_built_in() {
@@ -88,7 +88,8 @@ impl Workers {
             is_test: false,
             environment: Arc::new(move || session.variables()),
         };
-        let running = hooks::start(launch, on_end);
+        let run = start.run.clone();
+        let running = hooks::start(launch, move || unstarted.unmark(&run), on_end);
         if let Some(grace) = start.grace {
             running.stop_within(grace);
         }

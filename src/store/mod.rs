@@ -8,8 +8,10 @@ mod migrate;
 mod pause;
 mod records;
 mod saver;
+mod unstarted;
 mod visits;
 
 pub use folder::{Claim, StateDir};
 pub use records::Saved;
 pub use saver::{Store, read_saved};
+pub use unstarted::Unstarted;

@@ -14,6 +14,7 @@ use super::history_writer::{Batch, HistoryWriter, Recorded};
 use super::journal::{self, Contents, Journal};
 use super::migrate;
 use super::records::{self, Saved, UNRECORDED};
+use super::unstarted::Unstarted;
 use crate::core::{Change, Transaction};
 use crate::model::Event;
 use crate::model::saved_state::{self, SavedState};
@@ -25,6 +26,8 @@ const MAX_RELAYS: usize = 64;
 pub struct Store {
     dir: StateDir,
     journal: Journal,
+    unstarted: Unstarted,
+    unstarted_path: PathBuf,
     history: HistoryWriter,
     /// `None` until a config has loaded.
     history_days: Option<u32>,
@@ -97,6 +100,9 @@ impl Store {
             );
         }
 
+        let unstarted_path = dir.path().join(name).with_extension("unstarted");
+        let unstarted = Unstarted::open(&unstarted_path, &mut saved.runs);
+
         let mut unsent = Vec::new();
         for (number, batch) in saved_state::under(journal.contents(), UNRECORDED) {
             if let Ok(number) = number.parse::<i64>() {
@@ -112,6 +118,8 @@ impl Store {
             unrecorded,
             dir,
             journal,
+            unstarted,
+            unstarted_path,
             wiped: Instant::now(),
             relay_lock: None,
         };
@@ -125,6 +133,10 @@ impl Store {
     /// It has what the sources have saved, among the rest.
     pub fn contents(&self) -> &SavedState {
         self.journal.contents()
+    }
+
+    pub fn unstarted(&self) -> Unstarted {
+        self.unstarted.clone()
     }
 
     pub fn set_history_days(&mut self, days: u32) {
@@ -148,6 +160,9 @@ impl Store {
     }
 
     pub fn commit(&mut self, transaction: Transaction) {
+        for run in &transaction.starting {
+            self.unstarted.mark(run);
+        }
         let has_history = self.has_history();
         if let Some(batch) = self.batch(&transaction) {
             self.last_batch += 1;
@@ -181,9 +196,12 @@ impl Store {
         self.journal.maintain();
     }
 
-    /// Writes the journal again if it is gone.
+    /// Writes the journal's files again if they are gone.
     pub fn repair(&mut self) {
         self.journal.repair();
+        if !self.unstarted_path.exists() {
+            self.unstarted = Unstarted::open(&self.unstarted_path, &mut []);
+        }
     }
 
     pub fn close(mut self) {
@@ -197,6 +215,7 @@ impl Store {
             self.journal.apply(keys.into_iter().map(|key| (key, None)));
         }
         self.journal.close();
+        let _ = fs::remove_file(&self.unstarted_path);
         if let Some((_, path)) = &self.relay_lock {
             let _ = fs::remove_file(path);
         }

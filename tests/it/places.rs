@@ -256,6 +256,37 @@ fn a_folder_named_after_a_title_or_a_command_is_not_logged() {
     assert!(!daemon.log().contains("SECRET"), "{}", daemon.log());
 }
 
+/// To it alone, `~/dead` is a file system whose server never answers.
+fn relay_with_dead_mount(world: &World) -> Running {
+    let script = "exec 9<>/dev/fuse
+        mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead ~/dead &&
+        exec agy-hookd run --events -";
+    let mut command = world.program("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", script]);
+    world.start(command.stdin(Stdio::piped()))
+}
+
+#[test]
+#[ignore = "needs user namespaces and /dev/fuse"]
+fn a_run_that_a_kill_catches_before_its_command_starts_is_still_owed() {
+    let world = World::new();
+    fs::create_dir_all(world.path("dead/app")).unwrap();
+    world.config(format!(
+        "{QUIET}[[hook]]\non = 'turn_end'\ncwd = '~/dead/app'\nshell = 'echo held up >> ~/ran'
+         [[hook]]\non = 'turn_end'\nshell = 'echo running >> ~/ran; while [ -e ~ ]; do sleep 0.1; done'"
+    ));
+    let mut daemon = relay_with_dead_mount(&world);
+    daemon.send(&event("turn_end:completed", json!({})));
+    world.await_lines("ran", 1);
+    daemon.signal(Signal::SIGKILL);
+    daemon.wait();
+
+    for _ in 0..2 {
+        world.output(&["run", "--events", "-"]);
+        assert_eq!(lines(world.path("ran")), ["running", "held up"]);
+    }
+}
+
 #[test]
 #[ignore = "needs user namespaces and /dev/fuse"]
 fn a_folder_on_a_dead_mount_stops_only_its_own_run() {
@@ -265,13 +296,7 @@ fn a_folder_on_a_dead_mount_stops_only_its_own_run() {
         "{QUIET}[[hook]]\non = 'turn_end'\ncwd = '~/dead/app'\ntimeout = '100ms'\nrun = 'true'
          [[hook]]\non = 'turn_start'\nshell = 'echo >> ~/ran'"
     ));
-    // A file system whose server never answers.
-    let script = "exec 9<>/dev/fuse
-        mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead ~/dead &&
-        exec agy-hookd run --events -";
-    let mut command = world.program("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-c", script]);
-    let mut daemon = world.start(command.stdin(Stdio::piped()));
+    let mut daemon = relay_with_dead_mount(&world);
     daemon.send(&event("turn_end:completed", json!({})));
     daemon.send(&event("turn_start", json!({})));
     world.await_lines("ran", 1);

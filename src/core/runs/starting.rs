@@ -87,7 +87,7 @@ impl Runs {
             workspace: run.workspace.unwrap_or_default(),
             grace: at.grace,
         };
-        step.effects.act(Action::Start(Box::new(start)));
+        step.effects.start(start);
         run.stage = Stage::Started { at: step.now };
         self.keep(run, step);
     }
