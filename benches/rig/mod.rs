@@ -1,6 +1,7 @@
 //! What both benchmarks need: a throwaway HOME, a filled table, a daemon, and its figures.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -91,7 +92,13 @@ impl Home {
         let systemd = UnixDatagram::bind(&socket)?;
         systemd.set_read_timeout(Some(Duration::from_secs(10)))?;
         command.env("NOTIFY_SOCKET", socket);
-        command.stderr(File::create(self.path("log"))?);
+        let log = File::create(self.path("log"))?;
+        let stream = log.metadata()?;
+        command.env(
+            "JOURNAL_STREAM",
+            format!("{}:{}", stream.dev(), stream.ino()),
+        );
+        command.stderr(log);
         let start = Instant::now();
         let daemon = Group::spawn(command)?;
         systemd.recv(&mut [0; 64])?;

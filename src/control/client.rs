@@ -1,6 +1,6 @@
 //! A command's end.
 
-use std::io::{BufReader, Write};
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, anyhow};
@@ -62,11 +62,13 @@ fn exchange<T: DeserializeOwned>(
     };
     let is_quick = matches!(request, Request::About | Request::Overview { unless: None });
     let line = serde_json::to_string(request)? + "\n";
+    let mut answer = Vec::new();
     stream
         .set_read_timeout(is_quick.then_some(CLIENT_TIMEOUT))
         .and_then(|()| stream.write_all(line.as_bytes()))
+        .and_then(|()| stream.read_to_end(&mut answer))
         .map_err(serde_json::Error::io)?;
-    serde_json::from_reader(BufReader::new(stream)).map(Some)
+    serde_json::from_slice(&answer).map(Some)
 }
 
 fn other_release(version: &str) -> anyhow::Error {

@@ -1,7 +1,7 @@
 //! The answers of one moment, so that tmux or a desktop is asked once about many terminals.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -17,10 +17,10 @@ pub struct Survey {
     /// How long tmux and its like may take to answer.
     timeout: Duration,
     leaders: OnceCell<Vec<Leader>>,
-    tmux_servers: RefCell<BTreeMap<PathBuf, TmuxAnswer>>,
+    tmux_servers: RefCell<HashMap<PathBuf, TmuxAnswer>>,
     /// By the desktop's address, and by the program if a state has only that one's windows.
-    states: RefCell<BTreeMap<StateKey, Option<Rc<State>>>>,
-    locks: RefCell<BTreeMap<Login, bool>>,
+    states: RefCell<HashMap<StateKey, Option<Rc<State>>>>,
+    locks: RefCell<HashMap<Login, bool>>,
 }
 
 type StateKey = (String, Option<i32>);

@@ -3,7 +3,7 @@
 //! All terminals are looked at together: after an event from a terminal or a desktop, and
 //! otherwise at a growing interval.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -67,7 +67,7 @@ struct Watcher {
     wake: Wake,
     reads: Option<TerminalReads>,
     /// By the desktop's address.
-    listeners: BTreeMap<String, JoinHandle<()>>,
+    listeners: HashMap<String, JoinHandle<()>>,
     /// The open files of each server at the last check. `None` before the first.
     servers: BTreeMap<i32, Option<Vec<PathBuf>>>,
     pause: Duration,
@@ -103,7 +103,7 @@ impl Watcher {
             watches: BTreeMap::new(),
             wake,
             reads: None,
-            listeners: BTreeMap::new(),
+            listeners: HashMap::new(),
             servers: BTreeMap::new(),
             pause: SHORTEST_PAUSE,
             last_look: None,

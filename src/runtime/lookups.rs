@@ -3,7 +3,7 @@
 //! Each hook and workspace has one thread at most. So a dead folder holds up only the runs that
 //! need it, and costs one thread however many events come.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -22,7 +22,7 @@ type Lookup = (RunId, Arc<Hook>, Arc<Event>);
 
 /// A subject is in the map while it has a thread.
 #[derive(Clone, Default)]
-pub struct Lookups(Arc<Mutex<BTreeMap<Subject, VecDeque<Lookup>>>>);
+pub struct Lookups(Arc<Mutex<HashMap<Subject, VecDeque<Lookup>>>>);
 
 impl Lookups {
     pub fn start(&self, run: RunId, hook: Arc<Hook>, event: Arc<Event>, answers: &Sender<Input>) {
@@ -62,7 +62,7 @@ impl Lookups {
         next
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Subject, VecDeque<Lookup>>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<Subject, VecDeque<Lookup>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

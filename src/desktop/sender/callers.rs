@@ -1,6 +1,6 @@
 //! The programs that are connected to the sender's socket, and the answers that they wait for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -39,9 +39,9 @@ pub enum Awaited {
 
 #[derive(Default)]
 pub struct Callers {
-    streams: BTreeMap<CallerId, UnixStream>,
+    streams: HashMap<CallerId, UnixStream>,
     /// Those that have asked us to stay.
-    prepared: BTreeSet<CallerId>,
+    prepared: HashSet<CallerId>,
     waiting: Vec<(ReplyTo, Awaited)>,
 }
 

@@ -1,7 +1,7 @@
 //! What the present server has been given, and the steps from there to the banners that should be
 //! up. There is no I/O here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::banners::{Banner, Key};
 use super::wanted::Serial;
@@ -63,8 +63,8 @@ impl Screen {
     }
 
     /// The id of each note that is up.
-    pub fn ids(&self) -> BTreeMap<Serial, u32> {
-        let mut ids = BTreeMap::new();
+    pub fn ids(&self) -> HashMap<Serial, u32> {
+        let mut ids = HashMap::new();
         for posted in self.0.values() {
             if let Some(id) = posted.id() {
                 ids.extend(posted.serials.iter().map(|&serial| (serial, id)));

@@ -39,7 +39,7 @@ const SCREEN_SAVERS: [[&str; 3]; 2] = [
     ],
 ];
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Login {
     sway_socket: Option<String>,
     is_wayland: bool,

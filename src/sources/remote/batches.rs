@@ -1,6 +1,6 @@
 //! Reads what a box prints into batches of updates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{BufRead, Read};
 use std::mem;
 
@@ -35,7 +35,7 @@ pub struct Batches<R> {
     delay: Delay,
     snapshots: Inferred,
     /// The size of each value that we remember for the box, with its key's.
-    saved_sizes: BTreeMap<String, usize>,
+    saved_sizes: HashMap<String, usize>,
 }
 
 /// A batch up to its `commit`.

@@ -1,6 +1,6 @@
 //! Hears when input is read from a terminal, without opening it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 
-type Times = Arc<Mutex<BTreeMap<WatchDescriptor, Timestamp>>>;
+type Times = Arc<Mutex<HashMap<WatchDescriptor, Timestamp>>>;
 
 pub struct TerminalReads {
     inotify: Arc<Inotify>,
-    watches: BTreeMap<PathBuf, WatchDescriptor>,
+    watches: HashMap<PathBuf, WatchDescriptor>,
     times: Times,
 }
 
@@ -23,7 +23,7 @@ impl TerminalReads {
     pub fn start(wake: impl Fn() + Send + 'static) -> io::Result<Self> {
         let reads = Self {
             inotify: Arc::new(Inotify::init(InitFlags::IN_CLOEXEC)?),
-            watches: BTreeMap::new(),
+            watches: HashMap::new(),
             times: Times::default(),
         };
         let inotify = reads.inotify.clone();
@@ -39,7 +39,7 @@ impl TerminalReads {
         let mask = AddWatchFlags::IN_ACCESS | AddWatchFlags::IN_DELETE_SELF;
         // A name is added again each time, as it may have passed to a new terminal.
         let add = |name: &PathBuf| Some((name.clone(), self.inotify.add_watch(name, mask).ok()?));
-        let watches: BTreeMap<_, _> = terminals.iter().filter_map(add).collect();
+        let watches: HashMap<_, _> = terminals.iter().filter_map(add).collect();
         let mut times = self.times.lock().unwrap_or_else(PoisonError::into_inner);
         for (name, old) in &self.watches {
             if watches.get(name) != Some(old) {

@@ -1,6 +1,6 @@
 //! Who is at the other end of a process's Unix sockets, as `ss -xp` finds out.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
@@ -28,7 +28,7 @@ pub fn connected_to(server: i32) -> io::Result<Vec<i32>> {
         SockFlag::SOCK_CLOEXEC,
         SockProtocol::NetlinkSockDiag,
     )?;
-    let peers: BTreeSet<u32> = sockets(server)?
+    let peers: HashSet<u32> = sockets(server)?
         .filter_map(|inode| peer(&kernel, inode))
         .collect();
     let program = |pid| std::fs::metadata(executable(pid)).map(|file| identity(&file));

@@ -9,7 +9,7 @@ mod kind;
 mod places;
 mod route;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -32,7 +32,7 @@ pub struct Hints {
     inbox: Arc<Inbox>,
     wakeup: Receiver<()>,
     places: Option<Places>,
-    watchers: BTreeMap<WatchKind, RecommendedWatcher>,
+    watchers: HashMap<WatchKind, RecommendedWatcher>,
     watched: BTreeSet<(WatchKind, PathBuf)>,
 }
 
@@ -43,7 +43,7 @@ impl Default for Hints {
             inbox: Arc::new(Inbox::new(ring)),
             wakeup,
             places: None,
-            watchers: BTreeMap::new(),
+            watchers: HashMap::new(),
             watched: BTreeSet::new(),
         }
     }
@@ -134,7 +134,7 @@ impl Hints {
     }
 
     fn watcher(&mut self, watch_kind: WatchKind) -> notify::Result<&mut RecommendedWatcher> {
-        use std::collections::btree_map::Entry;
+        use std::collections::hash_map::Entry;
         Ok(match self.watchers.entry(watch_kind) {
             Entry::Occupied(watcher) => watcher.into_mut(),
             Entry::Vacant(place) => {
