@@ -45,62 +45,39 @@ pub fn run(options: &Options) -> Result<()> {
     daemon.read_first();
 
     let mut script = Script::new("7f3a9c52-1d4e-4b8a-9c60-5e2f8d1b7a34");
-    (script.title, script.workspace_uris) = ("Fix the checkout page".to_owned(), "[]".to_owned());
-    let scenes = [
-        (
-            "You send a prompt, and agy answers.",
-            vec![
-                (script.open().into(), Kind::ConversationOpen),
-                (script.prompt(), Kind::TurnStart),
-                (script.end(Ending::Reply), Kind::TurnEnd),
-            ],
-        ),
-        (
-            "agy asks to run a command, and you approve.",
-            with_dialog(
-                &mut script,
-                |script| script.ask_permission("cargo test"),
-                Ending::Reply,
-            ),
-        ),
-        (
-            "agy asks again, and you deny.",
-            with_dialog(
-                &mut script,
-                |script| script.ask_permission("rm -rf build"),
-                Ending::Deny { run: None },
-            ),
-        ),
-        (
-            "agy has a question, and you press Esc.",
-            with_dialog(
-                &mut script,
-                |script| script.ask_question("Postgres or SQLite?"),
-                Ending::Esc,
-            ),
-        ),
-    ];
-    let narrate = |words: &str| {
-        writeln!(
-            io::stdout(),
-            "\n{}",
-            Palette::of(&io::stdout()).paint(Tone::Strong, words)
-        )
+    script.title = "Fix the checkout page".to_owned();
+    script.workspace_uris = "[]".to_owned();
+    let mut play = |writes: Vec<Write>, shows: Kind| {
+        agy.play(writes)?;
+        expect(&mut daemon, shows)
     };
     writeln!(
         io::stdout(),
         "A scripted agy plays in a temporary folder, and the real daemon watches it."
     )?;
-    for (words, beats) in scenes {
-        narrate(words)?;
-        for (writes, kind) in beats {
-            agy.play(writes)?;
-            expect(&mut daemon, kind)?;
-        }
-    }
+
+    narrate("You send a prompt, and agy answers.")?;
+    play(script.open().into(), Kind::ConversationOpen)?;
+    play(script.prompt(), Kind::TurnStart)?;
+    play(script.end(Ending::Reply), Kind::TurnEnd)?;
+
+    narrate("agy asks to run a command, and you approve.")?;
+    play(script.prompt(), Kind::TurnStart)?;
+    play(script.ask_permission("cargo test"), Kind::Waiting)?;
+    play(script.end(Ending::Reply), Kind::TurnEnd)?;
+
+    narrate("agy asks again, and you deny.")?;
+    play(script.prompt(), Kind::TurnStart)?;
+    play(script.ask_permission("rm -rf build"), Kind::Waiting)?;
+    play(script.end(Ending::Deny { run: None }), Kind::TurnEnd)?;
+
+    narrate("agy has a question, and you press Esc.")?;
+    play(script.prompt(), Kind::TurnStart)?;
+    play(script.ask_question("Postgres or SQLite?"), Kind::Waiting)?;
+    play(script.end(Ending::Esc), Kind::TurnEnd)?;
+
     narrate("You quit agy in mid-turn.")?;
-    agy.play(script.prompt())?;
-    expect(&mut daemon, Kind::TurnStart)?;
+    play(script.prompt(), Kind::TurnStart)?;
     agy.exit()?;
     expect(&mut daemon, Kind::ConversationClose)?;
     while daemon.is_busy() {
@@ -112,16 +89,9 @@ pub fn run(options: &Options) -> Result<()> {
     )?)
 }
 
-fn with_dialog(
-    script: &mut Script,
-    ask: fn(&mut Script) -> Vec<Write>,
-    ending: Ending,
-) -> Vec<(Vec<Write>, Kind)> {
-    vec![
-        (script.prompt(), Kind::TurnStart),
-        (ask(script), Kind::Waiting),
-        (script.end(ending), Kind::TurnEnd),
-    ]
+fn narrate(words: &str) -> io::Result<()> {
+    let words = Palette::of(&io::stdout()).paint(Tone::Strong, words);
+    writeln!(io::stdout(), "\n{words}")
 }
 
 /// Runs the daemon until it has reported this event, and for a beat more.

@@ -44,6 +44,7 @@ fn the_demo_shows_every_ending_and_leaves_nothing_behind() {
         ],
     );
     assert!(!shown.contains('\x1b'));
+    assert!(!shown.contains(" 0ms"), "{shown}");
     assert_eq!(fs::read_dir(&world.home).unwrap().count(), 1);
 
     world.write(
