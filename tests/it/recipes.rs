@@ -485,6 +485,21 @@ fn a_bar_a_red_window_and_a_key_in_tmux() {
     until_true("the jump", || {
         tmux.ask("list-clients -F #{pane_id}") == "%0\n"
     });
+
+    let home = format!("HOME={}\0", stage.world.home.display());
+    let is_follower = |pid: &String| {
+        read(format!("/proc/{pid}/cmdline")).starts_with("agy-hookd\0status\0")
+            && read(format!("/proc/{pid}/environ")).contains(&home)
+    };
+    let entries = std::fs::read_dir("/proc").unwrap().flatten();
+    let mut names = entries.map(|entry| entry.file_name().into_string().unwrap());
+    let follower = names.find(is_follower).unwrap();
+    let server = tmux.ask("display -p #{pid}");
+    tmux.ask("kill-server");
+    until_true("the end of tmux", || !is_alive(server.trim()));
+    stage.start();
+    stage.ask();
+    until_true("the end of the bar's command", || !is_alive(&follower));
 }
 
 #[test]
