@@ -9,6 +9,7 @@ mod configs;
 mod dice;
 mod life;
 mod machine;
+mod rare;
 mod source;
 
 fn number(variable: &str, default: u64) -> u64 {

@@ -1,0 +1,89 @@
+//! Orders of inputs that random lives do not check, given to the core one by one.
+
+use std::sync::Arc;
+
+use agy_hookd::config::Config;
+use agy_hookd::core::{Action, Core, Input, Notice, Now, Role, Totals};
+use agy_hookd::model::moment::Steady;
+use agy_hookd::model::{Event, Kind, LinkBatch, Reason, Snapshot, Update};
+use jiff::Timestamp;
+
+fn time(second: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + second).unwrap()
+}
+
+fn step(core: &mut Core, second: i64, inputs: impl IntoIterator<Item = Input>) -> Vec<Action> {
+    let now = Now {
+        wall: time(second),
+        awake: Steady(second * 1_000_000),
+    };
+    core.step(inputs, now).save(drop)
+}
+
+fn started(config: &str) -> (Core, Vec<Action>) {
+    let mut core = Core::new(Role::Daemon, Vec::new(), Totals::default());
+    let config = Arc::new(Config::parse(config, None).unwrap());
+    let actions = step(&mut core, 0, [Input::Config(config)]);
+    (core, actions)
+}
+
+fn update(event: Event) -> Update {
+    let mut snapshot = Snapshot::default();
+    snapshot.infer_from(&event);
+    Update {
+        conversation: event.conversation.clone(),
+        events: vec![event],
+        snapshot,
+    }
+}
+
+#[test]
+fn a_quota_is_back_once_if_another_error_about_it_comes_in_late() {
+    let used_up = |id| {
+        let mut end = Event::new(Kind::TurnEnd, id, time(1));
+        end.reason = Some(Reason::Error);
+        end.resets_at = Some(time(100));
+        Input::Update(update(end))
+    };
+    let is_back = |action: &Action| matches!(action, Action::Show(Notice::QuotaBack));
+    let (mut core, _) = started("");
+    step(&mut core, 1, [used_up("a")]);
+    assert!(step(&mut core, 100, []).iter().any(is_back));
+    assert!(!step(&mut core, 200, [used_up("b")]).iter().any(is_back));
+    assert!(!step(&mut core, 201, []).iter().any(is_back));
+}
+
+#[test]
+fn a_link_that_always_dies_before_it_has_caught_up_is_notified_as_down() {
+    let (mut core, mut actions) = started("[[remote]]\nname = 'box'\nrun = 'link'");
+    let mut start = Event::new(Kind::TurnStart, "c", time(0));
+    start.conversation.remote = Some("box".to_owned());
+    let mut first_batch = Some(LinkBatch {
+        updates: vec![update(start)],
+        is_complete: true,
+        ..LinkBatch::default()
+    });
+
+    let mut notices = 0;
+    let mut connected = None;
+    for second in 1..120 {
+        let mut inputs = Vec::new();
+        if let Some(connection) = connected.take() {
+            let why = "broken pipe".to_owned();
+            inputs.push(Input::LinkEnded { connection, why });
+        }
+        for action in actions {
+            match action {
+                Action::Connect { connection, .. } => {
+                    let batch = first_batch.take().unwrap_or_default();
+                    inputs.push(Input::LinkBatch { connection, batch });
+                    connected = Some(connection);
+                }
+                Action::Show(Notice::LinkDown { .. }) => notices += 1,
+                _ => {}
+            }
+        }
+        actions = step(&mut core, second, inputs);
+    }
+    assert_eq!(notices, 1);
+}
