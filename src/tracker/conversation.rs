@@ -390,7 +390,7 @@ impl Conversation {
         let mut splitter = self.splitter(context);
         if let Some(turn) = self.activity.turn() {
             splitter = splitter
-                .in_turn(turn.seen(), turn.since())
+                .in_turn(turn.seen(), turn.begun_by())
                 .with_next_turn_at(turn.next_turn_at());
         }
         self.cursor.turn(context.store(), &splitter)

@@ -3,6 +3,8 @@
 //! The store can lag the row or lead it, so a turn's steps are never "the last ones". They are those
 //! after the steps that are used up.
 
+use std::mem;
+
 use jiff::Timestamp;
 
 use super::context::Context;
@@ -24,6 +26,8 @@ pub struct Cursor {
     /// The executions up to this one are used up.
     after_execution: Option<i64>,
     anchor: Option<Anchor>,
+    /// One past the store's last step, at the last read.
+    store_end: i64,
     /// An Esc adds no line to the transcript, so an earlier turn's deny can stay at its end.
     used_deny: Option<LoggedDeny>,
     /// How many steps the next read takes. `None` once the largest page has been too small.
@@ -56,6 +60,7 @@ impl Cursor {
             lingering,
             after_execution,
             anchor,
+            store_end: 0,
             used_deny: None,
             page: Some(PAGE),
         }
@@ -163,8 +168,12 @@ impl Cursor {
             (Some(used), Some(last)) => Some(used.min(last)),
             _ => None,
         };
-        self.anchor
-            .is_some_and(|(opener, last)| view.anchor != Some(opener) || view.end <= last)
+        let earlier_end = mem::replace(&mut self.store_end, view.end);
+        match self.anchor {
+            Some((opener, last)) => view.anchor != Some(opener) || view.end <= last,
+            // We have passed steps by the row's count alone, as those of a fork.
+            None => view.end < earlier_end,
+        }
     }
 
     /// Gives up the position, which is then found again by time.

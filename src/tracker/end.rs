@@ -146,6 +146,8 @@ impl Evidence<'_> {
     fn reason_when_gone(&self) -> Reason {
         match self.steps.early_esc() {
             Some(_) => Reason::Interrupted,
+            // It had stopped before its process left, and no step says that it went on.
+            None if self.is_row_idle() && self.steps.last().is_none() => Reason::Unknown,
             None => Reason::Exited,
         }
     }

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use jiff::Timestamp;
+
 use super::seen::SeenSoFar;
 use super::steps::{Boundary, TurnSteps, came_during_dialog};
 use super::timer::LAG;
-use crate::model::moment::{Moment, between};
+use crate::model::moment::between;
 use crate::observation::{Execution, Process, Step, StepKind};
 
 /// All that bears on a boundary besides the steps themselves.
@@ -15,7 +17,7 @@ pub struct Splitter<'a> {
     is_released: bool,
     is_headless: bool,
     seen: SeenSoFar,
-    turn_began: Option<Moment>,
+    turn_began: Option<Timestamp>,
     next_turn_at: Option<i64>,
 }
 
@@ -45,7 +47,7 @@ impl<'a> Splitter<'a> {
     }
 
     /// The first turn is one that we have been following.
-    pub fn in_turn(self, seen: SeenSoFar, turn_began: Option<Moment>) -> Self {
+    pub fn in_turn(self, seen: SeenSoFar, turn_began: Option<Timestamp>) -> Self {
         Self {
             seen,
             turn_began,
@@ -129,7 +131,7 @@ impl<'a> Splitter<'a> {
         let is_holders_prompt = opener.kind == StepKind::Prompt
             && opener.created.is_some()
             && !opener.predates(self.holder);
-        self.is_released && started > began.wall && is_holders_prompt
+        self.is_released && started > began && is_holders_prompt
     }
 
     /// A system message after an end either wakes agy for a new turn, or comes from a Stop hook that

@@ -1,5 +1,7 @@
 //! One turn in progress: what its row and its steps have done so far.
 
+use jiff::Timestamp;
+
 use super::context::Context;
 use super::owner::Owner;
 use super::seen::SeenSoFar;
@@ -14,6 +16,7 @@ pub struct Turn {
     phase: Phase,
     since: Option<Moment>,
     noticed_at: Steady,
+    begun_by: Option<Timestamp>,
     steps_at_start: Option<i64>,
     highest: Progress,
     seen: SeenSoFar,
@@ -84,6 +87,7 @@ impl Turn {
     pub fn begin(row: &Row, rest: Progress, steps: &TurnSteps, context: &Context) -> Self {
         let mut turn = Self {
             noticed_at: context.now().steady,
+            begun_by: Some(context.now().wall),
             highest: row.progress,
             ..Self::default()
         };
@@ -148,6 +152,11 @@ impl Turn {
     /// When we learnt of it.
     pub fn noticed_at(&self) -> Steady {
         self.noticed_at
+    }
+
+    /// The latest time at which it can have begun.
+    pub fn begun_by(&self) -> Option<Timestamp> {
+        self.since.map(|since| since.wall).or(self.begun_by)
     }
 
     /// The row's count when it began.

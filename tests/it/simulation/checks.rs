@@ -6,6 +6,7 @@ use agy_hookd::model::{Kind, Reason};
 use proptest::prelude::*;
 
 use super::life::{Life, TrueTurn};
+use super::plan::Setting;
 use super::reader::{Absence, Report, run};
 
 pub fn ends(report: &Report) -> impl Iterator<Item = (i64, Reason)> {
@@ -90,7 +91,20 @@ pub fn check_clear_turns(
             .iter()
             .all(|absence| absence.until() + 1500 < turn.start || turn.end + 2000 < absence.from)
     };
+    // With no lock, an old row hides a turn until the row runs again. If no step comes of that, it is
+    // taken for the hidden turn's running: `docs/agy.md` lists this among the limits.
+    let follows_hidden_turn = |turn: &TrueTurn| {
+        let last = life.truth.iter().rfind(|last| last.start < turn.start);
+        let last_start = last.map_or(turn.start, |last| last.start);
+        let hides_it = |absence: &Absence| {
+            (last_start..turn.start).contains(&absence.until()) && absence.hides_an_erasure(life)
+        };
+        life.setting == Setting::Lockless && absences.iter().any(hides_it)
+    };
     for turn in life.truth.iter().filter(is_clear) {
+        if !turn.has_steps && follows_hidden_turn(turn) {
+            continue;
+        }
         prop_assert!(
             ends(report).any(|(at, reason)| reason == turn.reason
                 && (turn.start..=turn.end + 2000).contains(&at)),

@@ -23,6 +23,7 @@ pub struct TrueTurn {
     pub start: i64,
     pub end: i64,
     pub reason: Reason,
+    pub has_steps: bool,
 }
 
 /// Times are milliseconds.
@@ -154,6 +155,7 @@ impl Life {
             start,
             end: self.now,
             reason: if is_shown { reason } else { Reason::Unknown },
+            has_steps: plan.finish != Finish::EscBeforePrompt,
         });
 
         let stays = reason != Reason::Exited && !matches!(plan.after, After::Exit | After::Switch);

@@ -399,3 +399,32 @@ fn with_no_lock_an_early_esc_takes_no_step_of_a_turn_that_is_first_seen_at_a_dia
         [Completed, Interrupted, Denied]
     );
 }
+
+#[test]
+fn a_turn_that_has_stopped_with_no_step_takes_no_prompt_of_the_next_holder() {
+    let turns = [
+        turn(Finish::EscBeforePrompt, 0, After::Exit),
+        turn(REPLY, 0, After::Nothing),
+    ];
+    let away = |truth: &[TrueTurn]| (100, truth[0].end - 1);
+    assert_eq!(reasons(&turns, Restart, away), [Unknown, Completed]);
+}
+
+#[test]
+fn a_rewind_of_steps_that_were_taken_for_a_forks_copies_is_noticed() {
+    let copied = TurnPlan {
+        middle: vec![Middle::Command],
+        ..turn(REPLY, 300, After::Rewind)
+    };
+    let lives = [life(&[copied, turn(DENY, 0, After::Nothing)])];
+    let [first, second] = &lives[0].truth[..] else {
+        panic!()
+    };
+    let spans = [(100, first.end), (second.start - 100, second.start + 100)];
+    let absences = spans.map(|(from, until)| Absence {
+        from,
+        length: until - from,
+        cause: Restart,
+    });
+    assert_eq!(reported(&lives, &absences, i64::MAX), [Denied]);
+}
