@@ -47,6 +47,7 @@ struct Search<'a> {
     row: &'a Row,
     /// We have not seen the row before.
     is_first_row: bool,
+    has_announced_turn: bool,
     /// Whether a turn runs, and the row's count for it.
     is_running: bool,
     count: Option<i64>,
@@ -67,6 +68,7 @@ impl<'a> Search<'a> {
             context,
             row,
             is_first_row: activity.is_unseen(),
+            has_announced_turn: activity.turn().is_some(),
             is_running: activity.turn().is_some() || row.status == Status::Running,
             count,
             is_stale: false,
@@ -209,7 +211,8 @@ impl<'a> Search<'a> {
             return self.is_running && is_uncounted;
         }
         // Had its row been running, we would have followed it. So what is not recent has been told.
-        let was_at_rest = self.is_first_row && !self.context.is_silent() && !self.is_new_row();
+        let was_at_rest =
+            !self.has_announced_turn && !self.context.is_silent() && !self.is_new_row();
         if self.is_running && (!was_at_rest || turn.waits()) {
             return true;
         }

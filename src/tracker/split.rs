@@ -109,8 +109,9 @@ impl<'a> Splitter<'a> {
                 .then_some(Boundary::Crash);
         };
         let is_prompt = opener.kind == StepKind::Prompt;
+        let is_holders_first = last.predates(self.holder) && !opener.predates(self.holder);
         if before.is_halted() && !came_during_dialog(opener, before.tail(), &self.seen) {
-            let begins_turn = is_prompt || self.wakes_agy(before, last, opener);
+            let begins_turn = is_prompt || is_holders_first || self.wakes_agy(before, last, opener);
             return begins_turn.then_some(Boundary::End);
         }
         if !is_prompt {
@@ -118,7 +119,6 @@ impl<'a> Splitter<'a> {
         }
         let came_after_release =
             self.is_released && opener.at >= self.seen.end() && !before.is_halted();
-        let is_holders_first = last.predates(self.holder) && !opener.predates(self.holder);
         (came_after_release || is_holders_first).then_some(Boundary::Crash)
     }
 
@@ -138,7 +138,10 @@ impl<'a> Splitter<'a> {
     /// keeps the turn going.
     fn wakes_agy(&self, before: &TurnSteps, last: &Step, message: &Step) -> bool {
         let counts_at_end = last.at.saturating_add(1)..=before.end();
-        if before.denied().is_some() || self.seen.has_rested_within(counts_at_end) {
+        if before.denied().is_some()
+            || before.is_followed()
+            || self.seen.has_rested_within(counts_at_end)
+        {
             return true;
         }
         let kept_running = before

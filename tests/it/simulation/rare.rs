@@ -428,3 +428,42 @@ fn a_rewind_of_steps_that_were_taken_for_a_forks_copies_is_noticed() {
     });
     assert_eq!(reported(&lives, &absences, i64::MAX), [Denied]);
 }
+
+#[test]
+fn a_system_message_continues_no_turn_of_an_earlier_holder_or_before_an_early_esc() {
+    let woken = TurnPlan {
+        opening: Opening::Wake,
+        ..turn(REPLY, 0, After::Nothing)
+    };
+    for after in [After::Exit, After::Nothing] {
+        let turns = [
+            turn(REPLY, 0, after),
+            turn(Finish::EscBeforePrompt, 0, After::Nothing),
+            woken.clone(),
+        ];
+        let away = |truth: &[TrueTurn]| (truth[0].start + 10, truth[2].start + 2);
+        assert_eq!(reasons(&turns, Restart, away), [Completed, Completed]);
+    }
+}
+
+#[test]
+fn a_restart_just_after_a_rewind_tells_no_earlier_turn_again() {
+    let mut turns = [
+        turn(Finish::Agy(Ending::Esc), 0, After::Nothing),
+        turn(DENY, 0, After::Rewind),
+        turn(REPLY, 0, After::Nothing),
+    ];
+    turns[0].interjection = Some(step_type::PROMPT);
+    let lives = [life_in(Setting::Lockless, true, &turns)];
+    let is_rewind = |(_, it): &&(i64, Happening)| matches!(it, Happening::Erasing(_));
+    let (rewind, _) = lives[0].timeline.iter().find(is_rewind).unwrap();
+    let absences = [Absence {
+        from: rewind + 1,
+        length: 1,
+        cause: Restart,
+    }];
+    assert_eq!(
+        reported(&lives, &absences, i64::MAX),
+        [Interrupted, Denied, Completed]
+    );
+}
