@@ -470,6 +470,7 @@ impl Conversation {
         });
 
         let rest = turn_events::progress_at_end(turn, steps);
+        let was_rewound = turn.lacks_counted_steps(steps);
         if let Some(next) = turn.take_next() {
             turn_events::announce_start(&next, &TurnSteps::default(), outbox);
             self.activity = Activity::Busy(next);
@@ -482,7 +483,7 @@ impl Conversation {
         self.cursor.pass_turn(steps, context.store());
         // The steps that its row has counted may yet come, unless its process has let go.
         let has_all_steps = steps.is_over() || (steps.is_read() && self.owner.is_released());
-        if let Some(count) = rest.steps.filter(|_| !has_all_steps) {
+        if let Some(count) = rest.steps.filter(|_| !has_all_steps && !was_rewound) {
             self.cursor.pass_count(count);
         }
     }

@@ -171,7 +171,7 @@ impl Cursor {
         let earlier_end = mem::replace(&mut self.store_end, view.end);
         match self.anchor {
             Some((opener, last)) => view.anchor != Some(opener) || view.end <= last,
-            // We have passed steps by the row's count alone, as those of a fork.
+            // Steps can be passed by the row's count alone, as a fork's are, and leave no anchor.
             None => view.end < earlier_end,
         }
     }

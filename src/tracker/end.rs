@@ -78,6 +78,14 @@ impl Evidence<'_> {
         // A step that the row counts and the store lacks may yet come, with an execution of its own.
         if self.steps.early_esc().is_some() && self.is_row_idle() && !self.is_store_behind() {
             let why = "an execution was cancelled before its prompt";
+            // A row that we never saw run for this turn may yet do so, and that must not start another.
+            let may_run = self.turn.since().is_none() && !self.owner.is_released();
+            if may_run && !self.steps.is_followed() {
+                return Some((
+                    self.end_at(self.stopped_at() + SETTLING, Reason::Interrupted),
+                    why,
+                ));
+            }
             return Some((Decision::End(Reason::Interrupted), why));
         }
         None
@@ -144,10 +152,11 @@ impl Evidence<'_> {
     /// An early Esc shows only as an execution. The next holder may have set the row running again,
     /// so that we never saw it stop.
     fn reason_when_gone(&self) -> Reason {
+        let has_no_step = self.steps.is_read() && self.steps.last().is_none();
         match self.steps.early_esc() {
             Some(_) => Reason::Interrupted,
             // It had stopped before its process left, and no step says that it went on.
-            None if self.is_row_idle() && self.steps.last().is_none() => Reason::Unknown,
+            None if self.is_row_idle() && has_no_step => Reason::Unknown,
             None => Reason::Exited,
         }
     }
@@ -164,6 +173,10 @@ impl Evidence<'_> {
                 decision,
                 "a tool failed or did not run, and no reply follows",
             ));
+        }
+        if self.turn.lacks_counted_steps(self.steps) {
+            let decision = self.end_at(self.stopped_at() + LAG, Reason::Unknown);
+            return Some((decision, "the steps that the row had counted are gone"));
         }
         match self.turn.phase() {
             Phase::RowGone(since) if self.owner.is_absent() => {

@@ -198,7 +198,7 @@ impl Turn {
         }
         let count = self.stop()?.progress.steps?;
         let has_grown = exceeds(Some(count), self.steps_at_start);
-        // So it is after an early Esc, and for a turn that was first seen at its very end.
+        // An early Esc adds no step, and nor does a turn that was first seen at its very end.
         let has_no_step = self.steps_at_start == Some(count) && self.seen.opener().is_none();
         (has_grown || has_no_step).then_some(count)
     }
@@ -212,6 +212,16 @@ impl Turn {
             Phase::StopDoubted(stop) => steps.last().is_some() || stop.is_old_copy,
             Phase::Stopped(_) => false,
         }
+    }
+
+    /// Whether the row has gone back, and the store has none of the steps that it had counted. If
+    /// that lasts, the turn was rewound before we saw a step of it.
+    pub fn lacks_counted_steps(&self, steps: &TurnSteps) -> bool {
+        let has_gone_back = self
+            .stop()
+            .is_some_and(|stop| stop.is_idle() && stop.is_old_copy);
+        let has_no_step = steps.is_read() && steps.last().is_none();
+        has_gone_back && has_no_step && exceeds(self.highest.steps, Some(steps.end()))
     }
 
     /// Applies the row to the newest turn that it has shown.
@@ -244,7 +254,8 @@ impl Turn {
             return false;
         };
         let counts_no_step = !exceeds(stop.progress.steps, self.steps_at_start);
-        self.since.is_none() && counts_no_step && steps.last().is_some() && !steps.is_followed()
+        let is_in_store = steps.last().is_some() || steps.early_esc().is_some();
+        self.since.is_none() && counts_no_step && is_in_store && !steps.is_followed()
     }
 
     fn note_stop(&mut self, row: &Row, steps: &TurnSteps, context: &Context) {

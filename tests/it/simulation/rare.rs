@@ -467,3 +467,35 @@ fn a_restart_just_after_a_rewind_tells_no_earlier_turn_again() {
         [Interrupted, Denied, Completed]
     );
 }
+
+#[test]
+fn an_early_esc_that_is_read_under_the_last_turns_idle_is_one_turn() {
+    let turns = [REPLY, Finish::EscBeforePrompt].map(|ending| turn(ending, 0, After::Nothing));
+    let away = |truth: &[TrueTurn]| (truth[1].start - 10, truth[1].end - 1);
+    assert_eq!(
+        reasons(&turns, StallBetweenFiles, away),
+        [Completed, Interrupted]
+    );
+}
+
+#[test]
+fn a_turn_that_is_rewound_before_we_have_seen_a_step_of_it_ends() {
+    for ending in [DENY, Finish::Agy(Ending::Esc)] {
+        let turns = [
+            turn(REPLY, 0, After::Nothing),
+            turn(ending, 300, After::Rewind),
+            turn(DENY, 0, After::Nothing),
+        ];
+        let lives = [life(&turns)];
+        let rewound = &lives[0].truth[1];
+        let absences = [Absence {
+            from: rewound.start + 100,
+            length: rewound.end + 330 - (rewound.start + 100),
+            cause: Restart,
+        }];
+        assert_eq!(
+            reported(&lives, &absences, i64::MAX),
+            [Completed, Unknown, Denied]
+        );
+    }
+}
