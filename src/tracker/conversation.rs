@@ -336,8 +336,13 @@ impl Conversation {
 
     fn note_rewind(&mut self, context: &Context, outbox: &mut Outbox) {
         outbox.explain("steps that we had seen are gone, as after a rewind");
-        let turn = self.activity.turn();
-        if turn.is_some_and(|turn| turn.seen().opener().is_some()) {
+        // Only a turn that has run all along, and has no step yet, can have begun after the rewind.
+        let is_later = |turn: &Turn| {
+            turn.seen().opener().is_none()
+                && turn.is_row_running()
+                && self.row.status == Status::Running
+        };
+        if self.activity.turn().is_some_and(|turn| !is_later(turn)) {
             self.end_turn(&TurnSteps::default(), Reason::Unknown, context, outbox);
         }
         self.cursor.note_rewind(context);

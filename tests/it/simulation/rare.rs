@@ -499,3 +499,15 @@ fn a_turn_that_is_rewound_before_we_have_seen_a_step_of_it_ends() {
         );
     }
 }
+
+#[test]
+fn a_rewind_ends_a_turn_that_has_stopped_and_whose_opener_we_never_saw() {
+    let woken = TurnPlan {
+        opening: Opening::Wake,
+        ends_at_dialog: false,
+        ..turn(Finish::Agy(Ending::Esc), 40, After::Rewind)
+    };
+    let turns = [turn(REPLY, 0, After::Nothing), woken];
+    let away = |truth: &[TrueTurn]| (truth[1].start - 10, truth[1].end);
+    assert_eq!(reasons(&turns, Restart, away), [Completed, Unknown]);
+}
