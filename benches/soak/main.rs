@@ -216,7 +216,7 @@ impl Soak {
             );
             let words: Vec<&str> = line
                 .split_whitespace()
-                .skip_while(|&word| word != "hook")
+                .skip_while(|word| !word.ends_with("hook"))
                 .collect();
             let [_, hook, "on", kind, "of", which, ..] = words[..] else {
                 anyhow::bail!("cannot read {line}")
