@@ -181,10 +181,26 @@ mod tests {
 
     #[test]
     fn a_second_execution_on_one_step_is_a_turn_of_its_own() {
-        let events = "turn_end:completed turn_start turn_end:interrupted";
+        let store = "prompt reply completed interrupted";
         play(&[
             (50, "running 0", "prompt", "turn_start"),
-            (100, "idle 2", "prompt reply completed interrupted", events),
+            (100, "idle 2", store, "turn_end:completed turn_start"),
+            // The row may yet run for the second turn.
+            (499, "idle 2", store, ""),
+            (500, "idle 2", store, "turn_end:interrupted"),
+        ]);
+    }
+
+    #[test]
+    fn a_row_that_runs_after_the_store_has_its_early_esc_starts_no_other_turn() {
+        let store = "prompt reply completed interrupted";
+        play(&[
+            (50, "running 0", "prompt", "turn_start"),
+            (100, "idle 2", store, "turn_end:completed turn_start"),
+            (110, "running 2", store, ""),
+            (120, "idle 2", store, ""),
+            (520, "idle 2", store, "turn_end:interrupted"),
+            (5000, "idle 2", store, ""),
         ]);
     }
 
