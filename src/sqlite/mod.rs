@@ -6,6 +6,7 @@
 
 mod aside;
 mod changes;
+mod connection;
 mod error;
 mod trail;
 mod vfs;
@@ -19,8 +20,6 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem, thread};
 
 use rusqlite::Connection;
-use rusqlite::config::DbConfig;
-use rusqlite::limits::Limit;
 
 use crate::platform::files::{self, Identity, Stamp, sibling};
 use aside::Aside;
@@ -34,10 +33,6 @@ use wal::{Header, Wal};
 const TICK: Duration = Duration::from_millis(12);
 /// How often a patient read asks whether a long log has been indexed.
 const WHILE_INDEXING: Duration = Duration::from_millis(1);
-/// Enough for every query on one database to stay prepared.
-const PREPARED_QUERIES: usize = 32;
-/// The largest value that a query may load, in bytes. A larger one is read in parts, as a blob.
-const MAX_VALUE: i32 = 2 << 20;
 
 /// A database file that is read again and again. The log's index is kept between reads.
 pub struct Database {
@@ -299,7 +294,7 @@ impl Database {
     ) -> rusqlite::Result<T> {
         let sql = match &mut self.connection {
             Some(connection) => connection,
-            none => none.insert(connect()?),
+            none => none.insert(connection::open()?),
         };
         sql.prepare_cached("BEGIN")?.execute([])?;
         let value = query(&Snapshot {
@@ -344,17 +339,4 @@ fn has_hot_journal(database: &Path) -> io::Result<bool> {
     };
     let mut first = [0];
     Ok(files::read_whole(&journal, &mut first, 0)? && first != [0])
-}
-
-/// The schema comes from outside, so it may not run code or claim memory.
-fn connect() -> rusqlite::Result<Connection> {
-    let connection = vfs::connect()?;
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
-    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE)?;
-    connection.set_prepared_statement_cache_capacity(PREPARED_QUERIES);
-    connection.execute_batch(
-        "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON",
-    )?;
-    Ok(connection)
 }

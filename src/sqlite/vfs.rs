@@ -26,7 +26,15 @@ pub fn lend<T>(view: View, work: impl FnOnce() -> T) -> (T, Option<View>) {
     (result, LENT.replace(outer))
 }
 
-/// A connection that can be used only inside [`lend`].
+/// Runs `work`, during which connections made by [`connect`] read an empty file.
+pub fn lend_nothing<T>(work: impl FnOnce() -> T) -> T {
+    let outer = LENT.take();
+    let result = work();
+    LENT.set(outer);
+    result
+}
+
+/// A connection to whatever is lent at the time of each read.
 pub fn connect() -> rusqlite::Result<Connection> {
     static REGISTER: Once = Once::new();
     REGISTER.call_once(register);
@@ -141,13 +149,14 @@ unsafe extern "C" fn read(
     };
     match LENT.with_borrow_mut(|view| view.as_mut().map(|view| view.read(bytes, offset))) {
         Some(Ok(true)) => ffi::SQLITE_OK,
-        Some(Ok(false)) => ffi::SQLITE_IOERR_SHORT_READ,
-        Some(Err(_)) | None => ffi::SQLITE_IOERR_READ,
+        Some(Ok(false)) | None => ffi::SQLITE_IOERR_SHORT_READ,
+        Some(Err(_)) => ffi::SQLITE_IOERR_READ,
     }
 }
 
 unsafe extern "C" fn file_size(_: *mut sqlite3_file, out: *mut i64) -> c_int {
-    let Some(size) = LENT.with_borrow(|view| i64::try_from(view.as_ref()?.size()).ok()) else {
+    let size = LENT.with_borrow(|view| view.as_ref().map_or(0, View::size));
+    let Ok(size) = i64::try_from(size) else {
         return ffi::SQLITE_IOERR_FSTAT;
     };
     // SAFETY: SQLite passes a place for the answer.

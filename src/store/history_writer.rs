@@ -341,7 +341,7 @@ impl Writer {
         let sql = Connection::open(self.dir.history())?;
         // Another writer is a `run --events -`.
         sql.busy_timeout(Duration::from_secs(10))?;
-        sql.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 64; PRAGMA cache_size = -128")?;
+        sql.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 64; PRAGMA cache_size = -48")?;
         if !matches!(format, Ok(FORMAT)) {
             sql.execute_batch(&format!(
                 "BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT"

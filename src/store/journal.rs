@@ -358,7 +358,7 @@ impl Journal {
         let sql = Connection::open(path)?;
         sql.execute_batch(
             "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;
-             PRAGMA secure_delete = ON; PRAGMA cache_size = -128; BEGIN",
+             PRAGMA secure_delete = ON; PRAGMA cache_size = -48; BEGIN",
         )?;
         for table in TABLES {
             sql.execute_batch(&format!("DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (key TEXT PRIMARY KEY, value TEXT NOT NULL)"))?;

@@ -258,3 +258,29 @@ fn a_log_that_comes_and_goes_right_after_a_close_breaks_the_trail() {
         );
     }
 }
+
+#[test]
+fn a_connection_reads_the_file_in_its_own_format_and_keeps_our_limits() {
+    for (encoding, page_size) in [("UTF-8", 4096), ("UTF-8", 32768), ("UTF-16le", 512)] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("db");
+        let schema = format!(
+            "PRAGMA encoding = '{encoding}'; PRAGMA page_size = {page_size};
+             CREATE TABLE t (word); INSERT INTO t VALUES ('größer'); CREATE VIEW v AS SELECT * FROM t"
+        );
+        Connection::open(&path)
+            .and_then(|sql| sql.execute_batch(&schema))
+            .unwrap();
+
+        let mut ours = Database::new(path);
+        let mut text = |query: &str| {
+            ours.read_patiently(|snapshot| snapshot.sql.query_one(query, [], |row| row.get(0)))
+                .map_err(|error| error.to_string())
+        };
+        assert_eq!(text("SELECT word FROM t"), Ok("größer".to_owned()));
+        let cache_kib = text("SELECT CAST(-cache_size AS TEXT) FROM pragma_cache_size");
+        assert_eq!(cache_kib, Ok("128".to_owned()));
+        let refusal = text("SELECT word FROM v").unwrap_err();
+        assert!(refusal.contains("view"), "{refusal}");
+    }
+}
