@@ -17,6 +17,8 @@ use crate::model::{Event, Reason};
 const USED_UP: [&str; 3] = ["quota reached", "quota will reset", "quota_exhausted"];
 /// So does one of these, in an error that speaks of a quota.
 const REFUSED: [&str; 4] = ["error 429", "code 429", "http 429", "resource_exhausted"];
+/// The server's words for any refusal. They also come with quota to spare.
+const CATCH_ALL: &str = "resource has been exhausted (e.g. check quota)";
 /// The time until the reset follows one of these.
 const BEFORE_THE_WAIT: [&str; 2] = ["resets in ", "reset after "];
 
@@ -58,7 +60,8 @@ fn error_note(sql: &Connection, steps: Range<i64>) -> Result<Option<i64>> {
 
 fn is_quota(text: &str) -> bool {
     let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    has_any(&USED_UP) || (has_any(&REFUSED) && text.contains("quota"))
+    let names_a_quota = text.contains("quota") && !text.contains(CATCH_ALL);
+    has_any(&USED_UP) || (has_any(&REFUSED) && names_a_quota)
 }
 
 /// Rounded up to a whole second, so that nobody is told too soon.

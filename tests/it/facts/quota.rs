@@ -60,6 +60,16 @@ fn only_an_error_about_the_quota_is_one_and_only_a_stated_time_is_given() {
             false,
             None,
         ),
+        (
+            "Error 429, Message: Resource has been exhausted (e.g. check quota)., Status: RESOURCE_EXHAUSTED, Details: []",
+            false,
+            None,
+        ),
+        (
+            "Error 429, Message: Resource has been exhausted (e.g. check quota)., Details: [reason:QUOTA_EXHAUSTED]",
+            true,
+            None,
+        ),
         ("cannot write quota.txt", false, None),
         ("The model is overloaded", false, None),
     ];
