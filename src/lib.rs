@@ -16,8 +16,7 @@
 //! | [`runtime`] | the loop: waits, gives the core its inputs, carries out the effects | any rule |
 //! | [`control`] | the socket by which commands ask the daemon | what the answers mean |
 //! | [`sources`] | agy's files, a link or standard input, each into updates | hooks, the desktop |
-//! | [`desktop`] | shows notifications, and takes them down | when they are due |
-//! | [`presence`] | whether the user is looking at agy, and how to take them there | events |
+//! | [`desktop`] | shows notifications, knows whether the user is looking at agy, and takes them there | when a notification is due |
 //! | [`screen`] | events and the log, as a terminal shows them | |
 //! | [`hooks`] | starts one command, and says how it ended | why it runs |
 //! | [`store`] | the state folder: journal, history, pause, and their older formats | what a source saves |
@@ -48,7 +47,6 @@ mod hooks;
 pub mod model;
 pub mod observation;
 pub mod platform;
-mod presence;
 mod runtime;
 mod screen;
 pub mod sources;

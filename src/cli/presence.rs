@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::presence::helper;
+use crate::desktop::focus::helper;
 
 #[derive(Clone, Copy, clap::Subcommand)]
 pub enum Question {

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, bail};
 
-use super::note::{Note, NoteKind};
+use super::notifications::note::{Note, NoteKind};
 use super::protocol::{Delivery, Request};
 use super::{client, wording};
+use crate::desktop::focus::seat;
 use crate::model::Event;
-use crate::presence::seat;
 use crate::store::StateDir;
 
 const TOPIC: &str = "jump";

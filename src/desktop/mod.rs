@@ -5,21 +5,20 @@
 //! so none of this runs on the daemon's loop.
 
 pub mod app_entry;
-pub mod bus;
+mod callers;
 pub mod client;
+pub mod focus;
 mod jump;
-pub mod note;
+pub mod notifications;
 mod notifier;
 mod protocol;
 mod recent;
-mod record;
 pub mod sender;
-mod terminal;
 pub mod wording;
 
-pub use bus::BUS_VARIABLE;
 pub use jump::go_to;
-pub use note::Note;
+pub use notifications::note::Note;
+pub use notifications::record::{OnScreen, on_screen};
+pub use notifications::server::BUS_VARIABLE;
 pub use notifier::Notifier;
 pub use protocol::{Delivery, Request};
-pub use record::{OnScreen, on_screen};

@@ -11,11 +11,11 @@ use crossbeam_channel::{Receiver, Sender, at, never, select, unbounded};
 use jiff::Timestamp;
 
 use super::client::{Client, Variables};
-use super::note::Note;
+use super::notifications::note::Note;
+use super::notifications::terminal;
 use super::protocol::{Delivery, Reply, Request};
 use super::recent::Recent;
-use super::terminal;
-use crate::presence::seat;
+use crate::desktop::focus::seat;
 use crate::store::StateDir;
 
 const FINISH_TIMEOUT: Duration = Duration::from_secs(1);

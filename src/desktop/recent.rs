@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use jiff::Timestamp;
 
-use super::note::{Note, is_same_time};
+use super::notifications::note::{Note, is_same_time};
 
 const REMEMBERED: usize = 256;
 

@@ -13,10 +13,10 @@ use super::notes;
 use crate::config::{Config, Hook};
 use crate::core::{Input, RunId, Start};
 use crate::desktop::Notifier;
+use crate::desktop::focus::{Report, UserWatcher};
 use crate::hooks::{self, Launch, Running};
 use crate::model::{Event, LinkState};
 use crate::platform::session::Session;
-use crate::presence::{Report, UserWatcher};
 use crate::sources::remote::{Connection, Dial, LinkNews};
 use crate::store::{StateDir, Unstarted};
 

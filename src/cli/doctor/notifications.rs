@@ -8,7 +8,7 @@ use super::time_limit::within_time;
 use crate::config::Config;
 use crate::control::About;
 use crate::desktop::BUS_VARIABLE;
-use crate::desktop::bus::{self, Bus};
+use crate::desktop::notifications::server::{self as bus, Bus};
 
 pub fn notifications(config: &Config, daemon: Option<About>) -> Findings {
     let daemons_bus = daemon.and_then(|about| about.bus_address);

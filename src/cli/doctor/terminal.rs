@@ -3,7 +3,7 @@
 use super::finding::Finding::Ok as Fine;
 use super::finding::Findings;
 use super::time_limit::within_time;
-use crate::presence::abilities::{Abilities, PaneKind, RaisedBy, WindowKind};
+use crate::desktop::focus::abilities::{Abilities, PaneKind, RaisedBy, WindowKind};
 
 pub fn terminal() -> Findings {
     let abilities = within_time(|| Ok(Abilities::of(std::process::id().cast_signed())));

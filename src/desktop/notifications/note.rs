@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::wording;
+use crate::desktop::wording;
 use crate::model::{Event, Kind, Reason, Terminal};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

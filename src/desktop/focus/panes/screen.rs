@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Client, Pane, Program, output_of};
+use crate::desktop::focus::tty::Tty;
 use crate::platform::procfs;
-use crate::presence::tty::Tty;
 
 /// screen refuses a question while another is open.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());

@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 use zbus::MessageStream;
 
 use super::{Desktop, Listener, State, Window};
-use crate::presence::bus::Bus;
-use crate::presence::time_limit::TIMEOUT;
+use crate::desktop::focus::bus::Bus;
+use crate::desktop::focus::time_limit::TIMEOUT;
 
 const KWIN: &str = "org.kde.KWin";
 /// A script that has not answered by then has probably not been started.

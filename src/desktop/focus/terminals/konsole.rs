@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 
 use super::Tab;
-use crate::presence::bus::Bus;
-use crate::presence::desktops::login::Login;
-use crate::presence::desktops::{Desktop, Window};
-use crate::presence::tty::Tty;
+use crate::desktop::focus::bus::Bus;
+use crate::desktop::focus::desktops::login::Login;
+use crate::desktop::focus::desktops::{Desktop, Window};
+use crate::desktop::focus::tty::Tty;
 
 const TABS: &str = "org.kde.konsole.Window";
 const WIDGET: &str = "org.qtproject.Qt.QWidget";

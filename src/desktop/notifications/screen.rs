@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::banners::{Banner, Key};
+use super::server::CallId;
 use super::wanted::Serial;
-use crate::desktop::bus::CallId;
 
 #[derive(Default)]
 pub struct Screen(BTreeMap<Key, Posted>);

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::{Client, Pane, Program, output_of};
+use crate::desktop::focus::tty::Tty;
 use crate::platform::procfs;
-use crate::presence::tty::Tty;
 
 /// The most panes of one tab that a search goes through.
 const MAX_PANES: usize = 32;

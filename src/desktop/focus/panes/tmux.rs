@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::{Client, Pane, Program, output_of};
-use crate::presence::tty::Tty;
+use crate::desktop::focus::tty::Tty;
 
 const PANE: &str = "pane #{pane_id} #{session_id} #{pid} #{pane_tty} #{focus-events}";
 const CLIENT: &str = "client #{pane_id} #{session_id} #{client_pid} #{client_activity} #{client_flags} #{client_name}";

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
+use super::note::Note;
+use super::server::Urgency;
 use super::wanted::{Entry, Serial, WantedNotes};
-use crate::desktop::bus::Urgency;
-use crate::desktop::note::Note;
 use crate::desktop::wording;
 use crate::model::Terminal;
 
@@ -164,8 +164,8 @@ mod tests {
 
     use proptest::prelude::*;
 
+    use super::super::note::NoteKind::{self, Dialog, LateEnd, Other};
     use super::*;
-    use crate::desktop::note::NoteKind::{self, Dialog, LateEnd, Other};
 
     fn wanted(kinds: &[NoteKind]) -> WantedNotes {
         let mut wanted = WantedNotes::default();

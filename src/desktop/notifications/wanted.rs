@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::desktop::note::{Note, NoteKind, is_same_time};
+use super::note::{Note, NoteKind, is_same_time};
 use crate::desktop::protocol::{MAX_OVERTAKING, Request, is_overtaken};
 
 /// Some desktops keep a notification for ever and never say that it closed, so we close it then.

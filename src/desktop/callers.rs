@@ -8,7 +8,7 @@ use std::thread;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::wanted::Serial;
+use super::notifications::wanted::Serial;
 use crate::desktop::protocol::{self, Call, Delivery, Reply};
 use crate::platform::socket;
 

@@ -4,8 +4,8 @@
 use anyhow::{Result, bail};
 
 use super::{Client, Pane, Program};
+use crate::desktop::focus::tty::Tty;
 use crate::platform::procfs;
-use crate::presence::tty::Tty;
 
 pub struct EditorPane {
     editor: Tty,

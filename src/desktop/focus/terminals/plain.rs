@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::Tab;
+use crate::desktop::focus::desktops::{Desktop, Window};
+use crate::desktop::focus::tty::Tty;
 use crate::platform::procfs::Leader;
-use crate::presence::desktops::{Desktop, Window};
-use crate::presence::tty::Tty;
 
 pub struct PlainTab {
     window_id: Option<String>,

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use nix::fcntl::OFlag;
 
 use super::note::Note;
+use crate::desktop::focus::seat;
 use crate::platform::procfs;
-use crate::presence::seat;
 use crate::text::{printable, shorten};
 
 const BELL: &str = "\x07";

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use zbus::OwnedObjectPath;
 
 use super::{ACTIVITY_PAUSE, Desktop, Listener, State, Wake, Window, time_of_input};
-use crate::presence::bus::{Bus, Object};
+use crate::desktop::focus::bus::{Bus, Object};
 
 const IDLE_MONITOR: &str = "org.gnome.Mutter.IdleMonitor";
 const ACCESSIBILITY: &str = "org.a11y.Bus";

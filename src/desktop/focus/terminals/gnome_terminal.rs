@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use zbus::{OwnedVariant, Variant};
 
 use super::Tab;
+use crate::desktop::focus::bus::{Bus, Object};
+use crate::desktop::focus::desktops::login::Login;
+use crate::desktop::focus::desktops::{Desktop, Window};
+use crate::desktop::focus::tty::Tty;
 use crate::platform::procfs;
-use crate::presence::bus::{Bus, Object};
-use crate::presence::desktops::login::Login;
-use crate::presence::desktops::{Desktop, Window};
-use crate::presence::tty::Tty;
 
 const NO_TERMS: &[&str] = &[];
 

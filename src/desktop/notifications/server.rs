@@ -15,7 +15,7 @@ use zbus::connection::Builder;
 use zbus::message::Type;
 use zbus::{Address, Connection, DynamicType, Message, MessageStream, Variant, block_on};
 
-use super::app_entry;
+use crate::desktop::app_entry;
 use crate::platform::{places, socket};
 use crate::text::{clean, escape_markup};
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use swayipc::{Connection, EventType};
 
 use super::{Desktop, Listener, State, Wake, Window};
-use crate::presence::time_limit::TIMEOUT;
+use crate::desktop::focus::time_limit::TIMEOUT;
 
 pub struct Sway {
     socket: String,

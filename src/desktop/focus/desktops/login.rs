@@ -10,9 +10,9 @@ use super::gnome::Gnome;
 use super::kwin::KWin;
 use super::sway::Sway;
 use super::x11::X11;
+use crate::desktop::focus::bus::Bus;
+use crate::desktop::focus::tty::Tty;
 use crate::platform::procfs;
-use crate::presence::bus::Bus;
-use crate::presence::tty::Tty;
 
 const VARIABLES: [&str; 8] = [
     "SWAYSOCK",

@@ -16,7 +16,7 @@ use x11rb::reexports::x11rb_protocol::{parse_display::parse_display, xauth::get_
 use x11rb::rust_connection::{DefaultStream, RustConnection};
 
 use super::{ACTIVITY_PAUSE, Desktop, Listener, State, Wake, Window, time_of_input};
-use crate::presence::time_limit::TimeLimit;
+use crate::desktop::focus::time_limit::TimeLimit;
 
 /// The source of a request that the user made, which a window manager does not second-guess.
 const FROM_A_PAGER: u32 = 2;

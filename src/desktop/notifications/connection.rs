@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, never, unbounded};
 
-use crate::desktop::bus::{Bus, CallId, Heard, Said, Server};
+use super::server::{Bus, CallId, Heard, Said, Server};
 
 /// After the bus is lost we try again after this, and then after twice as long each time.
 const FIRST_RETRY: Duration = Duration::from_millis(100);

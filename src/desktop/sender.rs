@@ -7,13 +7,6 @@
 //! A request only changes what is [`wanted`]. After each request, and after each word from the
 //! desktop, [`banners`] says what should be up, and [`screen`] gives the steps that lead there.
 
-mod banners;
-mod callers;
-mod connection;
-mod leftovers;
-mod screen;
-mod wanted;
-
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
@@ -25,18 +18,18 @@ use crossbeam_channel::{at, never, select};
 use jiff::Timestamp;
 
 use super::app_entry;
-use super::bus::{self, Bus, CallId, Notification, Said, Server};
-use super::note::NoteKind;
+use super::callers::{self, Arrival, Awaited, CallerId, Callers, ReplyTo};
+use super::notifications::banners::{self, Banner};
+use super::notifications::connection::{Change, Connection};
+use super::notifications::leftovers::Leftovers;
+use super::notifications::note::NoteKind;
+use super::notifications::record::{self, Record, Records};
+use super::notifications::screen::{Screen, Step};
+use super::notifications::server::{self as bus, Bus, CallId, Notification, Said, Server};
+use super::notifications::wanted::{Serial, WantedNotes};
 use super::protocol::{Call, Delivery, Request};
-use super::record::{self, Record, Records};
-use crate::presence::seat;
+use crate::desktop::focus::seat;
 use crate::store::StateDir;
-use banners::Banner;
-use callers::{Arrival, Awaited, CallerId, Callers, ReplyTo};
-use connection::{Change, Connection};
-use leftovers::Leftovers;
-use screen::{Screen, Step};
-use wanted::{Serial, WantedNotes};
 
 /// How long we stay with nothing to do, for the request that started us and for the next of a burst.
 const LINGER: Duration = Duration::from_millis(200);

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::record::Records;
 use super::wanted::URGENT_LIFE;
 use crate::desktop::protocol::Request;
-use crate::desktop::record::Records;
 
 #[derive(Default)]
 pub struct Leftovers {
