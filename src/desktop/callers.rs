@@ -8,8 +8,8 @@ use std::thread;
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::notifications::protocol::{self, Call, Delivery, Reply};
 use super::notifications::wanted::Serial;
-use crate::desktop::protocol::{self, Call, Delivery, Reply};
 use crate::platform::socket;
 
 /// A caller that is further ahead than this waits.

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, never};
 
+use super::notifications::protocol::{self, Call, Delivery, Reply, Request};
 use super::notifications::{record, server as bus};
-use super::protocol::{self, Call, Delivery, Reply, Request};
 use crate::model::FIELDS;
 use crate::platform::process::{self, OWN_PATH};
 use crate::platform::socket;

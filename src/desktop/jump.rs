@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::notifications::note::{Note, NoteKind};
-use super::protocol::{Delivery, Request};
+use super::notifications::protocol::{Delivery, Request};
 use super::{client, wording};
 use crate::desktop::focus::seat;
 use crate::model::Event;

@@ -11,14 +11,13 @@ pub mod focus;
 mod jump;
 pub mod notifications;
 mod notifier;
-mod protocol;
 mod recent;
 pub mod sender;
 pub mod wording;
 
 pub use jump::go_to;
 pub use notifications::note::Note;
+pub use notifications::protocol::{Delivery, Request};
 pub use notifications::record::{OnScreen, on_screen};
 pub use notifications::server::BUS_VARIABLE;
 pub use notifier::Notifier;
-pub use protocol::{Delivery, Request};

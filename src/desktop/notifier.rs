@@ -12,8 +12,8 @@ use jiff::Timestamp;
 
 use super::client::{Client, Variables};
 use super::notifications::note::Note;
+use super::notifications::protocol::{Delivery, Reply, Request};
 use super::notifications::terminal;
-use super::protocol::{Delivery, Reply, Request};
 use super::recent::Recent;
 use crate::desktop::focus::seat;
 use crate::store::StateDir;

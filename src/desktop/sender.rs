@@ -23,11 +23,11 @@ use super::notifications::banners::{self, Banner};
 use super::notifications::connection::{Change, Connection};
 use super::notifications::leftovers::Leftovers;
 use super::notifications::note::NoteKind;
+use super::notifications::protocol::{Call, Delivery, Request};
 use super::notifications::record::{self, Record, Records};
 use super::notifications::screen::{Screen, Step};
 use super::notifications::server::{self as bus, Bus, CallId, Notification, Said, Server};
 use super::notifications::wanted::{Serial, WantedNotes};
-use super::protocol::{Call, Delivery, Request};
 use crate::desktop::focus::seat;
 use crate::store::StateDir;
 

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::protocol::Request;
 use super::record::Records;
 use super::wanted::URGENT_LIFE;
-use crate::desktop::protocol::Request;
 
 #[derive(Default)]
 pub struct Leftovers {

@@ -4,6 +4,7 @@ pub mod banners;
 pub mod connection;
 pub mod leftovers;
 pub mod note;
+pub mod protocol;
 pub mod record;
 pub mod screen;
 pub mod server;

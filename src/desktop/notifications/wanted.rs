@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::note::{Note, NoteKind, is_same_time};
-use crate::desktop::protocol::{MAX_OVERTAKING, Request, is_overtaken};
+use super::protocol::{MAX_OVERTAKING, Request, is_overtaken};
 
 /// Some desktops keep a notification for ever and never say that it closed, so we close it then.
 const LIFE: Duration = Duration::from_hours(24);

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::notifications::note::{Note, is_same_time};
+use super::note::{Note, is_same_time};
 
 /// A sender of another release may still run, so any change in this file or in [`Note`] needs a new name.
 pub const SOCKET: &str = "notifications-2";
