@@ -217,9 +217,14 @@ impl Daemon {
             Some(stdin) if takes_events && !self.core.is_full() => stdin.clone(),
             _ => never(),
         };
+        let store = self
+            .store
+            .as_ref()
+            .map_or_else(never, |store| store.wakeup().clone());
         select! {
             recv(self.files.feed.wakeup()) -> _ => Wake::Poll,
             recv(timeout) -> _ => Wake::Poll,
+            recv(store) -> _ => Wake::Poll,
             recv(self.signals) -> signal => signal.map_or(Wake::Poll, Wake::Signal),
             recv(self.workers.answers) -> answer => answer.map_or(Wake::Poll, Wake::Input),
             recv(self.workers.link_news) -> news => news.map_or(Wake::Poll, Wake::Input),

@@ -6,14 +6,18 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
+use crate::platform::files::sibling;
 use crate::platform::places;
 
 /// The daemon's. A relay has one of its own.
 pub const JOURNAL: &str = "journal.db";
+/// In the name of a database that has been set aside, before the time.
+pub const DAMAGED: &str = ".damaged-";
 
 #[derive(Clone, Debug)]
 pub struct StateDir {
@@ -88,6 +92,13 @@ impl StateDir {
             .join(&self.tag)
     }
 
+    /// The spare folder may lie where anyone can make one.
+    pub fn has_own_spare(&self) -> bool {
+        fs::symlink_metadata(self.spare()).is_ok_and(|it| {
+            it.is_dir() && it.uid() == nix::unistd::geteuid().as_raw() && it.mode() & 0o077 == 0
+        })
+    }
+
     /// Replaces a small file whole, so that no reader sees a part of it.
     pub fn replace(&self, file: &Path, content: &[u8]) -> io::Result<()> {
         let mut new = tempfile::NamedTempFile::new_in(self.create()?.path())?;
@@ -128,6 +139,18 @@ pub fn private_file(path: &Path) -> io::Result<File> {
         .truncate(false)
         .mode(0o600)
         .open(path)
+}
+
+/// Renames a database and its log, so that a new one can begin. Returns its new path.
+pub fn set_aside(database: &Path) -> io::Result<PathBuf> {
+    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3f");
+    let aside = sibling(database, &format!("{DAMAGED}{time}"));
+    fs::rename(database, &aside)?;
+    for suffix in ["-wal", "-shm"] {
+        // These may not exist.
+        let _ = fs::rename(sibling(database, suffix), sibling(&aside, suffix));
+    }
+    Ok(aside)
 }
 
 fn whole_file() -> libc::flock {

@@ -17,10 +17,9 @@ use log::{error, info, warn};
 use rusqlite::{Connection, ErrorCode, params};
 use serde::{Deserialize, Serialize};
 
-use super::folder::{StateDir, private_file};
+use super::folder::{DAMAGED, StateDir, private_file, set_aside};
 use super::history::{FORMAT, Fault, OUTDATED_MARK, Reader};
 use crate::model::outcome::Record;
-use crate::platform::files::sibling;
 use crate::platform::places::show;
 use crate::platform::procfs::identity;
 
@@ -38,7 +37,6 @@ const SCHEMA: &str = "
 const LOST_RUNS: &str = "
     UPDATE runs SET record = json_set(record, '$.outcome', 'dropped', '$.why', 'the journal that owed it was lost')
     WHERE instr(record, '\"outcome\":\"pending\"') AND event_id NOT IN (SELECT value FROM json_each(?1))";
-const DAMAGED: &str = ".damaged-";
 const MICROSECONDS_A_DAY: i64 = 86_400_000_000;
 /// While the disk does not answer, or refuses, more batches than this are given up.
 const MAX_BACKLOG: usize = 16_384;
@@ -79,8 +77,8 @@ pub struct HistoryWriter {
     /// `None` once it is finished.
     orders: Option<Sender<Order>>,
     written: Arc<AtomicI64>,
-    /// Closes when the thread ends.
-    ended: Receiver<()>,
+    /// Tells that `written` has risen, and closes when the thread ends.
+    progress: Receiver<()>,
 }
 
 struct Writer {
@@ -96,12 +94,15 @@ struct Writer {
     backlog: VecDeque<(i64, Batch)>,
     /// After a failed write: when to try again, and how long that wait is.
     retry: Option<(Instant, Duration)>,
+    written: Arc<AtomicI64>,
+    /// It is last, so that it closes after the file.
+    tell: Sender<()>,
 }
 
 impl HistoryWriter {
     pub fn start(dir: StateDir) -> io::Result<Self> {
         let (orders, inbox) = crossbeam_channel::unbounded();
-        let (alive, ended) = crossbeam_channel::bounded(0);
+        let (tell, progress) = crossbeam_channel::bounded(1);
         let written = Arc::<AtomicI64>::default();
         let mut writer = Writer {
             dir,
@@ -112,18 +113,18 @@ impl HistoryWriter {
             pruned_at: 0,
             backlog: VecDeque::new(),
             retry: None,
+            written: Arc::clone(&written),
+            tell,
         };
-        let progress = Arc::clone(&written);
         thread::Builder::new()
             .name("history".into())
             .spawn(move || {
-                writer.obey(&inbox, &progress);
-                drop((writer, alive));
+                writer.obey(&inbox);
             })?;
         Ok(Self {
             orders: Some(orders),
             written,
-            ended,
+            progress,
         })
     }
 
@@ -146,10 +147,16 @@ impl HistoryWriter {
         self.written.load(Ordering::Relaxed)
     }
 
+    /// Has a message whenever [`Self::written`] has risen.
+    pub fn progress(&self) -> &Receiver<()> {
+        &self.progress
+    }
+
     /// Waits for the last writes, and returns [`Self::written`].
     pub fn finish(&mut self) -> i64 {
         self.orders = None;
-        let _ = self.ended.recv_timeout(CLOSE_TIMEOUT);
+        let limit = Instant::now() + CLOSE_TIMEOUT;
+        while self.progress.recv_deadline(limit).is_ok() {}
         self.written()
     }
 
@@ -165,14 +172,14 @@ impl HistoryWriter {
 }
 
 impl Writer {
-    fn obey(&mut self, orders: &Receiver<Order>, written: &AtomicI64) {
+    fn obey(&mut self, orders: &Receiver<Order>) {
         loop {
             let first = match self.retry {
                 Some((at, _)) => orders.recv_deadline(at),
                 None => orders.recv().map_err(RecvTimeoutError::from),
             };
             if matches!(first, Err(RecvTimeoutError::Disconnected)) {
-                return self.write_backlog(written);
+                return self.write_backlog();
             }
             thread::sleep(BEFORE_WRITE);
             let mut must_erase = false;
@@ -186,10 +193,10 @@ impl Writer {
             while self.backlog.len() > MAX_BACKLOG
                 && let Some((oldest, _)) = self.backlog.pop_front()
             {
-                written.store(oldest, Ordering::Relaxed);
+                self.note_written(oldest);
             }
             if self.retry.is_none_or(|(at, _)| at <= Instant::now()) {
-                self.write_backlog(written);
+                self.write_backlog();
             }
             let now = Timestamp::now().as_microsecond();
             let is_due = (now - self.pruned_at).abs() > MICROSECONDS_A_DAY / 24;
@@ -202,6 +209,11 @@ impl Writer {
         }
     }
 
+    fn note_written(&self, number: i64) {
+        self.written.store(number, Ordering::Relaxed);
+        let _ = self.tell.try_send(());
+    }
+
     fn set_days(&mut self, days: u32) {
         self.days = Some(days);
         self.pruned_at = 0;
@@ -210,7 +222,7 @@ impl Writer {
         }
     }
 
-    fn write_backlog(&mut self, written: &AtomicI64) {
+    fn write_backlog(&mut self) {
         let last_wait = self.retry.take().map(|(_, wait)| wait);
         let Some(&(last, _)) = self.backlog.back() else {
             return;
@@ -218,7 +230,7 @@ impl Writer {
         let batches = mem::take(&mut self.backlog);
         let result = self.write(|sql| batches.iter().try_for_each(|(_, batch)| insert(sql, batch)));
         if result.is_some() || self.is_foreign {
-            written.store(last, Ordering::Relaxed);
+            self.note_written(last);
         } else {
             let wait = last_wait.map_or(FIRST_RETRY, |wait| LONGEST_RETRY.min(wait * 2));
             self.retry = Some((Instant::now() + wait, wait));
@@ -293,8 +305,12 @@ impl Writer {
         let mut result = self.try_write(&work);
         if let Err(error) = &result
             && is_damage(error)
+            && let Ok(aside) = set_aside(&self.dir.history())
         {
-            self.set_aside(error);
+            warn!(
+                "the history is damaged ({error:#}). It is set aside as {}, and a new one begins",
+                show(&aside)
+            );
             result = self.try_write(&work);
         }
         match (&result, self.is_failing) {
@@ -348,25 +364,6 @@ impl Writer {
             ))?;
         }
         Ok((sql, file))
-    }
-
-    fn set_aside(&mut self, error: &anyhow::Error) {
-        let path = self.dir.history();
-        let aside = sibling(
-            &path,
-            &format!(
-                "{DAMAGED}{}",
-                Timestamp::now().strftime("%Y%m%dT%H%M%S%.3f")
-            ),
-        );
-        for suffix in ["", "-wal", "-shm"] {
-            // The log may not exist. If the main file cannot move, the next write says so.
-            let _ = fs::rename(sibling(&path, suffix), sibling(&aside, suffix));
-        }
-        warn!(
-            "the history is damaged ({error:#}). It is set aside as {}, and a new one begins",
-            show(&aside)
-        );
     }
 }
 

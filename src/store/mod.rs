@@ -4,6 +4,8 @@ mod folder;
 pub mod history;
 mod history_writer;
 mod journal;
+mod journal_file;
+mod journal_reader;
 mod migrate;
 mod pause;
 mod records;

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
+use crossbeam_channel::Receiver;
 use jiff::{SignedDuration, Timestamp};
 
 use super::folder::{JOURNAL, StateDir, private_file};
 use super::history_writer::{Batch, HistoryWriter, Recorded};
-use super::journal::{self, Contents, Journal};
+use super::journal::Journal;
+use super::journal_reader::{self, Contents};
 use super::migrate;
 use super::records::{self, Saved, UNRECORDED};
 use super::unstarted::Unstarted;
@@ -43,23 +45,24 @@ pub struct Store {
 
 /// What the daemon has saved, for a command. It takes no lock.
 pub fn read_saved(dir: &StateDir, data_dirs: &[PathBuf]) -> (Saved, SavedState) {
-    let (journal, _) = load(dir, JOURNAL, data_dirs);
+    let (journal, _) = upgrade(journal_reader::look(dir, JOURNAL), dir, data_dirs);
     (records::decode(&journal), journal)
 }
 
-/// Also returns whether the last daemon's journal was there to read.
-fn load(dir: &StateDir, name: &str, data_dirs: &[PathBuf]) -> (SavedState, bool) {
-    match journal::read(dir, name) {
+/// As a journal of today's format. Also returns whether the last daemon's was there to read.
+fn upgrade(contents: Contents, dir: &StateDir, data_dirs: &[PathBuf]) -> (SavedState, bool) {
+    match contents {
         Contents::Current(journal) => (journal, true),
         Contents::Format1(journal) => (migrate::journal_1(journal), true),
-        Contents::NoFile if name == JOURNAL => (migrate::history_1(dir, data_dirs), false),
-        Contents::NoFile | Contents::Lost => (SavedState::new(), false),
+        Contents::NoFile => (migrate::history_1(dir, data_dirs), false),
+        Contents::Lost => (SavedState::new(), false),
     }
 }
 
 impl Store {
     pub fn of_daemon(dir: StateDir, data_dirs: &[PathBuf]) -> io::Result<(Self, Saved)> {
-        let (journal, was_there) = load(&dir, JOURNAL, data_dirs);
+        let contents = journal_reader::take_over(&dir, JOURNAL);
+        let (journal, was_there) = upgrade(contents, &dir, data_dirs);
         let (store, saved) = Self::start(dir, JOURNAL, journal)?;
         if !(was_there && saved.is_whole) {
             let owed = saved.runs.iter().map(|run| history_id(&run.event));
@@ -80,7 +83,11 @@ impl Store {
         };
         let (nth, lock) = (0..MAX_RELAYS).find_map(claim).unzip();
         let name = name(nth.unwrap_or(std::process::id() as usize));
-        let (journal, _) = load(&dir, &name, &[]);
+        let journal = match journal_reader::take_over(&dir, &name) {
+            // What version 0.1 left in the history is the daemon's.
+            Contents::NoFile => SavedState::new(),
+            contents => upgrade(contents, &dir, &[]).0,
+        };
         let (mut store, saved) = Self::start(dir, &name, journal)?;
         store.relay_lock = lock;
         Ok((store, saved))
@@ -174,21 +181,25 @@ impl Store {
         let changes = transaction.changes.into_iter();
         self.journal
             .apply(changes.map(|change| records::encode(change, has_history)));
-        if self.journal.is_dirty() {
-            self.forget_batches(self.history.written());
-            self.journal.commit();
-        }
+        self.journal.commit();
     }
 
-    /// The work that no hook should wait for: the history, checkpoints, and wiping private text.
+    /// Has a message when [`Self::after_commit`] has work without a new commit.
+    pub fn wakeup(&self) -> &Receiver<()> {
+        self.history.progress()
+    }
+
+    /// The work that no hook should wait for: the history, flushes, and wiping private text.
     pub fn after_commit(&mut self) {
         for (number, batch) in mem::take(&mut self.unsent) {
             self.history.write(number, batch);
         }
-        if !self.has_history() {
-            self.forget_batches(i64::MAX);
-            self.journal.commit();
-        }
+        self.forget_batches(if self.has_history() {
+            self.history.written()
+        } else {
+            i64::MAX
+        });
+        self.journal.commit();
         if !self.has_history() || self.wiped.elapsed() > WIPE_EVERY {
             self.journal.wipe();
             self.wiped = Instant::now();

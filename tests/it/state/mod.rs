@@ -1,5 +1,7 @@
 //! The state folder: no fault in it stops or doubles a hook, and private text leaves it for good.
 
+mod journal;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
@@ -312,21 +314,6 @@ fn what_the_history_could_not_take_is_written_once_it_can() {
         }
         assert_eq!(stage.world.outcomes("turn_end:completed"), ["recorder ok"]);
     }
-}
-
-#[test]
-fn the_runs_that_a_damaged_journal_owed_do_not_stay_pending() {
-    let mut stage =
-        Stage::daemon("[[hook]]\nname = 'nag'\non = 'waiting'\nafter = '1h'\nrun = 'true'");
-    stage.start();
-    stage.ask();
-    stage.watch.stop();
-    fs::write(stage.world.state("journal.db"), [0x5a; 5000]).unwrap();
-    stage.watch = stage.world.start(&mut stage.world.command(&["run"]));
-    assert_eq!(
-        stage.world.outcomes("waiting:permission")[0],
-        "nag dropped the journal that owed it was lost"
-    );
 }
 
 #[test]
