@@ -1,4 +1,4 @@
-//! How long we go on retrying a database whose writer is in the way.
+//! How long we go on with a database that cannot be read at once.
 
 use std::time::{Duration, Instant};
 
@@ -6,24 +6,31 @@ use crate::sqlite::Error;
 
 /// A database that never holds still for this long counts as unreadable.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// How often we ask whether a long log has been indexed.
-const WHILE_INDEXING: Duration = Duration::from_millis(5);
+/// So does one whose log takes more slices to index: 256 MiB, or eight times what agy leaves.
+const MAX_SLICES: u32 = 128;
 
 #[derive(Default)]
 pub struct BusyRetry {
     busy_since: Option<Instant>,
+    slices: u32,
 }
 
 impl BusyRetry {
     /// The pause before the read is tried again, or `None` if its result stands.
     pub fn retry<T>(&mut self, result: &Result<T, Error>, now: Instant) -> Option<Duration> {
-        if let Err(Error::Busy(pause)) = result
-            && now.duration_since(*self.busy_since.get_or_insert(now)) < BUSY_TIMEOUT
-        {
-            return Some(*pause);
+        match result {
+            Err(Error::Busy(pause)) => {
+                let since = *self.busy_since.get_or_insert(now);
+                (now.duration_since(since) < BUSY_TIMEOUT).then_some(*pause)
+            }
+            Err(Error::Behind) => {
+                self.slices = self.slices.saturating_add(1);
+                (self.slices <= MAX_SLICES).then_some(Duration::ZERO)
+            }
+            _ => {
+                *self = Self::default();
+                None
+            }
         }
-        self.busy_since = None;
-        matches!(result, Err(Error::Indexing)).then_some(WHILE_INDEXING)
     }
 }

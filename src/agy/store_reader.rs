@@ -52,7 +52,7 @@ impl StoreReader {
         Self {
             layout: layout.clone(),
             id: id.to_owned(),
-            database: layout.store(id).map(Database::indexing_aside),
+            database: layout.store(id).map(Database::new),
             last: None,
             tally: Tally::new(id),
             busy: BusyRetry::default(),

@@ -112,7 +112,9 @@ impl Summaries {
                 Ok(reading)
             }
             // These say nothing of the file's content.
-            Err(error @ (sqlite::Error::Busy(_) | sqlite::Error::Io(_))) => Err(error),
+            Err(
+                error @ (sqlite::Error::Busy(_) | sqlite::Error::Behind | sqlite::Error::Io(_)),
+            ) => Err(error),
             Err(error) => {
                 self.known = None;
                 Err(error)

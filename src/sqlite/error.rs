@@ -11,8 +11,8 @@ pub enum Error {
     Io(io::Error),
     /// A writer was in the way, or we lack descriptors or memory. The same read can succeed after this long.
     Busy(Duration),
-    /// Another thread is indexing a long log. Ask again soon.
-    Indexing,
+    /// A slice of a long log has been indexed. The next read goes on from there.
+    Behind,
     /// The files held still and cannot be read.
     Damaged(String),
 }
@@ -35,7 +35,9 @@ impl fmt::Display for Error {
             Self::Busy(_) => f.write_str(
                 "it never holds still, or no file descriptors are left (see `ulimit -n`)",
             ),
-            Self::Indexing => f.write_str("its log is still being indexed"),
+            Self::Behind => {
+                f.write_str("its write-ahead log is very long, and is still being read")
+            }
             Self::Damaged(why) => f.write_str(why),
         }
     }

@@ -4,7 +4,6 @@
 //! the log instead, let SQLite run the SQL over that view, and then check that nothing moved under
 //! it. Knows nothing of agy.
 
-mod aside;
 mod changes;
 mod connection;
 mod error;
@@ -22,7 +21,6 @@ use std::{io, mem, thread};
 use rusqlite::Connection;
 
 use crate::platform::files::{self, Identity, Stamp, sibling};
-use aside::Aside;
 pub use changes::Changes;
 pub use error::Error;
 pub use trail::Trail;
@@ -31,8 +29,6 @@ use wal::{Header, Wal};
 
 /// File times move in ticks of up to 10 ms. Within a tick, a second write leaves the time as it was.
 const TICK: Duration = Duration::from_millis(12);
-/// How often a patient read asks whether a long log has been indexed.
-const WHILE_INDEXING: Duration = Duration::from_millis(1);
 
 /// A database file that is read again and again. The log's index is kept between reads.
 pub struct Database {
@@ -47,8 +43,6 @@ pub struct Database {
     /// Lets us read the last commits of a log that its writer has since deleted.
     held_log: Option<File>,
     pub trail: Trail,
-    /// Present if a long log is indexed on another thread.
-    aside: Option<Aside>,
 }
 
 /// What a query may know about its snapshot besides the tables.
@@ -72,7 +66,6 @@ impl Database {
             changes: None,
             held_log: None,
             trail: Trail::default(),
-            aside: None,
         }
     }
 
@@ -80,14 +73,6 @@ impl Database {
     pub fn tracking_changes(path: PathBuf) -> Self {
         Self {
             changes: Some(Changes::default()),
-            ..Self::new(path)
-        }
-    }
-
-    /// A database whose reads never wait for a long log to be indexed.
-    pub fn indexing_aside(path: PathBuf) -> Self {
-        Self {
-            aside: Some(Aside::default()),
             ..Self::new(path)
         }
     }
@@ -110,7 +95,7 @@ impl Database {
         Err(Error::Busy(Duration::from_millis(1)))
     }
 
-    /// Like [`Self::read`], for a command that can afford to wait up to a second.
+    /// Like [`Self::read`], for a caller that can index a whole log and wait a second for a writer.
     pub fn read_patiently<T>(
         &mut self,
         mut query: impl FnMut(&Snapshot<'_>) -> rusqlite::Result<T>,
@@ -120,7 +105,7 @@ impl Database {
             let is_early = start.elapsed() < Duration::from_secs(1);
             match self.read(&mut query) {
                 Err(Error::Busy(pause)) if is_early => thread::sleep(pause),
-                Err(Error::Indexing) if is_early => thread::sleep(WHILE_INDEXING),
+                Err(Error::Behind) => {}
                 result => return result,
             }
         }
@@ -162,12 +147,8 @@ impl Database {
             .map_err(|error| Error::Damaged(error.to_string()))
     }
 
-    /// Opens both files and brings the index up to the last commit.
+    /// Opens both files and brings the index up to the last commit, or a slice nearer to it.
     fn open(&mut self, real: &Path) -> Result<(View, Stamp, Option<Identity>), Error> {
-        if let Some(indexed) = self.aside.as_mut().map_or(Ok(None), Aside::take)? {
-            // It is checked below, as any index from an earlier read is.
-            (self.wal, self.version) = (Some(indexed), self.version.wrapping_add(1));
-        }
         // The log comes first: if it is gone, its last checkpoint is in the stamp that follows.
         let (mut log, mut log_file) = (None, None);
         if let Some((file, metadata)) = files::open_regular(&sibling(real, "-wal"))? {
@@ -219,13 +200,10 @@ impl Database {
         let identity = log.as_ref().map(|(_, identity, _)| *identity);
         if let Some((file, identity, header)) = log {
             let mut wal = kept.unwrap_or_else(|| Wal::new(header));
-            if let Some(aside) = &mut self.aside
-                && aside.is_needed(&wal, &file)?
-            {
-                aside.begin(identity, wal, file);
-                return Err(Error::Indexing);
+            if !self.advance(&mut wal, &file)? {
+                self.wal = Some((identity, wal));
+                return Err(Error::Behind);
             }
-            self.advance(&mut wal, &file)?;
             view.wal = Some((file, wal));
         } else {
             // With no log, only the file's time shows a write. It must be old enough to show the next.
@@ -252,7 +230,8 @@ impl Database {
         }
     }
 
-    fn advance(&mut self, wal: &mut Wal, file: &File) -> io::Result<()> {
+    /// Returns whether the index has reached the last commit.
+    fn advance(&mut self, wal: &mut Wal, file: &File) -> io::Result<bool> {
         let before = wal.frames();
         let result = wal.advance(file, |frame| {
             if let Some(changes) = &mut self.changes {
@@ -271,7 +250,9 @@ impl Database {
         let Some(file) = self.held_log.take() else {
             return Ok(false);
         };
-        self.advance(&mut old, &file)?;
+        if !self.advance(&mut old, &file)? {
+            return Ok(false);
+        }
         let (log, header) = (file.metadata()?, Header::read(&file)?);
         if old.frames() == 0 || !old.is_intact(&file)? || !old.is_whole(log.len()) {
             return Ok(false);
@@ -313,12 +294,12 @@ impl Database {
     fn held_still(&mut self, real: &Path, view: &mut View, before: Stamp) -> io::Result<bool> {
         let log_held = match &mut view.wal {
             Some((file, wal)) => {
-                self.advance(wal, file)?;
                 // A checkpoint writes only pages that are in the log.
-                !view
-                    .read_from_main
-                    .iter()
-                    .any(|&page| wal.locate(page).is_some())
+                self.advance(wal, file)?
+                    && !view
+                        .read_from_main
+                        .iter()
+                        .any(|&page| wal.locate(page).is_some())
                     && wal.is_intact(file)?
                     && Header::read(file)? == Some(wal.header)
                     && file.metadata()?.nlink() > 0

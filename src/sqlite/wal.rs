@@ -14,6 +14,8 @@ const HEADER: u64 = 32;
 const FRAME_HEADER: usize = 24;
 const MAGIC: u32 = 0x377f_0682;
 const FORMAT: u32 = 3_007_000;
+/// One call indexes whole commits until it has passed this many bytes: about a millisecond of checksums.
+const SLICE: usize = 2 << 20;
 
 /// The header of a log. A restarted log keeps its size, so only this tells one from the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -139,21 +141,15 @@ impl Wal {
         }
     }
 
-    /// Whether the log goes on for this many bytes past the index.
-    pub fn lags_by(&self, file: &File, bytes: u64) -> io::Result<bool> {
-        let ahead = self
+    /// Indexes a slice of the commits that are new since the last call, and shows `see` their frames.
+    /// Returns whether those were all.
+    pub fn advance(&mut self, file: &File, mut see: impl FnMut(Frame<'_>)) -> io::Result<bool> {
+        let slice_end = self
             .frames
-            .saturating_add((bytes / self.frame_size() as u64) as u32);
-        Ok(self
-            .frame_header(file, ahead)?
-            .is_some_and(|frame| self.header.owns(&frame)))
-    }
-
-    /// Indexes the commits that are new since the last call, and shows `see` their frames.
-    pub fn advance(&mut self, file: &File, mut see: impl FnMut(Frame<'_>)) -> io::Result<()> {
-        let end = self.end_of_commits(file)?;
+            .saturating_add((SLICE / self.frame_size()) as u32);
+        let end = self.end_of_commits(file, slice_end)?;
         if end == self.frames {
-            return Ok(());
+            return Ok(true);
         }
         let mut sum = self
             .last
@@ -185,12 +181,12 @@ impl Wal {
                 self.last = Some(frame);
             }
         }
-        Ok(())
+        Ok(self.frames < slice_end)
     }
 
-    /// Finds the last commit from frame headers alone, so that a transaction in progress costs no
-    /// checksums however often it wakes us.
-    fn end_of_commits(&self, file: &File) -> io::Result<u32> {
+    /// Finds the last commit, or the first that reaches `enough` frames. It goes by frame headers
+    /// alone, so that a transaction in progress costs no checksums however often it wakes us.
+    fn end_of_commits(&self, file: &File, enough: u32) -> io::Result<u32> {
         let mut end = self.frames;
         for number in self.frames..u32::MAX {
             match self.frame_header(file, number)? {
@@ -200,6 +196,9 @@ impl Wal {
                     }
                 }
                 _ => break,
+            }
+            if end >= enough {
+                break;
             }
         }
         Ok(end)

@@ -13,6 +13,7 @@ mod filters;
 mod gaps;
 mod guest;
 mod hooks;
+mod large_stores;
 mod layout;
 mod manual;
 mod notifications;

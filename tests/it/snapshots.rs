@@ -173,7 +173,7 @@ fn no_snapshot_is_torn_under_steady_checkpoints() {
                 })
         };
         let reads = std::iter::repeat_with(|| ours.read(versions))
-            .filter(|read| !matches!(read, Err(Error::Busy(_))));
+            .filter(|read| !matches!(read, Err(Error::Busy(_) | Error::Behind)));
         let torn: Vec<_> = reads
             .take(1000)
             .filter(|read| !matches!(read, Ok(1)))

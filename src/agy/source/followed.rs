@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
+use super::agenda::Agenda;
 use crate::agy::layout::Layout;
 use crate::agy::store_reader::{Attempt, StoreReader};
 use crate::model::{Event, PrivateFields};
@@ -164,10 +165,10 @@ impl Followed {
         Some(conversation.store.get_or_insert_with(open))
     }
 
-    /// Frees the memory and the descriptors of the stores of conversations at rest.
-    pub fn close_stores_at_rest(&mut self) {
-        for conversation in self.conversations.values_mut() {
-            if conversation.wanted.at_rest {
+    /// Frees the stores of conversations at rest. One whose read is still to come keeps its progress.
+    pub fn close_stores_at_rest(&mut self, agenda: &Agenda) {
+        for (id, conversation) in &mut self.conversations {
+            if conversation.wanted.at_rest && !agenda.contains(id) {
                 conversation.store = None;
             }
         }

@@ -203,7 +203,7 @@ impl Source {
     /// Of a conversation that is not followed, what has happened after `since` is of interest.
     pub fn look(&mut self, now: Instant, since: Option<Timestamp>) -> Observations {
         let began = clock::moment();
-        self.followed.close_stores_at_rest();
+        self.followed.close_stores_at_rest(&self.agenda);
         for id in self.presence.take_changes(now) {
             note_lock_changed(&id, &mut self.agenda, &self.followed, now);
         }
