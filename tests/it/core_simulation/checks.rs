@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agy_hookd::core::{Input, Notice, RunId, Start, Transaction};
+use agy_hookd::core::{Input, Notice, Now, RunId, Start, Transaction};
+use agy_hookd::model::moment::Steady;
 use agy_hookd::model::outcome::{Outcome, Record};
 use agy_hookd::model::{ConversationId, Event, Kind, LinkState, Pauses};
 use jiff::Timestamp;
@@ -16,6 +17,7 @@ pub struct Tally {
     pub starts: u64,
     pub repeats: u64,
     pub crashes: u64,
+    pub crashes_with_runs: u64,
     pub outages: u64,
     pub notifications: u64,
     pub outcomes: BTreeMap<String, u64>,
@@ -62,8 +64,11 @@ pub struct Ledger<'a> {
     stories: BTreeMap<ConversationId, Story>,
     last_seq: u64,
     history: BTreeMap<(u64, String), Record>,
-    /// By the hook's name.
-    started: BTreeSet<(u64, String)>,
+    /// When each run last started, by the hook's name.
+    started: BTreeMap<(u64, String), Steady>,
+    /// The last restart that followed a step of the clock.
+    clock_lost: Steady,
+    has_clock_stepped: bool,
     running: BTreeSet<(String, ConversationId)>,
 }
 
@@ -74,7 +79,9 @@ impl<'a> Ledger<'a> {
             stories: BTreeMap::new(),
             last_seq: 0,
             history: BTreeMap::new(),
-            started: BTreeSet::new(),
+            started: BTreeMap::new(),
+            clock_lost: Steady::default(),
+            has_clock_stepped: false,
             running: BTreeSet::new(),
         }
     }
@@ -142,7 +149,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    pub fn note_start(&mut self, start: &Start, pauses: Pauses) {
+    pub fn note_start(&mut self, start: &Start, pauses: Pauses, now: Now) {
         let RunId {
             seq,
             hook,
@@ -150,12 +157,23 @@ impl<'a> Ledger<'a> {
         } = &start.run;
         self.tally.starts += 1;
         self.tally.notifications += u64::from(start.hook.shows_notification());
-        if !self.started.insert((*seq, start.name.clone())) {
-            // The sender shows one event once, however often it is asked.
+        let key = (*seq, start.name.clone());
+        // The sender shows one event once, however often it is asked.
+        if let Some(last) = self.started.insert(key, now.awake)
+            && !start.hook.is_built_in()
+        {
+            let run = &start.run;
+            let interval = start.hook.repeat;
+            let interval = interval.unwrap_or_else(|| panic!("a run starts twice: {run:?}"));
+            // A restart has only the wall clock to go by, and that may have been set.
+            let is_on_time = now.awake.since(last) >= interval || last < self.clock_lost;
+            assert!(is_on_time, "a run repeats before its time: {run:?}");
+            let story = &self.stories[conversation];
+            let is_latest = story.latest.is_some_and(|(latest, _)| latest == *seq);
+            let is_unseen = start.hook.unless_seen && story.end == Some(*seq);
             assert!(
-                start.hook.repeat.is_some() || start.hook.is_built_in(),
-                "a run starts twice: {:?}",
-                start.run
+                is_latest || is_unseen,
+                "a run repeats after its event has passed: {run:?}"
             );
             self.tally.repeats += 1;
         }
@@ -192,8 +210,16 @@ impl<'a> Ledger<'a> {
         self.tally.outages += u64::from(matches!(notice, Notice::LinkDown { .. }));
     }
 
-    pub fn note_restart(&mut self) {
+    pub fn note_clock_step(&mut self) {
+        self.has_clock_stepped = true;
+    }
+
+    pub fn note_crash(&mut self, now: Now) {
         self.tally.crashes += 1;
+        self.tally.crashes_with_runs += u64::from(!self.running.is_empty());
+        if self.has_clock_stepped {
+            self.clock_lost = now.awake;
+        }
         self.running.clear();
     }
 
@@ -253,7 +279,7 @@ impl<'a> Ledger<'a> {
                 .get(&key)
                 .is_some_and(|record| record.outcome == Outcome::Dropped);
             assert!(
-                self.started.contains(&key) || is_dropped,
+                self.started.contains_key(&key) || is_dropped,
                 "an owed run neither started nor was dropped: {key:?}"
             );
         }
@@ -266,7 +292,7 @@ impl<'a> Ledger<'a> {
                 (Outcome::Dropped, _) => "Dropped".to_owned(),
                 (outcome, _) => {
                     assert!(
-                        self.started.contains(key),
+                        self.started.contains_key(key),
                         "the history has an outcome for a run that never started: {key:?}"
                     );
                     format!("{outcome:?}")

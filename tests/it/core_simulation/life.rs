@@ -74,6 +74,7 @@ fn make_a_move(machine: &mut Machine, is_built_in: bool) {
         }
         // A suspend, or the clock is set.
         96..98 => {
+            machine.ledger.note_clock_step();
             machine.now.wall +=
                 SignedDuration::from_secs(machine.dice.pick(&[-3600, -5, 5, 900, 3 * 86_400]))
         }

@@ -110,7 +110,7 @@ impl<'a> Machine<'a> {
             setup,
             process: Process::new(&Journal::default()),
         };
-        machine.restart();
+        machine.boot();
         machine
     }
 
@@ -128,8 +128,12 @@ impl<'a> Machine<'a> {
 
     /// A kill, and a start from the journal.
     pub fn restart(&mut self) {
+        self.ledger.note_crash(self.now);
+        self.boot();
+    }
+
+    fn boot(&mut self) {
         self.process = Process::new(&self.journal);
-        self.ledger.note_restart();
         self.reload(self.setup.clone());
         self.give(Input::OwedRuns(
             self.journal.runs.values().cloned().collect(),
@@ -353,7 +357,7 @@ impl<'a> Machine<'a> {
                     start.run
                 );
                 self.ledger
-                    .note_start(&start, self.pauses.at(self.now.wall));
+                    .note_start(&start, self.pauses.at(self.now.wall), self.now);
                 if start.hook.is_built_in() {
                     self.screen
                         .insert(start.event.topic(), Banner::of(&start.event));

@@ -34,7 +34,8 @@ fn random_lives_keep_every_promise() {
     }
     println!("{tally:#?}");
     // The lives must reach what they are meant to try.
-    assert!(tally.crashes > 0 && tally.repeats > 0 && tally.outages > 0 && tally.notifications > 0);
+    assert!(tally.crashes_with_runs > 0);
+    assert!(tally.repeats > 0 && tally.outages > 0 && tally.notifications > 0);
     for outcome in [
         "Ok",
         "Failed",
