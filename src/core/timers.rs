@@ -1,6 +1,6 @@
 //! Everything that the core waits for, in one table. With nothing pending the table is empty.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -51,7 +51,12 @@ pub struct NextWake {
 }
 
 #[derive(Default)]
-pub struct Timers(BTreeMap<Timer, Deadline>);
+pub struct Timers {
+    deadlines: BTreeMap<Timer, Deadline>,
+    /// The same by each clock, earliest first.
+    by_awake: BTreeSet<(Steady, Timer)>,
+    by_wall: BTreeSet<(Timestamp, Timer)>,
+}
 
 impl Now {
     pub fn after(self, delay: Duration) -> Deadline {
@@ -61,7 +66,12 @@ impl Now {
 
 impl Timers {
     pub fn set(&mut self, timer: Timer, deadline: Deadline) {
-        self.0.insert(timer, deadline);
+        self.stop(&timer);
+        match deadline {
+            Deadline::Awake(at) => self.by_awake.insert((at, timer.clone())),
+            Deadline::Wall(at) => self.by_wall.insert((at, timer.clone())),
+        };
+        self.deadlines.insert(timer, deadline);
     }
 
     /// `None` stops it.
@@ -73,31 +83,36 @@ impl Timers {
     }
 
     pub fn stop(&mut self, timer: &Timer) {
-        self.0.remove(timer);
+        match self.deadlines.remove_entry(timer) {
+            Some((timer, Deadline::Awake(at))) => self.by_awake.remove(&(at, timer)),
+            Some((timer, Deadline::Wall(at))) => self.by_wall.remove(&(at, timer)),
+            None => false,
+        };
     }
 
     pub fn is_set(&self, timer: &Timer) -> bool {
-        self.0.contains_key(timer)
+        self.deadlines.contains_key(timer)
     }
 
     pub fn take_due(&mut self, now: Now) -> Vec<Timer> {
-        let due = self.0.extract_if(.., |_, deadline| match *deadline {
-            Deadline::Awake(at) => at <= now.awake,
-            Deadline::Wall(at) => at <= now.wall,
-        });
-        due.map(|(timer, _)| timer).collect()
+        let mut due = due_by(&self.by_awake, now.awake);
+        due.extend(due_by(&self.by_wall, now.wall));
+        due.sort();
+        for timer in &due {
+            self.stop(timer);
+        }
+        due
     }
 
     pub fn next_wake(&self) -> NextWake {
-        let mut wake = NextWake::default();
-        for deadline in self.0.values() {
-            match *deadline {
-                Deadline::Awake(at) => {
-                    wake.awake = Some(wake.awake.map_or(at, |next| next.min(at)))
-                }
-                Deadline::Wall(at) => wake.wall = Some(wake.wall.map_or(at, |next| next.min(at))),
-            }
+        NextWake {
+            awake: self.by_awake.first().map(|&(at, _)| at),
+            wall: self.by_wall.first().map(|&(at, _)| at),
         }
-        wake
     }
+}
+
+fn due_by<T: Ord>(timers: &BTreeSet<(T, Timer)>, now: T) -> Vec<Timer> {
+    let due = timers.iter().take_while(|(at, _)| *at <= now);
+    due.map(|(_, timer)| timer.clone()).collect()
 }
