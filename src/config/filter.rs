@@ -64,7 +64,7 @@ pub struct Skip {
 }
 
 impl Skip {
-    pub(super) fn new(key: &'static str, wanted: impl ToString) -> Self {
+    pub fn new(key: &'static str, wanted: impl ToString) -> Self {
         Self {
             key,
             wanted: wanted.to_string(),
@@ -394,15 +394,16 @@ impl Filter {
         })
     }
 
+    /// Whether it has `late = true`.
+    pub(super) fn takes_any_age(&self) -> bool {
+        self.late == Some(true)
+    }
+
     pub(super) fn check_lateness(&self, event: &Event) -> Result<(), Skip> {
-        match self.late {
-            Some(false) if event.late => Err(Skip::new("late", "an event that is on time")),
-            None if event.catch_up.is_old => Err(Skip::new(
-                "late",
-                "an event of the last 10 minutes (set late = true to take older ones)",
-            )),
-            _ => Ok(()),
+        if self.late == Some(false) && event.late {
+            return Err(Skip::new("late", "an event that is on time"));
         }
+        Ok(())
     }
 
     pub(super) fn check_duration(&self, event: &Event) -> Result<(), Skip> {

@@ -14,6 +14,7 @@ use crate::model::{Event, Field, Focus, Kind, PrivateFields, Reason};
 use crate::text::clean;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_AGE: Duration = Duration::from_secs(600);
 const SHORTEST_REPEAT: Duration = Duration::from_millis(100);
 /// The fields that are paths on the machine where agy runs.
 const PATH_FIELDS: [&str; 4] = ["workspace", "files", "transcript", "data_dir"];
@@ -91,6 +92,12 @@ impl Hook {
     /// Whether that is all that it does, so that to skip it loses no work.
     pub fn only_notifies(&self) -> bool {
         self.is_built_in() || self.command.is_only_notify()
+    }
+
+    /// How long after its time a run may still start. `None` for no limit.
+    pub fn max_age(&self) -> Option<Duration> {
+        let has_no_limit = self.filter.takes_any_age() || self.delay == Delay::QuotaReset;
+        (!has_no_limit).then_some(MAX_AGE)
     }
 
     /// The built-in notification of a dialog comes even while the user is looking.

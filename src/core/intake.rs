@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::conversations::Conversations;
 use super::missing_events;
 use super::notices::Notices;
-use super::runs::Runs;
+use super::runs::{Runs, Standing};
 use super::saved::Change;
 use super::step::Step;
 use crate::config::Config;
@@ -25,13 +25,15 @@ pub struct Intake<'a> {
 
 impl Intake<'_> {
     pub fn apply(&mut self, update: Update, step: &mut Step) {
-        for event in self.conversations.apply(update, step) {
-            self.runs.add(&event, self.config, step);
+        let standings = standings(&update);
+        let events = self.conversations.apply(update, step);
+        for (event, standing) in events.into_iter().zip(standings) {
+            self.runs.add(&event, standing, self.config, step);
             if event.catch_up.follows_lost_turns {
                 let record = Record::new("agy-hookd", Outcome::Dropped, Some(LOST_TURNS));
                 step.effects.record_outcome(&event, record);
             }
-            if let Some(resets_at) = event.resets_at.filter(|_| !event.catch_up.is_old) {
+            if let Some(resets_at) = event.resets_at.filter(|_| standing == Standing::LastEnd) {
                 self.notices.note_used_up_quota(resets_at, step);
             }
             if event.kind == Kind::TurnStart && !event.late && event.parent_id.is_none() {
@@ -101,4 +103,22 @@ impl Intake<'_> {
             self.apply(Update::closed(id.clone(), events), step);
         }
     }
+}
+
+/// One for each of the update's events.
+fn standings(update: &Update) -> Vec<Standing> {
+    let mut open = Vec::from_iter(update.snapshot.pairs.iter().map(|pair| pair.kind));
+    let mut has_later_end = false;
+    let mut standings = Vec::new();
+    for event in update.events.iter().rev() {
+        standings.push(match event.kind {
+            Kind::TurnEnd if !has_later_end => Standing::LastEnd,
+            kind if open.contains(&kind) => Standing::Open,
+            _ => Standing::Past,
+        });
+        has_later_end |= event.kind == Kind::TurnEnd;
+        open.retain(|&kind| kind != event.kind);
+    }
+    standings.reverse();
+    standings
 }

@@ -27,6 +27,8 @@ const BETWEEN_FAILURES: Duration = Duration::from_secs(30);
 const OUTAGE: Duration = Duration::from_secs(60);
 /// Conversations that hit one quota work out its reset a little differently.
 const SAME_QUOTA: SignedDuration = SignedDuration::from_mins(2);
+/// That a quota is back is news for this long, so that it outlasts a night's pause or suspend.
+const QUOTA_NEWS: SignedDuration = SignedDuration::from_hours(24);
 const MAX_QUOTAS: usize = 16;
 
 #[derive(Default)]
@@ -168,8 +170,9 @@ impl Notices {
             .totals
             .quota_resets
             .extract_if(.., |reset| *reset <= now);
-        step.totals.last_quota_back = past.last().or(step.totals.last_quota_back);
-        if is_wanted {
+        let Some(last) = past.last() else { return };
+        step.totals.last_quota_back = Some(last);
+        if is_wanted && now.duration_since(last) < QUOTA_NEWS {
             self.raise(Notice::QuotaBack);
         }
     }

@@ -120,7 +120,12 @@ pub fn body(event: &Event) -> String {
     if event.background == Some(true) {
         lines.push("Background work is still running.".to_owned());
     }
-    if event.late {
+    if event.catch_up.has_skipped_hooks {
+        lines.push(
+            "This happened while agy-hookd was not listening, so your hooks were not run."
+                .to_owned(),
+        );
+    } else if event.late {
         lines.push("This happened while agy-hookd was not listening.".to_owned());
     }
     lines.retain(|line| !line.is_empty());

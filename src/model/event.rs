@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::id::ConversationId;
+use super::moment::between;
 use super::names::{Kind, Reason};
 use super::process::Process;
 use crate::text;
@@ -89,9 +90,8 @@ pub struct TurnRecord {
 pub struct CatchUp {
     /// When it happened, by agy's own times.
     pub happened: Option<Timestamp>,
-    /// Its pair closed over 10 minutes ago, and it is not the conversation's last end. Only a hook
-    /// with `late = true` runs for it.
-    pub is_old: bool,
+    /// It came too late for some hook. Only its notification is told so.
+    pub has_skipped_hooks: bool,
     /// Turns before it could not be read, and have no events.
     pub follows_lost_turns: bool,
 }
@@ -140,6 +140,18 @@ impl Event {
             Some(reason) => format!("{}:{reason}", self.kind),
             None => self.kind.to_string(),
         }
+    }
+
+    /// By agy's own times if it is late, and else when it was read.
+    pub fn happened(&self) -> Timestamp {
+        self.catch_up.happened.unwrap_or(self.time)
+    }
+
+    /// How long ago it had happened when the core took it. An event that is on time has no age,
+    /// whatever another machine's clock says.
+    pub fn age(&self) -> Duration {
+        let age = between(Some(self.happened()), Some(self.received));
+        age.filter(|_| self.late).unwrap_or_default()
     }
 
     /// The name of its conversation's notification. `notify` makes the same from a line of JSON.

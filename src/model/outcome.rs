@@ -74,7 +74,6 @@ impl Record {
             Some("min_duration") => field("duration"),
             Some("subagents") => Some("a subagent".to_owned()),
             Some("after") => Some(String::new()),
-            Some("late") if event.catch_up.is_old => Some("an older one".to_owned()),
             Some("late") => Some("a late one".to_owned()),
             Some("files") => match event.files.as_ref().map_or(0, Vec::len) {
                 0 => Some(String::new()),

@@ -54,27 +54,7 @@ impl Outbox {
                 event.catch_up.happened = None;
             }
         }
-        mark_old_pairs(events, context);
         self.conclusions
-    }
-}
-
-/// Marks both events of each pair that closed long ago, but not the last `turn_end`.
-fn mark_old_pairs(events: &mut [Event], context: &Context) {
-    // Going backwards, a pair's closing event comes first. For each one, whether it is old.
-    let mut closings = Vec::new();
-    let mut has_later_end = false;
-    for event in events.iter_mut().rev() {
-        if !event.kind.closes() {
-            event.catch_up.is_old = closings.pop().unwrap_or(false) && event.late;
-            continue;
-        }
-        let closed = event.catch_up.happened;
-        let closed_long_ago = closed.is_some_and(|time| context.is_old(time));
-        closings.push(closed_long_ago);
-        let is_last_end = event.kind == Kind::TurnEnd && !has_later_end;
-        event.catch_up.is_old = closed_long_ago && !is_last_end;
-        has_later_end |= is_last_end;
     }
 }
 
@@ -90,24 +70,23 @@ mod tests {
     }
 
     #[test]
-    fn after_a_long_stall_all_is_late_and_only_the_last_end_and_what_is_open_are_not_old() {
+    fn after_a_long_stall_all_is_late_and_has_agys_time() {
         let events = events_after_a_stall_of(601_000);
         let marks = events.iter().map(|event| {
             assert!(event.late);
-            let catch_up = &event.catch_up;
-            (event.name(), catch_up.happened, catch_up.is_old)
+            (event.name(), event.catch_up.happened)
         });
         let expected = [
-            ("turn_start", 10, true),
-            ("waiting:permission", 30, true),
-            ("answered:denied", 30, true),
-            ("turn_end:denied", 30, true),
-            ("turn_start", 40, true),
-            ("turn_end:completed", 50, false),
-            ("turn_start", 70, false),
-            ("waiting:permission", 90, false),
+            ("turn_start", 10),
+            ("waiting:permission", 30),
+            ("answered:denied", 30),
+            ("turn_end:denied", 30),
+            ("turn_start", 40),
+            ("turn_end:completed", 50),
+            ("turn_start", 70),
+            ("waiting:permission", 90),
         ]
-        .map(|(name, ms, is_old)| (name.to_owned(), Some(time(ms)), is_old));
+        .map(|(name, ms)| (name.to_owned(), Some(time(ms))));
         assert_eq!(Vec::from_iter(marks), expected);
     }
 

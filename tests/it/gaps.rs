@@ -82,7 +82,7 @@ fn finished_conversations(world: &World, count: usize) {
 }
 
 #[test]
-fn old_events_run_only_the_hooks_that_ask_for_them_and_the_last_end_runs_all() {
+fn old_events_run_only_the_hooks_that_ask_for_them() {
     let mut stage = Stage::daemon(LOG_OF_ALL);
     stage.world.await_lines("all", 2);
     until_true("the runs' ends", || {
@@ -95,7 +95,6 @@ fn old_events_run_only_the_hooks_that_ask_for_them_and_the_last_end_runs_all() {
             stage.agy.does(stage.c.turn(ending));
         }
     });
-    assert_eq!(stage.watch.expect("turn_end:error")["late"], true);
     assert_eq!(
         stage.world.await_lines("all", 8)[2..],
         [
@@ -107,14 +106,12 @@ fn old_events_run_only_the_hooks_that_ask_for_them_and_the_last_end_runs_all() {
             "turn_end:error"
         ]
     );
-    assert_eq!(
-        stage
-            .world
-            .outcomes("turn_end:denied")
-            .iter()
-            .collect::<BTreeSet<_>>(),
-        BTreeSet::from([&"all ok".to_owned(), &"recorder skipped late".to_owned()])
-    );
+    for end in ["turn_end:denied", "turn_end:error"] {
+        assert_eq!(
+            BTreeSet::from_iter(stage.world.outcomes(end)),
+            BTreeSet::from(["all ok", "recorder skipped late"].map(String::from))
+        );
+    }
 }
 
 #[test]

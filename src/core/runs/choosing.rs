@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::age::{self, Standing};
 use super::run::{Run, Stage};
 use super::{Conditions, MAX_OVERDUE, OVERDUE, Runs, follow_symlinks, forget, give_up, hook_for};
 use crate::config::{Choice, Config, Delay, Skip};
@@ -19,8 +20,16 @@ const NO_ANSWER: &str = "a folder of its workspace or of its `workspace` filter 
 
 impl Runs {
     /// Owes a run to each hook that wants a new event, and records the event.
-    pub fn add(&mut self, event: &Arc<Event>, config: &Config, step: &mut Step) {
+    pub fn add(
+        &mut self,
+        event: &Arc<Event>,
+        standing: Standing,
+        config: &Config,
+        step: &mut Step,
+    ) {
         let mut skips = Vec::new();
+        let mut chosen = Vec::new();
+        let mut has_skipped_hooks = false;
         for hook in config.all_hooks() {
             let workspace = match hook.choose(event) {
                 Choice::Run { workspace } => Some(workspace),
@@ -31,6 +40,20 @@ impl Runs {
                     continue;
                 }
             };
+            match age::check(hook, event, standing) {
+                Ok(()) => chosen.push((hook, workspace)),
+                Err(skip) => {
+                    has_skipped_hooks = true;
+                    skips.push(skip.into_record(&hook.name));
+                }
+            }
+        }
+        for (hook, workspace) in chosen {
+            let mut event = Arc::clone(event);
+            if has_skipped_hooks && hook.shows_notification() {
+                Arc::make_mut(&mut event).catch_up.has_skipped_hooks = true;
+            }
+            let event = &event;
             step.effects
                 .record_outcome(event, Record::new(&hook.name, Outcome::Pending, None));
             let run = Run {

@@ -8,6 +8,7 @@
 //!
 //! A handler takes a run out of the queues, and ends with `keep` or `forget`, which tell the journal.
 
+mod age;
 mod choosing;
 mod queues;
 mod run;
@@ -28,6 +29,7 @@ use super::timers::{Deadline, Timer};
 use crate::config::{Choice, Config, Hook};
 use crate::model::outcome::Outcome;
 use crate::model::{ConversationId, Event, Pauses, State};
+pub use age::Standing;
 use queues::Queues;
 use run::{Run, Stage};
 

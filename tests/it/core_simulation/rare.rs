@@ -87,3 +87,27 @@ fn a_link_that_always_dies_before_it_has_caught_up_is_notified_as_down() {
     }
     assert_eq!(notices, 1);
 }
+
+#[test]
+fn a_quota_that_came_back_long_ago_is_no_news() {
+    const HOUR: i64 = 3600;
+    let is_back = |action: &Action| matches!(action, Action::Show(Notice::QuotaBack));
+    // We hear of the error before the gap, or after it.
+    for (gap, is_late, is_news) in [
+        (9 * HOUR, false, true),
+        (9 * HOUR, true, true),
+        (720 * HOUR, false, false),
+        (720 * HOUR, true, false),
+    ] {
+        let mut end = Event::new(Kind::TurnEnd, "c", time(1));
+        end.reason = Some(Reason::Error);
+        end.resets_at = Some(time(100));
+        end.late = is_late;
+        let (mut core, _) = started("");
+        let heard = if is_late { gap } else { 1 };
+        let mut actions = step(&mut core, heard, [Input::Update(update(end))]);
+        actions.extend(step(&mut core, gap + 1, []));
+        assert_eq!(actions.iter().any(is_back), is_news, "{gap} {is_late}");
+        assert_eq!(core.next_wake(), Default::default());
+    }
+}
