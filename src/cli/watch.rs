@@ -51,7 +51,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     let laptop = arguments.link.then(Laptop::greet).transpose()?;
     feed.read_private_fields(PrivateFields {
         message: arguments.message,
-        tool_input: arguments.tool_input || laptop.as_ref().is_some_and(Laptop::wants_tool_input),
+        tool_input: arguments.tool_input,
     });
     feed.set_data_dirs(
         settings.data_dirs(),

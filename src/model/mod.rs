@@ -28,5 +28,5 @@ pub use names::{Focus, Kind, Reason};
 pub use pause::{Pause, Pauses, Visits};
 pub use process::Process;
 pub use snapshot::{End, Snapshot, State, Update, opening_event};
-pub use stored::{Rest, Stored};
+pub use stored::Stored;
 pub use stored_conversation::StoredConversation;

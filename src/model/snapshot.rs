@@ -83,7 +83,7 @@ impl Snapshot {
         inner.map(|pair| closing_event(pair, now)).collect()
     }
 
-    /// For a source that has only events to go by: standard input, and a box on version 0.2.
+    /// For a source that has only events to go by, such as standard input.
     pub fn infer_from(&mut self, event: &Event) {
         self.pairs
             .retain(|pair| pair.kind.depth() < event.kind.depth());

@@ -20,7 +20,7 @@ pub struct Stored {
 /// What an event's line of JSON lacks.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Rest {
+struct Rest {
     seq: u64,
     received: Timestamp,
     began: Option<Timestamp>,
@@ -51,7 +51,7 @@ struct Paths {
 }
 
 impl Rest {
-    pub fn of(event: &Event) -> Self {
+    fn of(event: &Event) -> Self {
         Self {
             seq: event.seq,
             received: event.received,
@@ -73,7 +73,7 @@ impl Rest {
     }
 
     /// It may come from another machine, so its text and its paths are checked like a line's.
-    pub fn add_to(self, event: &mut Event) {
+    fn add_to(self, event: &mut Event) {
         event.seq = self.seq;
         event.received = self.received;
         event.began = self.began;

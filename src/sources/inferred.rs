@@ -1,4 +1,4 @@
-//! Snapshots for the senders that give only events: `watch --json`, and a box on version 0.2.
+//! Snapshots for a sender that gives only events, as `watch --json` does.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ impl Inferred {
         }
     }
 
-    pub fn set(&mut self, conversation: ConversationId, snapshot: Snapshot) {
+    fn set(&mut self, conversation: ConversationId, snapshot: Snapshot) {
         if self.0.len() == MAX_OPEN {
             self.0.pop_first();
         }

@@ -1,72 +1,51 @@
 //! Reads what a box prints into batches of updates.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io::{BufRead, Read};
-use std::mem;
 
 use jiff::Timestamp;
-use log::warn;
+use serde::de::DeserializeOwned;
 
 use super::delay::Delay;
-use super::protocol::{Control, HELLO, Line, MAX_SAVED};
-use crate::model::{ConversationId, Event, LinkBatch, Snapshot, Update};
-use crate::sources::inferred::Inferred;
+use super::protocol::{
+    BATCH, Batch, HELLO, Hello, Line, MAX_BATCH, MAX_SAVED, OTHER_PROTOCOL, SentUpdate,
+    is_of_another_protocol,
+};
+use crate::model::saved_state::SavedState;
+use crate::model::{Event, LinkBatch, Snapshot, Stored, Update};
 use crate::sources::lines;
-use crate::text::clean;
 
-/// How much a login script may print before our first line, in bytes.
-const MAX_GREETING: u64 = 64 * 1024;
-const MAX_BAD_LINES_IN_A_BATCH: usize = 100;
-const MAX_BATCH_BYTES: usize = 64 << 20;
+/// How much other text may come before a line of ours, in bytes.
+const MAX_STRAY: usize = 64 << 10;
+/// A long line is read so many bytes at a time, each of which shows that the link lives.
+const SLICE: u64 = 32 << 10;
 const GARBAGE: &str = "it prints text that is not from agy-hookd. Check its `run`, and what the login scripts there print";
 const TOO_MUCH: &str = "it sent more than a box can have to say";
 
 /// Why there is no next batch.
 pub enum Stop {
     EndOfOutput,
-    Refused(&'static str),
+    Refused(String),
 }
 
 pub struct Batches<R> {
     input: R,
     host: String,
     has_greeted: bool,
-    has_warned: bool,
     delay: Delay,
-    snapshots: Inferred,
     /// The size of each value that we remember for the box, with its key's.
     saved_sizes: HashMap<String, usize>,
 }
 
-/// A batch up to its `commit`.
-#[derive(Default)]
-struct Draft {
-    batch: LinkBatch,
-    /// The last event, which the next line may add to.
-    event: Option<Event>,
-    open: BTreeMap<ConversationId, Snapshot>,
-}
-
 impl<R: BufRead> Batches<R> {
-    /// `known` is what we last knew of the box, and `saved` what we have remembered for it.
-    pub fn new(
-        input: R,
-        host: &str,
-        known: Vec<(ConversationId, Snapshot)>,
-        saved: &BTreeMap<String, String>,
-    ) -> Self {
-        let mut snapshots = Inferred::default();
-        for (conversation, snapshot) in known {
-            snapshots.set(conversation, snapshot);
-        }
+    /// `saved` is what we have remembered for the box.
+    pub fn new(input: R, host: &str, saved: &SavedState) -> Self {
         let size = |(key, value): (&String, &String)| (key.clone(), key.len() + value.len());
         Self {
             input,
             host: host.to_owned(),
             has_greeted: false,
-            has_warned: false,
             delay: Delay::new(Timestamp::now()),
-            snapshots,
             saved_sizes: saved.iter().map(size).collect(),
         }
     }
@@ -75,201 +54,113 @@ impl<R: BufRead> Batches<R> {
         self.has_greeted
     }
 
-    /// The keys of its changes are the box's own.
-    pub fn next(&mut self) -> Result<LinkBatch, Stop> {
+    /// The keys of its changes are the box's own. `on_progress` is called while a long one comes in.
+    pub fn next(&mut self, on_progress: impl Fn()) -> Result<LinkBatch, Stop> {
         if !self.has_greeted {
-            self.await_hello()?;
-        }
-        let mut draft = Draft::default();
-        let (mut bytes, mut bad_lines) = (0, 0);
-        while bytes <= MAX_BATCH_BYTES {
-            let Ok(Some(line)) = lines::next_line(&mut self.input) else {
-                return Err(Stop::EndOfOutput);
-            };
-            bytes += line.as_ref().map_or(0, Vec::len);
-            match line.and_then(|line| Line::parse(&line)) {
-                Ok(Line::Link(Control::Commit { time, is_whole })) => {
-                    self.delay.note(time, Timestamp::now());
-                    return self.commit(draft, is_whole);
-                }
-                Ok(line) => self.add(line, &mut draft),
-                Err(_) if bad_lines == MAX_BAD_LINES_IN_A_BATCH => {
-                    return Err(Stop::Refused(GARBAGE));
-                }
-                Err(why) => {
-                    // It may have been an event, whose `rest` must not go to the one before it.
-                    self.finish_event(&mut draft);
-                    bad_lines += 1;
-                    if !mem::replace(&mut self.has_warned, true) {
-                        warn!(
-                            "skipped a line from {}: {why}. More such lines are not logged",
-                            self.host
-                        );
-                    }
-                }
+            let line = self.line_from(HELLO, || {})?;
+            if is_of_another_protocol(&line) {
+                return Err(Stop::Refused(OTHER_PROTOCOL.to_owned()));
             }
+            let Hello { time, .. } = parse(&line)?;
+            self.delay.calibrate(time, Timestamp::now());
+            self.has_greeted = true;
         }
-        Err(Stop::Refused(TOO_MUCH))
+        let line = self.line_from(BATCH, on_progress)?;
+        let arrived = Timestamp::now();
+        let Line { batch } = parse(&line)?;
+        drop(line);
+        self.adopt_batch(batch, arrived)
     }
 
-    fn await_hello(&mut self) -> Result<(), Stop> {
-        let mut greeting = self.input.by_ref().take(MAX_GREETING);
+    /// The next line that has these words, from them on.
+    fn line_from(&mut self, start: &str, on_progress: impl Fn()) -> Result<Vec<u8>, Stop> {
+        let mut line = Vec::new();
+        while !line.ends_with(start.as_bytes()) {
+            if line.len() > MAX_STRAY {
+                return Err(Stop::Refused(GARBAGE.to_owned()));
+            }
+            let byte = self.input.by_ref().bytes().next().and_then(Result::ok);
+            line.push(byte.ok_or(Stop::EndOfOutput)?);
+        }
+        line = start.into();
         loop {
-            let mut line = Vec::new();
-            if greeting.read_until(b'\n', &mut line).unwrap_or(0) == 0 {
-                let is_too_long = greeting.limit() == 0;
-                return Err(if is_too_long {
-                    Stop::Refused(GARBAGE)
-                } else {
-                    Stop::EndOfOutput
-                });
+            let mut slice = self.input.by_ref().take(SLICE);
+            if slice.read_until(b'\n', &mut line).unwrap_or(0) == 0 {
+                return Err(Stop::EndOfOutput);
             }
-            let start = line.windows(HELLO.len()).position(|window| window == HELLO);
-            if let Some(Ok(Line::Link(Control::Hello { time }))) =
-                start.map(|at| Line::parse(&line[at..]))
-            {
-                self.delay.calibrate(time, Timestamp::now());
-                self.has_greeted = true;
-                return Ok(());
+            if line.ends_with(b"\n") {
+                return Ok(line);
             }
+            if line.len() > MAX_BATCH {
+                return Err(Stop::Refused(TOO_MUCH.to_owned()));
+            }
+            on_progress();
         }
     }
 
-    fn add(&mut self, line: Line, draft: &mut Draft) {
-        match line {
-            Line::Event(mut event) => {
-                self.finish_event(draft);
-                event.late |= self.delay.note(event.time, Timestamp::now());
-                event.began = (!event.kind.closes()).then_some(event.time);
-                draft.event = Some(*event);
-            }
-            Line::Link(Control::Rest { rest }) => {
-                if let Some(event) = &mut draft.event {
-                    rest.add_to(event);
-                }
-            }
-            Line::Link(Control::Began { time }) => {
-                if let Some(event) = &mut draft.event {
-                    event.began = Some(time);
-                }
-            }
-            Line::Link(Control::Snapshot {
-                data_dir,
-                conversation_id,
-                pairs,
-                last_end,
-            }) => {
-                self.finish_event(draft);
-                let conversation = ConversationId {
-                    remote: Some(self.host.clone()),
-                    data_dir,
-                    id: clean(&conversation_id),
-                };
-                let mut snapshot = Snapshot {
-                    pairs: Vec::new(),
-                    last_end,
-                };
-                for pair in pairs.into_iter().map(|pair| self.adopt(pair.into())) {
-                    if pair.conversation == conversation {
-                        nest(&mut snapshot, pair);
-                    }
-                }
-                self.set_snapshot(conversation, snapshot, draft);
-            }
-            Line::Link(Control::Open {
-                mut event,
-                began,
-                last_end,
-                rest,
-            }) => {
-                if let Some(rest) = rest {
-                    rest.add_to(&mut event);
-                }
-                event.began = began;
-                let pair = self.adopt(*event);
-                let snapshot = draft.open.entry(pair.conversation.clone()).or_default();
-                snapshot.last_end = last_end;
-                nest(snapshot, pair);
-            }
-            Line::Link(Control::Remember { key, value }) => {
-                match &value {
-                    Some(value) => self
-                        .saved_sizes
-                        .insert(key.clone(), key.len() + value.len()),
-                    None => self.saved_sizes.remove(&key),
-                };
-                draft.batch.changes.push((key, value));
-            }
-            Line::Link(Control::Hello { .. } | Control::Commit { .. } | Control::Other) => {}
+    fn adopt_batch(&mut self, batch: Batch, arrived: Timestamp) -> Result<LinkBatch, Stop> {
+        for (key, value) in &batch.changes {
+            match value {
+                Some(value) => self
+                    .saved_sizes
+                    .insert(key.clone(), key.len() + value.len()),
+                None => self.saved_sizes.remove(key),
+            };
         }
-    }
-
-    fn commit(&mut self, mut draft: Draft, is_whole: bool) -> Result<LinkBatch, Stop> {
         if self.saved_sizes.values().sum::<usize>() > MAX_SAVED {
-            return Err(Stop::Refused(TOO_MUCH));
+            return Err(Stop::Refused(TOO_MUCH.to_owned()));
         }
-        self.finish_event(&mut draft);
-        if is_whole {
-            let mut open = mem::take(&mut draft.open);
-            for update in &draft.batch.updates {
-                open.entry(update.conversation.clone()).or_default();
+        let was_held_up = self.delay.note(batch.time, arrived);
+        let updates = batch.updates.into_iter();
+        let mut updates = Vec::from_iter(updates.filter_map(|sent| self.adopt_update(sent)));
+        for event in updates.iter_mut().flat_map(|update| &mut update.events) {
+            event.late |= was_held_up;
+            if event.late {
+                let happened = event.catch_up.happened.unwrap_or(event.time);
+                event.catch_up.happened = Some(self.delay.by_our_clock(happened));
             }
-            self.snapshots = Inferred::default();
-            for (conversation, snapshot) in open {
-                self.set_snapshot(conversation, snapshot, &mut draft);
+        }
+        Ok(LinkBatch {
+            updates,
+            changes: batch.changes,
+            is_complete: batch.is_whole,
+        })
+    }
+
+    /// Whatever a box sends, an update is about one conversation of that box, and its snapshot has
+    /// only opening events, each inside the last.
+    fn adopt_update(&self, sent: SentUpdate) -> Option<Update> {
+        let adopt = |stored: Stored| Event::from(stored).into_remote(Some(self.host.clone()));
+        let mut events = Vec::from_iter(sent.events.into_iter().map(adopt));
+        let pairs = Vec::from_iter(sent.pairs.into_iter().map(adopt));
+        let conversation = events.first().or(pairs.first())?.conversation.clone();
+        events.retain(|event| event.conversation == conversation);
+
+        let mut snapshot = Snapshot {
+            pairs: Vec::new(),
+            last_end: sent.last_end,
+        };
+        for pair in pairs {
+            if pair.conversation == conversation && !pair.kind.closes() {
+                let depth = pair.kind.depth();
+                snapshot.pairs.retain(|outer| outer.kind.depth() < depth);
+                snapshot.pairs.push(pair.without_private_fields());
             }
         }
-        draft.batch.is_complete = is_whole;
-        Ok(draft.batch)
-    }
-
-    fn finish_event(&mut self, draft: &mut Draft) {
-        if let Some(event) = draft.event.take() {
-            let event = self.adopt(event);
-            push(self.snapshots.update_for(event), &mut draft.batch);
-        }
-    }
-
-    fn set_snapshot(
-        &mut self,
-        conversation: ConversationId,
-        snapshot: Snapshot,
-        draft: &mut Draft,
-    ) {
-        self.snapshots.set(conversation.clone(), snapshot.clone());
-        let events = Vec::new();
-        push(
-            Update {
-                conversation,
-                events,
-                snapshot,
-            },
-            &mut draft.batch,
-        );
-    }
-
-    fn adopt(&self, event: Event) -> Event {
-        event.into_remote(Some(self.host.clone()))
+        Some(Update {
+            conversation,
+            events,
+            snapshot,
+        })
     }
 }
 
-/// One conversation's updates that follow each other become one.
-fn push(update: Update, batch: &mut LinkBatch) {
-    match batch.updates.last_mut() {
-        Some(last) if last.conversation == update.conversation => {
-            last.events.extend(update.events);
-            last.snapshot = update.snapshot;
-        }
-        _ => batch.updates.push(update),
-    }
-}
-
-/// Whatever a box sends, a snapshot has only opening events, each inside the last.
-fn nest(snapshot: &mut Snapshot, pair: Event) {
-    if !pair.kind.closes() {
-        snapshot
-            .pairs
-            .retain(|outer| outer.kind.depth() < pair.kind.depth());
-        snapshot.pairs.push(pair.without_private_fields());
-    }
+/// To skip a batch would lose its events. The next connection sends them again.
+fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T, Stop> {
+    serde_json::from_slice(line).map_err(|error| {
+        Stop::Refused(format!(
+            "a line from it cannot be read ({}). Check what the login scripts there print",
+            lines::explain(&error)
+        ))
+    })
 }

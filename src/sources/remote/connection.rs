@@ -1,6 +1,6 @@
 //! One run of a remote's command, and the threads that talk to it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::io::{self, BufReader, Read, Write};
 use std::process::{Child, ChildStderr, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,11 +14,11 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
 use super::batches::{Batches, Stop};
-use super::protocol::WANTS_TOOL_INPUT;
+use super::protocol::{Greeting, PROTOCOL};
 use super::{command, failure};
 use crate::config::Remote;
 use crate::model::saved_state::{self, LINK, SavedState, StateChange};
-use crate::model::{ConversationId, LinkBatch, PrivateFields, Snapshot};
+use crate::model::{LinkBatch, PrivateFields};
 use crate::platform::process;
 use crate::platform::session::Session;
 use crate::sources::lines;
@@ -43,8 +43,7 @@ pub struct Dial {
     remote: Remote,
     private: PrivateFields,
     /// With the box's own keys.
-    saved: BTreeMap<String, String>,
-    known: Vec<(ConversationId, Snapshot)>,
+    saved: SavedState,
 }
 
 /// Its processes are killed when it is dropped.
@@ -60,12 +59,11 @@ enum Group {
 }
 
 impl Dial {
-    /// `known` is what we last knew to be open there.
     pub fn new(
         remote: Remote,
         private: PrivateFields,
         journal: &SavedState,
-        known: Vec<(ConversationId, Snapshot)>,
+        _known: Vec<(crate::model::ConversationId, crate::model::Snapshot)>,
     ) -> Self {
         let ours = saved_state::under(journal, &key_prefix(&remote.name));
         let saved = ours
@@ -75,7 +73,6 @@ impl Dial {
             remote,
             private,
             saved,
-            known,
         }
     }
 
@@ -111,6 +108,9 @@ impl Dial {
         command.args(["watch", "--json", "--link"]);
         if self.private.message {
             command.arg("--message");
+        }
+        if self.private.tool_input {
+            command.arg("--tool-input");
         }
         // ssh needs the session's agent.
         command.envs(session.variables());
@@ -148,12 +148,12 @@ impl Dial {
             return Err(io::Error::other("it has no pipes"));
         };
         let name = self.remote.name;
-        let mut batches = Batches::new(BufReader::new(stdout), &name, self.known, &self.saved);
+        let mut batches = Batches::new(BufReader::new(stdout), &name, &self.saved);
 
-        let mut greeting = self.saved;
-        if self.private.tool_input {
-            greeting.insert(WANTS_TOOL_INPUT.to_owned(), String::new());
-        }
+        let greeting = Greeting {
+            protocol: PROTOCOL,
+            saved: self.saved,
+        };
         let line = serde_json::to_string(&greeting)? + "\n";
         // The box ends when this closes, even if we are killed.
         let stdin = Arc::new(stdin);
@@ -163,14 +163,14 @@ impl Dial {
 
         let prefix = key_prefix(&name);
         loop {
-            match batches.next() {
+            match batches.next(|| {}) {
                 Ok(mut batch) => {
                     for (key, _) in &mut batch.changes {
                         *key = format!("{prefix} {key}");
                     }
                     deliver(LinkNews::Batch(batch));
                 }
-                Err(Stop::Refused(why)) => return Ok(why.to_owned()),
+                Err(Stop::Refused(why)) => return Ok(why),
                 Err(Stop::EndOfOutput) => break,
             }
         }

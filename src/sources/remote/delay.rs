@@ -27,6 +27,10 @@ impl Delay {
         self.skew = now.duration_since(sent);
     }
 
+    pub fn by_our_clock(&self, time: Timestamp) -> Timestamp {
+        time.checked_add(self.skew).unwrap_or(time)
+    }
+
     /// Whether a line that the box dated `sent` is late.
     pub fn note(&mut self, sent: Timestamp, now: Timestamp) -> bool {
         let difference = now.duration_since(sent);

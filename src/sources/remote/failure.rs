@@ -1,5 +1,7 @@
 //! Says why a link's command has ended, with the remedy where the cause is the far program.
 
+use super::protocol::OTHER_PROTOCOL;
+
 const NOT_FOUND: i32 = 127;
 const NOT_EXECUTABLE: i32 = 126;
 /// What a command line parser exits with at a flag that it does not know.
@@ -29,9 +31,8 @@ pub fn explain(code: Option<i32>, said: &[String], has_greeted: bool) -> String 
         format!(
             "agy-hookd cannot be started there. Check its path in `run`, and run `chmod +x` on it ({last_words})"
         )
-    } else if code == Some(USAGE_ERROR) && (said.is_empty() || has("--link")) {
-        "agy-hookd there is too old for a link, which needs 0.2 or later. Upgrade it there"
-            .to_owned()
+    } else if code == Some(USAGE_ERROR) && (said.is_empty() || has("unexpected argument")) {
+        OTHER_PROTOCOL.to_owned()
     } else {
         last_words
     }

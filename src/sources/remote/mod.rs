@@ -8,6 +8,7 @@ mod command;
 mod connection;
 mod delay;
 mod failure;
+mod packing;
 mod protocol;
 pub mod serve;
 

@@ -1,80 +1,84 @@
-//! What the two ends of a link say to each other.
+//! What the two ends of a link say to each other, in lines of JSON.
 //!
-//! The daemon sends one line, the box's saved state. The box sends events as `watch --json` does,
-//! and between them the lines below. All counts only at a `commit`, so a cut loses or keeps a whole
-//! batch. Either end ignores what it does not know, so the two may be of different releases.
+//! The box sends a [`Hello`], and the daemon answers with a [`Greeting`]. From then on each line of
+//! the box is a [`Batch`], so a cut loses or keeps a whole batch.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{End, Event, Rest, Stored};
-use crate::sources::lines;
+use crate::model::saved_state::{SavedState, StateChange};
+use crate::model::{End, Stored, Update};
 
-/// A box commits at least this often, so that silence means a dead link.
+/// Raise it at any change that the other end could not read, such as a new kind of event.
+pub const PROTOCOL: u32 = 1;
+pub const OTHER_PROTOCOL: &str = "the two ends of the link speak different protocols. Install the same release of agy-hookd on both machines, and restart the daemon";
+/// A box sends a batch at least this often, so that silence means a dead link.
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
 /// The most that a box may have the daemon remember, in bytes.
 pub const MAX_SAVED: usize = 4 << 20;
-/// How the box's first line starts. A login script may have printed something before it.
-pub const HELLO: &[u8] = br#"{"link":"hello""#;
-/// Among the saved state, this key asks for the field `tool_input`. Version 0.2 would refuse a flag.
-pub const WANTS_TOOL_INPUT: &str = "wants tool_input";
+/// The longest line of a batch, in bytes.
+pub const MAX_BATCH: usize = 48 << 20;
+/// How the box's lines start. A login script may print something before any of them.
+pub const HELLO: &str = r#"{"link":"hello""#;
+pub const BATCH: &str = r#"{"batch":"#;
 
-pub enum Line {
-    Event(Box<Event>),
-    Link(Control),
+/// The part of each end's first line that every protocol has.
+#[derive(Deserialize)]
+struct Numbered {
+    protocol: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(tag = "link", rename_all = "snake_case")]
-pub enum Control {
-    /// The first line, with the box's clock.
-    Hello {
-        time: Timestamp,
-    },
-    Remember {
-        key: String,
-        value: Option<String>,
-    },
-    /// What the last event's line lacks.
-    Rest {
-        rest: Box<Rest>,
-    },
-    /// The part of that which version 0.2 sends: when the pair that the event opened truly began.
-    Began {
-        time: Timestamp,
-    },
-    /// A conversation as its events so far have left it. Version 0.2 sends none.
-    Snapshot {
-        data_dir: String,
-        conversation_id: String,
-        pairs: Vec<Stored>,
-        last_end: Option<End>,
-    },
-    /// In a whole batch, a pair that is open. A conversation's come outermost first.
-    Open {
-        event: Box<Event>,
-        began: Option<Timestamp>,
-        last_end: Option<End>,
-        rest: Option<Box<Rest>>,
-    },
-    /// `is_whole` says that the box has caught up, and the batch has an `open` line for every open pair.
-    Commit {
-        time: Timestamp,
-        is_whole: bool,
-    },
-    #[serde(other)]
-    Other,
+#[serde(tag = "link", rename = "hello")]
+pub struct Hello {
+    pub protocol: u32,
+    /// By the box's clock.
+    pub time: Timestamp,
 }
 
-impl Line {
-    pub fn parse(line: &[u8]) -> Result<Self, String> {
-        let parsed = if line.starts_with(br#"{"link""#) {
-            serde_json::from_slice(line).map(Self::Link)
-        } else {
-            serde_json::from_slice(line).map(Self::Event)
-        };
-        parsed.map_err(|error| lines::explain(&error))
+#[derive(Serialize, Deserialize)]
+pub struct Greeting {
+    pub protocol: u32,
+    /// What the box has had the daemon remember.
+    pub saved: SavedState,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Line {
+    pub batch: Batch,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Batch {
+    /// When the box had read it, by its own clock.
+    pub time: Timestamp,
+    pub updates: Vec<SentUpdate>,
+    pub changes: Vec<StateChange>,
+    /// The box has caught up, and the updates name every conversation that is open there.
+    pub is_whole: bool,
+}
+
+/// The events and the pairs name their conversation.
+#[derive(Serialize, Deserialize)]
+pub struct SentUpdate {
+    pub events: Vec<Stored>,
+    pub pairs: Vec<Stored>,
+    pub last_end: Option<End>,
+}
+
+impl From<Update> for SentUpdate {
+    fn from(update: Update) -> Self {
+        Self {
+            events: update.events.iter().map(Stored::from).collect(),
+            pairs: update.snapshot.pairs.iter().map(Stored::from).collect(),
+            last_end: update.snapshot.last_end,
+        }
     }
+}
+
+/// Whether the other end's first line is of a protocol that is not ours.
+pub fn is_of_another_protocol(line: &[u8]) -> bool {
+    serde_json::from_slice(line).is_ok_and(|it: Numbered| it.protocol != Some(PROTOCOL))
 }

@@ -3,8 +3,30 @@
 use super::{Pair, directly, tunnel};
 use crate::world::*;
 
+pub const HELLO: &str = r#"{"link":"hello","protocol":1,"time":"2026-01-01T00:00:00Z"}"#;
+const OTHER_RELEASE: &str = "Install the same release of agy-hookd on both machines";
+
+/// A batch's line, sent in the second of [`HELLO`].
+fn batch(updates: impl IntoIterator<Item = Value>, is_whole: bool) -> String {
+    let updates = Vec::from_iter(updates);
+    let time = "2026-01-01T00:00:00Z";
+    let batch = json!({ "time": time, "updates": updates, "changes": [], "is_whole": is_whole });
+    format!("{}\n", json!({ "batch": batch }))
+}
+
+fn update(events: &[Value], pairs: &[Value]) -> Value {
+    let stored = |lines: &[Value]| Vec::from_iter(lines.iter().map(|line| json!({ "line": line })));
+    json!({ "events": stored(events), "pairs": stored(pairs) })
+}
+
+/// A daemon whose remote says hello, sends these lines, and stays.
+fn told(laptop: &World, lines: &str) -> Running {
+    laptop.write("lines", format!("{HELLO}\n{lines}"));
+    linked_to(laptop, "cat ~/lines; exec cat >/dev/null")
+}
+
 /// A daemon whose remote is this script.
-fn linked_to(laptop: &World, script: &str) -> Running {
+pub fn linked_to(laptop: &World, script: &str) -> Running {
     laptop.executable("bin/far", &format!("#!/bin/sh\n{script}"));
     laptop.daemon(&tunnel(laptop, "far"))
 }
@@ -30,11 +52,10 @@ fn what_a_login_script_prints_changes_nothing() {
 
 #[test]
 fn a_far_end_that_prints_only_garbage_is_dropped_and_named_once() {
-    let hello = r#"{"link":"hello","time":"2026-01-01T00:00:00Z"}"#;
     for garbage in [
         "exec yes".to_owned(),
         "exec cat /dev/zero".to_owned(),
-        format!("echo '{hello}'; exec yes"),
+        format!("echo '{HELLO}'; exec yes"),
     ] {
         let laptop = World::new();
         let daemon = linked_to(&laptop, &format!("echo >> ~/tries; {garbage}"));
@@ -59,7 +80,7 @@ fn status_and_doctor_say_what_is_wrong_with_the_far_program() {
         (foreign, "built for another processor"),
         (
             "echo \"error: unexpected argument '--link' found\" >&2; exit 2",
-            "too old for a link, which needs 0.2 or later. Upgrade it there",
+            OTHER_RELEASE,
         ),
     ] {
         let laptop = World::new();
@@ -83,59 +104,43 @@ fn doctor_does_not_blame_ssh_for_a_bad_config_on_the_remote() {
     );
 }
 
-/// Version 0.2 sends what is open once, and after that only events.
 #[test]
-fn a_box_on_version_0_2_works_and_its_lines_stay_untrusted() {
+fn a_box_of_another_protocol_gets_one_message_with_the_upgrade_step() {
+    let unnumbered = HELLO.replace(r#""protocol":1,"#, "");
+    for hello in [unnumbered.as_str(), r#"{"link":"hello","protocol":2}"#] {
+        let laptop = World::new();
+        let script = format!("echo >> ~/tries; echo '{hello}'; exec cat >/dev/null");
+        let daemon = linked_to(&laptop, &script);
+        laptop.await_lines("tries", 3);
+        let log = daemon.log();
+        assert_eq!(log.matches(OTHER_RELEASE).count(), 1, "{log}");
+        for command in ["status", "doctor"] {
+            assert_has(&laptop.run(&[command]).out, &[OTHER_RELEASE]);
+        }
+    }
+}
+
+/// Every release shows the last line that a box prints on stderr.
+#[test]
+fn so_does_a_daemon_of_another_protocol() {
+    for greeting in [
+        "{}\n",
+        "{\"folder /d\":\"x\"}\n",
+        "{\"protocol\":2,\"saved\":7}\n",
+    ] {
+        let ran = World::new().feed(&["watch", "--json", "--link"], greeting);
+        assert_eq!(ran.code, 1);
+        assert_has(ran.err.lines().last().unwrap(), &[OTHER_RELEASE]);
+    }
+}
+
+#[test]
+fn a_boxs_lines_are_untrusted() {
     let laptop = World::new();
-    let now = jiff::Timestamp::now();
-    let from_box = |name| {
-        event(
-            name,
-            json!({ "time": now, "host": hostname(), "data_dir": "/d", "tty": "/dev/pts/0", "pid": 1, "title": "\u{1b}[2J" }),
-        )
-    };
-    let open =
-        |name| json!({ "link": "open", "event": from_box(name), "began": null, "last_end": null });
-    let commit = |is_whole| json!({ "link": "commit", "time": now, "is_whole": is_whole });
-    // A control line starts with its tag.
-    let text = |lines: &[Value]| {
-        let line = |line: &Value| match line.get("link") {
-            Some(tag) => {
-                let mut rest = line.clone();
-                rest.as_object_mut().unwrap().remove("link");
-                format!("{{\"link\":{tag},{}\n", &rest.to_string()[1..])
-            }
-            None => format!("{line}\n"),
-        };
-        String::from_iter(lines.iter().map(line))
-    };
-    laptop.write(
-        "first",
-        text(&[
-            json!({ "link": "hello", "time": now }),
-            open("conversation_open"),
-            open("turn_start"),
-            commit(true),
-        ]),
-    );
-    laptop.write(
-        "second",
-        text(&[
-            from_box("waiting:question"),
-            json!({ "link": "began", "time": now }),
-            commit(false),
-        ]),
-    );
-    laptop.write(
-        "third",
-        text(&[
-            from_box("answered:approved"),
-            from_box("turn_end:completed"),
-            commit(false),
-        ]),
-    );
-    let script = "cat ~/first ~/second; until [ -e ~/go ] || ! [ -e ~ ]; do sleep 0.05; done; cat ~/third; exec cat >/dev/null";
-    let mut daemon = linked_to(&laptop, script);
+    let fields = json!({ "host": hostname(), "tty": "/dev/pts/0", "pid": 1, "title": "\u{1b}[2J" });
+    let open = ["conversation_open", "turn_start", "waiting:question"];
+    let open = open.map(|name| event(name, fields.clone()));
+    let mut daemon = told(&laptop, &batch([update(&[], &open)], true));
     assert_fields(
         &daemon.expect("conversation_open turn_start waiting:question"),
         json!({ "host": "box", "tty": null, "pid": null, "title": " [2J" }),
@@ -144,51 +149,59 @@ fn a_box_on_version_0_2_works_and_its_lines_stay_untrusted() {
         laptop.output(&["status", "--format", "{state}"]),
         "waiting\n"
     );
-    laptop.write("go", "");
-    daemon.expect("answered:approved turn_end:completed");
-    assert_eq!(
-        laptop.output(&["status", "--format", "{state} {last_reason}"]),
-        "idle completed\n"
-    );
 }
 
-const HELLO: &str = r#"{"link":"hello","time":"2026-01-01T00:00:00Z"}"#;
-const COMMIT: &str = r#"{"link":"commit","time":"2026-01-01T00:00:00Z","is_whole":false}"#;
-
 #[test]
-fn an_event_of_a_newer_release_is_skipped_with_all_that_belongs_to_it() {
+fn stray_text_between_batches_is_skipped_and_a_broken_batch_is_asked_for_again() {
     let laptop = World::new();
-    let rest = r#"{"link":"rest","rest":{"whole_detail":"another command"}}"#;
-    let (known, unknown) = (
-        event("waiting:permission", json!({ "detail": "ls" })),
-        event("newly_invented", json!({})),
-    );
-    laptop.write(
-        "lines",
-        format!("{HELLO}\n{known}\n{unknown}\n{rest}\n{COMMIT}\n"),
-    );
-    let mut daemon = linked_to(&laptop, "cat ~/lines; exec cat >/dev/null");
-    assert_eq!(daemon.expect("waiting:permission")["detail"], "ls");
+    let end = |name| batch([update(&[event(name, json!({}))], &[])], false);
+    let broken = end("turn_end:error").replace("updates", "upd\nYou have mail\nates");
+    let (first, last) = (end("turn_end:completed"), end("turn_end:denied"));
+    let mut daemon = told(&laptop, &format!("noise\nmore{first}{broken}{last}"));
+    // Had it gone on past the broken one, that batch's events would be lost.
+    daemon.expect("turn_end:completed turn_end:completed");
+    assert_has(&daemon.log(), &["cannot be read"]);
+}
+
+/// The box's clock is years behind ours.
+#[test]
+fn the_age_of_an_event_is_neither_a_delay_nor_a_wrong_clock() {
+    let laptop = World::new();
+    let end = |id, time, late| {
+        let fields = json!({ "conversation_id": id, "time": time, "late": late });
+        batch([update(&[event("turn_end:completed", fields)], &[])], false)
+    };
+    let lines = [
+        end("old", "2025-12-31T22:00:00Z", true),
+        end("recent", "2025-12-31T23:59:00Z", true),
+        end("live", "2026-01-01T00:00:00Z", false),
+    ];
+    laptop.write("lines", format!("{HELLO}\n{}", lines.concat()));
+    laptop.executable("bin/far", "#!/bin/sh\ncat ~/lines; exec cat >/dev/null");
+    // By the box's clock alone, both late events would be too old for this history.
+    let _daemon = laptop.daemon(&format!("history_days = 1\n{}", tunnel(&laptop, "far")));
+    let history = until("the history", || {
+        let history = laptop.json(&["history", "--json"]);
+        let has_all = history
+            .last()
+            .is_some_and(|it| it["conversation_id"] == "live");
+        has_all.then_some(history).ok_or_else(String::new)
+    });
+    let late = Vec::from_iter(history.iter().map(|event| &event["late"]));
+    assert_eq!(late, [true, true, false]);
+    assert_eq!(history[0]["time"], "2025-12-31T22:00:00.000000Z");
 }
 
 #[test]
 fn hundreds_of_ends_from_a_gap_all_stay_unseen() {
     let laptop = World::new();
     let end = |nth| {
-        format!(
-            "{}\n",
-            event(
-                "turn_end:completed",
-                json!({ "conversation_id": format!("c{nth}"), "late": true })
-            )
-        )
+        let fields = json!({ "conversation_id": format!("c{nth}"), "late": true, "time": "2026-01-01T00:00:00Z" });
+        update(&[event("turn_end:completed", fields)], &[])
     };
     laptop.write(
         "lines",
-        format!(
-            "{HELLO}\n{}{COMMIT}\n",
-            String::from_iter((0..300).map(end))
-        ),
+        format!("{HELLO}\n{}", batch((0..300).map(end), false)),
     );
     laptop.executable("bin/far", "#!/bin/sh\ncat ~/lines; exec cat >/dev/null");
     let daemon =

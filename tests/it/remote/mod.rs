@@ -1,6 +1,7 @@
 //! `[[remote]]`. The box is a second HOME, reached by a plain command or through a real sshd.
 
 mod far_end;
+mod large;
 mod ssh;
 
 use std::fs;
