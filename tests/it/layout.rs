@@ -1,185 +1,316 @@
 //! The source keeps its shape: no circle of imports, no I/O in the parts that decide, and Linux in one folder.
+//!
+//! Each check is also run on a copy of the source with a fault planted in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-type Imports = BTreeMap<String, BTreeSet<String>>;
+const LINUX_FOLDER: &str = "platform/linux/";
+const LINUX_WORDS: [&str; 10] = [
+    "/proc",
+    "inotify",
+    "eventkindmask",
+    "addwatchflags",
+    "memfd",
+    "timerfd",
+    "systemd",
+    "systemctl",
+    "journalctl",
+    "sd_notify",
+];
+const DECIDING_PARTS: [&str; 2] = ["core", "tracker"];
+/// The modules of ours that those may use.
+const PLAIN_MODULES: [&str; 4] = ["config", "model", "observation", "text"];
+const IO: [&str; 14] = [
+    "std::fs",
+    "std::io",
+    "std::env",
+    "std::thread",
+    "std::process",
+    "std::net",
+    "std::os",
+    "std::time::Instant",
+    "std::time::SystemTime",
+    "log",
+    "crossbeam_channel",
+    "nix",
+    "rusqlite",
+    "notify",
+];
 
-/// All code at a path, without its comments and its tests.
-fn code(path: &Path) -> String {
-    if path.is_dir() {
-        return fs::read_dir(path)
-            .unwrap()
-            .map(|entry| code(&entry.unwrap().path()))
-            .collect();
+/// The text of each file, by its path below `src`.
+#[derive(Clone)]
+struct Source(BTreeMap<String, String>);
+
+/// A module, and a whole path that it names, such as `crate::core::state` and `std::mem::take`.
+type Import = (String, String);
+
+impl Source {
+    fn read() -> Self {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+        let (mut files, mut folders) = (BTreeMap::new(), vec![root.clone()]);
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()) {
+                if path.is_dir() {
+                    folders.push(path);
+                } else {
+                    let name = path.strip_prefix(&root).unwrap().display().to_string();
+                    files.insert(name, crate::world::read(&path));
+                }
+            }
+        }
+        Self(files)
     }
-    let text = fs::read_to_string(path).unwrap();
-    let lines = text.lines().take_while(|line| *line != "mod tests {");
-    lines
-        .filter(|line| !line.trim_start().starts_with("//"))
-        .collect()
-}
 
-/// The first word of each path that follows `prefix`, in a group too.
-fn named_after(prefix: &str, code: &str) -> BTreeSet<String> {
-    let word = |text: &str| {
-        text.trim_start()
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .next()
-            .unwrap()
-            .to_owned()
-    };
-    let words = |rest: &str| match rest.strip_prefix('{') {
-        Some(group) => group
-            .split('}')
-            .next()
-            .unwrap()
-            .split(',')
-            .map(word)
-            .collect(),
-        None => vec![word(rest)],
-    };
-    code.split(prefix).skip(1).flat_map(words).collect()
-}
+    /// With this code at the top of these files.
+    fn with(&self, planted: &[(&str, &str)]) -> Self {
+        let mut source = self.clone();
+        for (file, code) in planted {
+            let text = source.0.entry(file.to_string()).or_default();
+            *text = format!("{code}\n{text}");
+        }
+        source
+    }
 
-/// What each module of a folder takes from the others. `prefixes` are the ways to name them.
-fn imports(folder: &Path, prefixes: &[&str]) -> Imports {
-    let module = |entry: std::io::Result<fs::DirEntry>| {
-        let path = entry.unwrap().path();
-        let prefixes = prefixes
+    fn modules(&self) -> BTreeMap<String, &String> {
+        let module = |file: &String| {
+            let path = file.strip_suffix(".rs").filter(|&path| path != "main")?;
+            let path = format!("crate::{}", path.replace('/', "::"));
+            Some(match path.rsplit_once("::") {
+                Some((folder, "mod" | "lib")) => folder.to_owned(),
+                _ => path,
+            })
+        };
+        let files = self.0.iter();
+        files
+            .filter_map(|(file, text)| Some((module(file)?, text)))
+            .collect()
+    }
+
+    /// A name that a folder passes on is followed to the module that it is from.
+    fn imports(&self) -> Vec<Import> {
+        let modules = self.modules();
+        let mut imports = Vec::new();
+        for (module, text) in &modules {
+            for path in paths(&code(text)) {
+                let (mut base, mut rest) = (module.as_str(), path.as_str());
+                while let Some(after) = rest.strip_prefix("super::") {
+                    (base, rest) = (base.rsplit_once("::").unwrap().0, after);
+                }
+                rest = rest.trim_start_matches("self::");
+                let is_child = modules.contains_key(&format!("{base}::{}", first(rest)));
+                let whole = match is_child || rest != path {
+                    true => format!("{base}::{rest}"),
+                    false => path,
+                };
+                imports.push((module.clone(), whole));
+            }
+        }
+        let mut passed_on = Vec::new();
+        for (module, path) in imports.iter().filter(|(from, path)| is_in(path, from)) {
+            match path.rsplit_once("::").unwrap() {
+                (child, "*") => passed_on.extend(modules.keys().filter_map(|it| {
+                    let name = child_of(child, it)?;
+                    Some((format!("{module}::{name}"), format!("{child}::{name}")))
+                })),
+                (_, name) => passed_on.push((format!("{module}::{name}"), path.clone())),
+            }
+        }
+        passed_on.retain(|(alias, _)| !modules.contains_key(alias));
+        for (_, path) in &mut imports {
+            if let Some((alias, real)) = passed_on.iter().find(|(alias, _)| is_in(path, alias)) {
+                *path = path.replacen(alias, real, 1);
+            }
+        }
+        imports
+    }
+
+    /// In each folder, the imports that are left when those of a module that imports no other are
+    /// taken away, again and again.
+    fn circles(&self) -> Vec<String> {
+        let (imports, mut found) = (self.imports(), Vec::new());
+        for folder in self.modules().keys() {
+            let mut left = between_children(folder, &imports);
+            loop {
+                let before = left.clone();
+                left.retain(|(_, to)| before.iter().any(|(from, _)| from == to));
+                if left == before {
+                    break;
+                }
+            }
+            found.extend(
+                left.iter()
+                    .map(|(from, to)| format!("in {folder}: {from} -> {to}")),
+            );
+        }
+        found
+    }
+
+    fn linux_elsewhere(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for (file, text) in self
+            .0
             .iter()
-            .filter(|&&prefix| !(path.is_dir() && prefix == "super::"));
-        let named = prefixes
-            .flat_map(|prefix| named_after(prefix, &code(&path)))
-            .collect();
-        (
-            path.file_stem().unwrap().to_str().unwrap().to_owned(),
-            named,
-        )
-    };
-    fs::read_dir(folder).unwrap().map(module).collect()
-}
+            .filter(|(it, _)| !it.starts_with(LINUX_FOLDER))
+        {
+            let text = text.to_lowercase();
+            let words = LINUX_WORDS.iter().filter(|word| text.contains(**word));
+            found.extend(words.map(|word| format!("{file} names {word}")));
+        }
+        found
+    }
 
-/// The modules that are left when those that import no other are taken away, again and again.
-fn in_circles(mut imports: Imports) -> Vec<String> {
-    loop {
-        let is_leaf = |(name, named): &(&String, &BTreeSet<String>)| {
-            named
-                .iter()
-                .all(|other| other == *name || !imports.contains_key(other))
-        };
-        match imports.iter().find(is_leaf).map(|(name, _)| name.clone()) {
-            Some(leaf) => imports.remove(&leaf),
-            None => return imports.into_keys().collect(),
-        };
+    fn io_in_deciding_parts(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for (module, path) in self.imports() {
+            let part = child_of("crate", &module).filter(|it| DECIDING_PARTS.contains(it));
+            let is_wrong = match child_of("crate", &path) {
+                Some(other) => Some(other) != part && !PLAIN_MODULES.contains(&other),
+                None => path.ends_with("::now") || IO.iter().any(|io| is_in(&path, io)),
+            };
+            if part.is_some() && is_wrong {
+                found.push(format!("{module} uses {path}"));
+            }
+        }
+        found
+    }
+
+    /// The map is the table in `lib.rs`.
+    fn against_the_map(&self) -> Vec<String> {
+        let place = |name: &str| self.0["lib.rs"].find(&format!("[`{name}`]"));
+        let mut found = Vec::new();
+        for module in self.modules().keys() {
+            if let Some(name) = child_of("crate", module).filter(|name| place(name).is_none()) {
+                found.push(format!("the map lacks {name}"));
+            }
+        }
+        for (from, to) in between_children("crate", &self.imports()) {
+            if place(from) > place(to) {
+                found.push(format!("{from} imports {to}"));
+            }
+        }
+        found
     }
 }
 
-fn source() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+/// Without its comments and its tests.
+fn code(text: &str) -> String {
+    let lines = text.lines().take_while(|line| *line != "mod tests {");
+    Vec::from_iter(lines.filter(|line| !line.trim_start().starts_with("//"))).join("\n")
+}
+
+/// Each path of two names or more, with groups such as `std::{fs, io::{self, Read}}` spelled out.
+fn paths(code: &str) -> Vec<String> {
+    let is_part = |c: char| c.is_alphanumeric() || "_:*".contains(c);
+    let (mut found, mut prefixes) = (Vec::new(), Vec::<String>::new());
+    for piece in code.split_inclusive(|c| !is_part(c)) {
+        let word = piece.trim_end_matches(|c| !is_part(c));
+        let path = prefixes.last().cloned().unwrap_or_default() + word.trim_start_matches("::");
+        if piece.ends_with("::{") {
+            prefixes.push(path);
+            continue;
+        }
+        if !word.is_empty() && path.contains("::") {
+            found.push(path);
+        }
+        if piece.ends_with('}') {
+            prefixes.pop();
+        }
+    }
+    found
+}
+
+fn first(path: &str) -> &str {
+    path.split("::").next().unwrap()
+}
+
+/// The name that follows `folder` in a path.
+fn child_of<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    Some(first(path.strip_prefix(folder)?.strip_prefix("::")?))
+}
+
+fn is_in(path: &str, folder: &str) -> bool {
+    path == folder || child_of(folder, path).is_some()
+}
+
+fn between_children<'a>(folder: &str, imports: &'a [Import]) -> BTreeSet<(&'a str, &'a str)> {
+    let pair = |(from, to): &'a Import| child_of(folder, from).zip(child_of(folder, to));
+    let pairs = imports.iter().filter_map(pair);
+    pairs.filter(|(from, to)| from != to).collect()
+}
+
+/// The check must pass on the source, and fail with each of the faults in it.
+#[track_caller]
+fn assert_holds(check: fn(&Source) -> Vec<String>, faults: &[&[(&str, &str)]]) {
+    let source = Source::read();
+    assert_eq!(check(&source), [""; 0]);
+    for fault in faults {
+        assert!(!check(&source.with(fault)).is_empty(), "missed {fault:?}");
+    }
 }
 
 #[test]
 fn no_imports_go_in_a_circle() {
-    let top = imports(&source(), &["crate::"]);
-    assert!(top["runtime"].contains("hooks"));
-    assert_eq!(in_circles(top.clone()), [""; 0], "{top:#?}");
-    for folder in all_below(&source()).iter().filter(|path| path.is_dir()) {
-        let module = folder
-            .strip_prefix(source())
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .replace('/', "::");
-        let files = imports(folder, &["super::", &format!("crate::{module}::")]);
-        assert_eq!(
-            in_circles(files.clone()),
-            [""; 0],
-            "in {module}: {files:#?}"
-        );
-    }
-}
-
-fn all_below(folder: &Path) -> Vec<PathBuf> {
-    let mut all = Vec::new();
-    for entry in fs::read_dir(folder).unwrap() {
-        let path = entry.unwrap().path();
-        if path.is_dir() {
-            all.extend(all_below(&path));
-        }
-        all.push(path);
-    }
-    all
+    let a_uses_b = ("model/a.rs", "use super::b::B;");
+    assert_holds(
+        Source::circles,
+        &[
+            &[("model/a.rs", "use crate::{text::{a, b}, core::Core};")],
+            &[a_uses_b, ("model/b.rs", "use super::{a, text};")],
+            &[a_uses_b, ("model/b.rs", "fn f() { crate::model::a::f() }")],
+            &[a_uses_b, ("model/b/mod.rs", "use super::a::A;")],
+            &[a_uses_b, ("model/b/c.rs", "use super::super::a::A;")],
+            &[
+                a_uses_b,
+                ("model/b.rs", "use crate::model::A;"),
+                ("model/mod.rs", "pub use a::A;"),
+            ],
+            &[
+                ("platform/linux/a.rs", "use crate::platform::b::B;"),
+                ("platform/linux/b.rs", "use crate::platform::a::A;"),
+            ],
+        ],
+    );
 }
 
 #[test]
 fn linux_is_named_in_one_folder() {
-    let words = [
-        "/proc",
-        "inotify",
-        "eventkindmask",
-        "addwatchflags",
-        "memfd",
-        "timerfd",
-        "systemd",
-        "systemctl",
-        "journalctl",
-        "sd_notify",
-    ];
-    let linux = source().join("platform/linux");
-    let mut found = Vec::new();
-    for file in all_below(&source()).iter().filter(|path| path.is_file()) {
-        let text = String::from_utf8_lossy(&fs::read(file).unwrap()).to_lowercase();
-        let named = words.iter().filter(|word| text.contains(**word));
-        found.extend(named.map(|word| (file.starts_with(&linux), file.clone(), word)));
-    }
-    assert!(found.iter().any(|&(is_in_linux, ..)| is_in_linux));
-    found.retain(|&(is_in_linux, ..)| !is_in_linux);
-    assert_eq!(found, []);
+    assert_holds(
+        Source::linux_elsewhere,
+        &[
+            &[("cli/a.rs", r#"fs::read("/proc/locks")"#)],
+            &[("platform/mod.rs", "use nix::sys::inotify::Inotify;")],
+        ],
+    );
 }
 
 #[test]
 fn the_parts_that_decide_have_no_file_clock_thread_or_process() {
-    let words = [
-        "std::fs",
-        "std::io",
-        "std::env",
-        "std::thread",
-        "std::process",
-        "std::net",
-        "Instant",
-        "::now()",
-        "use log",
-        "crossbeam",
-    ];
-    for part in ["core", "tracker"] {
-        let code = code(&source().join(part));
-        let named = Vec::from_iter(words.iter().filter(|word| code.contains(**word)));
-        assert_eq!(named, [&""; 0], "in {part}");
-        let modules = named_after("crate::", &code);
-        let allowed = ["config", "model", "observation", "text", part];
-        assert!(
-            modules.iter().all(|name| allowed.contains(&name.as_str())),
-            "{part} uses {modules:?}"
-        );
-    }
+    assert_holds(
+        Source::io_in_deciding_parts,
+        &[
+            &[("core/a.rs", "use std::fs;")],
+            &[("core/a.rs", "use std::{\n    mem,\n    thread,\n};")],
+            &[("core/a.rs", "use std::time::{Duration, Instant};")],
+            &[("tracker/a.rs", r#"log::warn!("")"#)],
+            &[("tracker/a.rs", "time.unwrap_or_else(Timestamp::now)")],
+            &[(
+                "tracker/a.rs",
+                "use crate::{model::{A, B}, platform::clock};",
+            )],
+            &[("tracker/a.rs", "use super::super::sqlite::Database;")],
+        ],
+    );
 }
 
 #[test]
 fn the_map_names_every_module_and_each_imports_only_those_below_it() {
-    let map = fs::read_to_string(source().join("lib.rs")).unwrap();
-    let place = |name: &str| {
-        map.find(&format!("[`{name}`]"))
-            .unwrap_or_else(|| panic!("the map lacks {name}"))
-    };
-    let top = imports(&source(), &["crate::"]);
-    for (name, named) in top
-        .iter()
-        .filter(|(name, _)| !["lib", "main"].contains(&name.as_str()))
-    {
-        for other in named.iter().filter(|other| top.contains_key(*other)) {
-            assert!(place(name) <= place(other), "{name} imports {other}");
-        }
-    }
+    assert_holds(
+        Source::against_the_map,
+        &[
+            &[("newcomer.rs", "")],
+            &[("model/a.rs", "use crate::cli::run;")],
+        ],
+    );
 }
