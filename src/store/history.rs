@@ -13,7 +13,7 @@ use crate::model::{Event, Kind, Reason};
 use crate::platform::places::show;
 use crate::sqlite::{self, Database};
 
-/// Format 2 adds the tables of skips, and leaves `pairs` empty: the journal has those.
+/// Format 2 adds the tables of skips. It needs no table `pairs`: the journal has those.
 pub const FORMAT: i64 = 2;
 /// Events in one read. A long read of a busy file would never hold.
 const PAGE: u32 = 500;
@@ -86,7 +86,7 @@ impl Reader {
         Ok(ids)
     }
 
-    /// These events, a few at a time, so that saved does not grow with their number.
+    /// These events, a few at a time, so that memory does not grow with their number.
     pub fn pages(&mut self, ids: &[i64]) -> impl Iterator<Item = Result<Vec<Entry>, Fault>> {
         ids.chunks(50).map(|ids| {
             self.read(|sql, format| {
@@ -100,6 +100,9 @@ impl Reader {
     /// What a daemon of format 1 left open. `None` if there was no such daemon.
     pub(super) fn pairs_of_format_1(&mut self) -> Option<OldPairs> {
         let read = self.read(|sql, format| {
+            if !sql.table_exists(None, "pairs")? {
+                return Ok(None);
+            }
             let mut query =
                 sql.prepare("SELECT CAST(data_dir AS BLOB), conversation_id, state FROM pairs")?;
             let pairs: Vec<_> = query

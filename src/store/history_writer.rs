@@ -30,9 +30,7 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS runs (event_id INTEGER NOT NULL, hook TEXT NOT NULL, record TEXT NOT NULL,
         PRIMARY KEY (event_id, hook)) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS skipped (event_id INTEGER PRIMARY KEY, list INTEGER NOT NULL);
-    CREATE TABLE IF NOT EXISTS skip_lists (id INTEGER PRIMARY KEY, records TEXT NOT NULL);
-    CREATE TABLE IF NOT EXISTS pairs (data_dir BLOB NOT NULL, conversation_id TEXT NOT NULL, state TEXT NOT NULL,
-        PRIMARY KEY (data_dir, conversation_id)) WITHOUT ROWID;";
+    CREATE TABLE IF NOT EXISTS skip_lists (id INTEGER PRIMARY KEY, records TEXT NOT NULL);";
 /// The parameter is a JSON list of the events whose runs are still owed.
 const LOST_RUNS: &str = "
     UPDATE runs SET record = json_set(record, '$.outcome', 'dropped', '$.why', 'the journal that owed it was lost')
@@ -238,18 +236,20 @@ impl Writer {
         }
     }
 
-    /// Returns whether it has deleted pairs of format 1, which hold titles.
+    /// Returns whether it has dropped the pairs of format 1, which hold titles.
     fn drop_pending_runs(&mut self, owed: &[i64]) -> bool {
         let _ = fs::remove_file(self.dir.path().join(OUTDATED_MARK));
         if !self.dir.history().exists() {
             return false;
         }
         let owed = serde_json::to_string(owed).unwrap_or_default();
-        let pairs = self.write(|sql| {
+        let had_pairs = self.write(|sql| {
             sql.execute(LOST_RUNS, [&owed])?;
-            sql.execute("DELETE FROM pairs", [])
+            let had_pairs = sql.table_exists(None, "pairs")?;
+            sql.execute("DROP TABLE IF EXISTS pairs", [])?;
+            Ok(had_pairs)
         });
-        pairs.is_some_and(|deleted| deleted > 0)
+        had_pairs == Some(true)
     }
 
     /// A delete leaves text in free pages and in the log. Only a new copy has none.

@@ -1,5 +1,7 @@
 //! What earlier releases stored opens whole, and a daemon of one is told apart.
 
+mod from_0_3;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write as _};
 use std::os::unix::net::UnixListener;
@@ -41,6 +43,21 @@ fn a_history_in_format_1_opens_whole() {
     );
     assert!(daemon.expect("conversation_close:exited")["duration_ms"].is_u64());
     assert_eq!(world.outcomes("turn_start"), ["notify failed exit code 3"]);
+    daemon.stop();
+    assert!(!has_table_of_pairs(&world));
+}
+
+fn has_table_of_pairs(world: &World) -> bool {
+    let history = Connection::open(world.state("history.db")).unwrap();
+    history.table_exists(None, "pairs").unwrap()
+}
+
+#[test]
+fn a_new_history_has_no_table_of_format_1() {
+    let mut stage = Stage::daemon("");
+    stage.world.outcomes("turn_end:completed");
+    stage.watch.stop();
+    assert!(!has_table_of_pairs(&stage.world));
 }
 
 #[test]
