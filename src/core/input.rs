@@ -29,6 +29,10 @@ pub enum Input {
         connection: u64,
         batch: LinkBatch,
     },
+    /// A part of a long batch has come.
+    LinkProgress {
+        connection: u64,
+    },
     LinkEnded {
         connection: u64,
         why: String,

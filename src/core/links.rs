@@ -112,6 +112,14 @@ impl Links {
         Some(link.remote.name.clone())
     }
 
+    /// On a slow link, one batch can take longer than [`SILENCE`].
+    pub fn note_progress(&self, connection: u64, step: &mut Step) {
+        if let Some(name) = self.name_of(connection) {
+            let timer = Timer::LinkSilence(name);
+            step.timers.set(timer, step.now.after(SILENCE));
+        }
+    }
+
     pub fn note_batch(&mut self, name: &str, is_complete: bool, step: &mut Step) {
         let Some(link) = self.by_name.get_mut(name) else {
             return;

@@ -172,6 +172,7 @@ impl Parts {
                     self.take_batch(&name, batch, step);
                 }
             }
+            Input::LinkProgress { connection } => self.links.note_progress(connection, step),
             Input::LinkEnded { connection, why } => {
                 if let Some(name) = self.links.name_of(connection) {
                     self.links.note_failure(&name, &why, step);

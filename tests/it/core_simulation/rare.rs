@@ -53,16 +53,73 @@ fn a_quota_is_back_once_if_another_error_about_it_comes_in_late() {
     assert!(!step(&mut core, 201, []).iter().any(is_back));
 }
 
-#[test]
-fn a_link_that_always_dies_before_it_has_caught_up_is_notified_as_down() {
-    let (mut core, mut actions) = started("[[remote]]\nname = 'box'\nrun = 'link'");
+fn running_on_box() -> LinkBatch {
     let mut start = Event::new(Kind::TurnStart, "c", time(0));
     start.conversation.remote = Some("box".to_owned());
-    let mut first_batch = Some(LinkBatch {
+    LinkBatch {
         updates: vec![update(start)],
         is_complete: true,
         ..LinkBatch::default()
-    });
+    }
+}
+
+/// A core whose first connection has told it of a running turn.
+fn linked() -> Core {
+    let (mut core, _) = started("[[remote]]\nname = 'box'\nrun = 'link'");
+    let (connection, batch) = (1, running_on_box());
+    step(&mut core, 0, [Input::LinkBatch { connection, batch }]);
+    core
+}
+
+#[test]
+fn a_link_is_given_up_after_35_seconds_of_silence_and_not_while_a_batch_comes_in() {
+    let mut core = linked();
+    let is_end = |action: &Action| matches!(action, Action::Disconnect(1));
+    for second in [34, 68] {
+        let progress = Input::LinkProgress { connection: 1 };
+        assert!(!step(&mut core, second, [progress]).iter().any(is_end));
+    }
+    assert!(!step(&mut core, 102, []).iter().any(is_end));
+    assert!(step(&mut core, 103, []).iter().any(is_end));
+    let is_retry = |action: &Action| matches!(action, Action::Connect { connection: 2, .. });
+    assert!(step(&mut core, 104, []).iter().any(is_retry));
+}
+
+#[test]
+fn a_link_that_stays_down_for_a_minute_is_notified_once_until_it_is_back() {
+    let mut core = linked();
+    let (mut connected, mut screen) = (Some(1), Vec::new());
+    for second in 1..240 {
+        let news = connected.take().map(|connection| match second {
+            ..200 => Input::LinkEnded {
+                connection,
+                why: "no route".to_owned(),
+            },
+            _ => Input::LinkBatch {
+                connection,
+                batch: running_on_box(),
+            },
+        });
+        for action in step(&mut core, second, news) {
+            match action {
+                Action::Connect { connection, .. } => connected = Some(connection),
+                Action::Show(Notice::LinkDown { link, .. }) => {
+                    screen.push(format!("{second} {}", link.last_error.unwrap()))
+                }
+                Action::TakeDown(topic, _) if topic == "link box" => {
+                    screen.push(format!("down, back: {}", second >= 200))
+                }
+                _ => {}
+            }
+        }
+    }
+    assert_eq!(screen, ["61 no route", "down, back: true"]);
+}
+
+#[test]
+fn a_link_that_always_dies_before_it_has_caught_up_is_notified_as_down() {
+    let (mut core, mut actions) = started("[[remote]]\nname = 'box'\nrun = 'link'");
+    let mut first_batch = Some(running_on_box());
 
     let mut notices = 0;
     let mut connected = None;

@@ -239,39 +239,6 @@ fn follow_does_not_vouch_for_a_box_while_the_daemon_is_frozen() {
 }
 
 #[test]
-#[ignore = "needs dunst, Xvfb and D-Bus"]
-fn a_link_that_stays_down_for_a_minute_is_notified_until_it_is_back() {
-    let (mut laptop, remote) = (World::new(), World::new());
-    let desktop = crate::desktop::Desktop::start(&mut laptop);
-    let mut pair = Pair::over(&directly(&remote), laptop, remote);
-    pair.stage.start();
-    desktop.await_up(&[]);
-    let outages = || {
-        let sent = desktop.sent();
-        sent.iter()
-            .filter(|banner| banner.summary.contains("link"))
-            .count()
-    };
-    pair.outage(|_| {
-        within(120, "the notification", || {
-            (outages() > 0).then_some(()).ok_or_else(String::new)
-        });
-        assert_has(
-            &desktop.await_only("the link to box is down").body,
-            &["no route to box"],
-        );
-    });
-    within(60, "the link", || {
-        desktop
-            .up()
-            .is_empty()
-            .then_some(())
-            .ok_or_else(String::new)
-    });
-    assert_eq!(outages(), 1);
-}
-
-#[test]
 fn filters_and_fields_see_as_much_of_a_boxs_event_as_of_our_own() {
     let (laptop, remote) = (World::new(), World::new());
     let hooks = "[[hook]]\non = 'waiting'\ndetail = 'rm -rf *'\nworkspace = '/w/api'\nhost = 'box'\ncwd = '~'\ntool_input = true\nshell = 'cat >> ~/asked'\n";

@@ -77,7 +77,7 @@ fn add_to_ssh_config(laptop: &World, lines: &str) {
 
 #[test]
 #[ignore = "needs OpenSSH"]
-fn over_a_real_sshd_a_cut_link_and_a_frozen_one_both_heal() {
+fn over_a_real_sshd_a_cut_link_heals() {
     let (laptop, remote) = (World::new(), World::new());
     let server = Sshd::start(&laptop, &remote);
     let command = server.command(&remote);
@@ -85,20 +85,6 @@ fn over_a_real_sshd_a_cut_link_and_a_frozen_one_both_heal() {
     pair.stage.start();
     pair.stage.ask();
     pair.outage(Pair::answer_and_ask_again);
-    pair.expect_the_difference();
-
-    pair.stage.start();
-    pair.stage.ask();
-    signal(pair.link(), Signal::SIGSTOP);
-    pair.answer_and_ask_again();
-    within(60, "the silence to be noticed", || {
-        pair.stage
-            .watch
-            .log()
-            .contains("no word from it")
-            .then_some(())
-            .ok_or_else(|| pair.stage.watch.log())
-    });
     pair.expect_the_difference();
 }
 
