@@ -1,4 +1,5 @@
 //! The source keeps its shape: no circle of imports, no I/O in the parts that decide, and Linux in one folder.
+//! The paths in the docs exist.
 //!
 //! Each check is also run on a copy of the source with a fault planted in it.
 
@@ -38,6 +39,8 @@ const IO: [&str; 14] = [
     "rusqlite",
     "notify",
 ];
+/// Parts of the paths that the docs name outside the repository: in agy's folder, and a build's.
+const NOT_OURS: [&str; 3] = ["/ID", "server/tool", "target/"];
 
 /// The text of each file, by its path below `src`.
 #[derive(Clone)]
@@ -313,4 +316,56 @@ fn the_map_names_every_module_and_each_imports_only_those_below_it() {
             &[("model/a.rs", "use crate::cli::run;")],
         ],
     );
+}
+
+/// The names in backticks that look like a path in the repository, and the targets of links.
+fn named_paths(page: &str) -> Vec<&str> {
+    let is_path = |word: &&str| {
+        let is_plain = word
+            .chars()
+            .all(|c| c.is_alphanumeric() || "/._-".contains(c));
+        let is_source = [".rs", ".py", ".md"].iter().any(|end| word.ends_with(end));
+        let is_outside = word.starts_with('/') || NOT_OURS.iter().any(|part| word.contains(part));
+        is_plain && !is_outside && (is_source || word.contains('/'))
+    };
+    let prose = page.split("```").step_by(2);
+    let spans = prose.flat_map(|text| text.split('`').skip(1).step_by(2));
+    let words = spans.filter_map(|span| span.split(' ').next());
+    let links = page.split("](").skip(1);
+    let links = links.filter_map(|rest| rest.split([')', '#']).next());
+    let links = links.filter(|target| !target.is_empty() && !target.contains(':'));
+    words.filter(is_path).chain(links).collect()
+}
+
+/// A path starts at the page's folder, at the top, or at `src`. A bare name is any file of `src`.
+fn missing_paths(file: &str, page: &str) -> Vec<String> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let starts = [
+        root.join(file).with_file_name(""),
+        root.into(),
+        root.join("src"),
+    ];
+    let source = Source::read();
+    let exists = |path: &&str| {
+        let is_bare = !path.trim_end_matches('/').contains('/');
+        starts.iter().any(|start| start.join(path).exists())
+            || (is_bare && source.0.keys().any(|it| it.contains(&format!("/{path}"))))
+    };
+    let missing = named_paths(page).into_iter().filter(|path| !exists(path));
+    missing.map(|path| format!("{file}: {path}")).collect()
+}
+
+#[test]
+fn each_path_that_the_docs_name_exists() {
+    let planted = "`core/gone.rs`, `gone.rs`, `gone/`, `tests/gone ARG` and [it](gone.md#part); `core/mod.rs`";
+    assert_eq!(missing_paths("docs/page.md", planted).len(), 5);
+
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut files = vec!["README.md".to_owned(), "src/lib.rs".to_owned()];
+    for entry in fs::read_dir(root.join("docs")).unwrap() {
+        files.push(format!("docs/{}", entry.unwrap().file_name().display()));
+    }
+    files.retain(|file| !file.ends_with(".png"));
+    let missing = |file: &String| missing_paths(file, &crate::world::read(root.join(file)));
+    assert_eq!(Vec::from_iter(files.iter().flat_map(missing)), [""; 0]);
 }
