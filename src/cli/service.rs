@@ -18,8 +18,9 @@ use crate::store::StateDir;
 pub enum Action {
     /// Start the daemon now, and at each login
     ///
-    /// The service gets this binary's path, the given --config and --data-dir, and this shell's PATH.
-    /// Run it again after any of those changes, or after an upgrade.
+    /// The service gets the path by which you called agy-hookd, the given --config and --data-dir, and
+    /// this shell's PATH. Run it again after any of those changes. After an upgrade the old version
+    /// runs on until your next login, or until you run this again.
     Install,
     /// Stop the service, and remove what install wrote; the config and the history stay
     Uninstall,

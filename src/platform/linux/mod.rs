@@ -4,6 +4,7 @@ mod children;
 pub mod clock;
 pub mod files;
 pub mod kernel;
+pub mod lasting;
 mod output;
 pub mod places;
 pub mod process;

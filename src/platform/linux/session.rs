@@ -3,8 +3,10 @@
 //! The desktop gives them to systemd's user manager, which tells nobody. So we ask it before we
 //! start anything. The connection subscribes to nothing, so it never wakes us.
 
+use std::collections::BTreeSet;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
@@ -48,7 +50,19 @@ const PREFIXES: [&str; 21] = [
     "XDG_SESSION_",
 ];
 
+/// Changes to our own environment. An empty value says that the variable is no longer set.
 type Variables = Vec<(String, String)>;
+
+/// Gives a command the session's variables, in place of those that we were started with.
+pub fn apply(command: &mut Command, variables: Variables) {
+    for (name, value) in variables {
+        if value.is_empty() {
+            command.env_remove(name);
+        } else {
+            command.env(name, value);
+        }
+    }
+}
 
 /// The default is for a daemon that is no service, and has the session's variables already.
 #[derive(Clone, Default)]
@@ -69,7 +83,7 @@ impl Session {
             return Ok(Self::default());
         };
         let (questions, asked) = crossbeam_channel::bounded(16);
-        let answer = move || answer_all(&runtime_dir.join("bus"), &asked);
+        let answer = move || answer_all(runtime_dir.join("bus"), &asked);
         thread::Builder::new()
             .name("session".into())
             .spawn(answer)?;
@@ -88,7 +102,7 @@ impl Session {
         }
     }
 
-    /// What to add to our own environment. It can block for [`TIMEOUT`].
+    /// For [`apply`]. It can block for [`TIMEOUT`].
     pub fn variables(&self) -> Variables {
         let Some(manager) = &self.0 else {
             return Vec::new();
@@ -102,7 +116,7 @@ impl Session {
     pub fn variable(&self, name: &str) -> Option<String> {
         let mut variables = self.variables().into_iter();
         match variables.find(|(known, _)| known == name) {
-            Some((_, value)) => Some(value),
+            Some((_, value)) => Some(value).filter(|value| !value.is_empty()),
             None => env::var(name).ok(),
         }
     }
@@ -143,20 +157,50 @@ impl Manager {
     }
 }
 
-fn answer_all(socket: &Path, questions: &Receiver<Sender<Result<Variables>>>) {
-    let mut connection = None;
+/// Our connection to the manager.
+struct Bus {
+    socket: PathBuf,
+    connection: Option<Connection>,
+    /// The variables that we got from the manager at our start. One that the unit sets is not the
+    /// manager's to unset.
+    inherited: BTreeSet<String>,
+}
+
+fn answer_all(socket: PathBuf, questions: &Receiver<Sender<Result<Variables>>>) {
+    let mut bus = Bus {
+        socket,
+        connection: None,
+        inherited: BTreeSet::new(),
+    };
+    // A variable may be unset before the first question comes.
+    let _ = bus.variables();
     for reply in questions {
-        // The bus may have restarted since the last question.
-        let answer = connection.as_ref().and_then(|bus| ask(bus).ok());
-        let answer = match answer {
-            Some(variables) => Ok(variables),
-            None => connect(socket.to_owned()).and_then(|bus| ask(connection.insert(bus))),
-        };
-        let _ = reply.send(answer);
+        let _ = reply.send(bus.variables());
     }
 }
 
-fn connect(socket: PathBuf) -> Result<Connection> {
+impl Bus {
+    fn variables(&mut self) -> Result<Variables> {
+        // The bus may have restarted since the last question.
+        let mut variables = match self.connection.as_ref().and_then(|bus| ask(bus).ok()) {
+            Some(variables) => variables,
+            None => ask(self.connection.insert(connect(&self.socket)?))?,
+        };
+        for (name, value) in &variables {
+            if env::var(name).is_ok_and(|ours| ours == *value) {
+                self.inherited.insert(name.clone());
+            }
+        }
+        for name in &self.inherited {
+            if !variables.iter().any(|(listed, _)| listed == name) {
+                variables.push((name.clone(), String::new()));
+            }
+        }
+        Ok(variables)
+    }
+}
+
+fn connect(socket: &Path) -> Result<Connection> {
     let builder = Builder::unix_stream(UnixStream::connect(socket)?);
     Ok(zbus::block_on(builder.build())?)
 }

@@ -20,7 +20,7 @@ use crate::config::Remote;
 use crate::model::saved_state::{self, LINK, SavedState, StateChange};
 use crate::model::{LinkBatch, PrivateFields};
 use crate::platform::process;
-use crate::platform::session::Session;
+use crate::platform::session::{self, Session};
 use crate::sources::lines;
 use crate::text::{clean_some, shorten};
 
@@ -113,7 +113,7 @@ impl Dial {
             command.arg("--tool-input");
         }
         // ssh needs the session's agent.
-        command.envs(session.variables());
+        session::apply(&mut command, session.variables());
         process::without_terminal(&mut command);
         command
             .stdin(Stdio::piped())

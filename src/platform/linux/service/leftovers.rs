@@ -13,10 +13,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::manager::{UNIT, systemctl};
+use crate::platform::procfs;
 
 const GROUPS: &str = "/sys/fs/cgroup";
-/// How the daemon's helpers are named, such as the sender of notifications.
-const OWN_NAME: &str = "agy-hookd";
 /// How long a helper gets to end by itself, and again after it has been killed.
 const PATIENCE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(20);
@@ -62,7 +61,7 @@ impl ControlGroup {
         let limit = Instant::now() + PATIENCE;
         loop {
             let mut helpers = self.leftovers();
-            helpers.retain(|leftover| leftover.name.starts_with(OWN_NAME));
+            helpers.retain(Leftover::is_ours);
             if helpers.is_empty() || Instant::now() >= limit {
                 return helpers;
             }
@@ -82,6 +81,18 @@ impl Leftover {
         let name = crate::text::printable(String::from_utf8_lossy(&name).trim_end());
         Some(Self { pid, name })
     }
+
+    /// By the file that it runs. A process's own name may be that of a user's script.
+    fn is_ours(&self) -> bool {
+        program_name(self.pid).is_some_and(|name| Some(name) == program_name(Pid::this()))
+    }
+}
+
+/// Without its folder, which differs for a helper from before an upgrade.
+fn program_name(pid: Pid) -> Option<String> {
+    let file = fs::read_link(procfs::executable(pid.as_raw())).ok()?;
+    let name = file.file_name()?.to_string_lossy();
+    Some(name.trim_end_matches(" (deleted)").to_owned())
 }
 
 impl fmt::Display for Leftover {

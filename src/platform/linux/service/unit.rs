@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use crate::platform::lasting;
 use crate::platform::places::{self, show};
 use crate::platform::process::OWN_PATH;
 
@@ -56,8 +57,14 @@ pub fn text(config: Option<&Path>, data_dirs: &[PathBuf]) -> Result<String> {
 /// A service has neither the shell's PATH nor its XDG folders.
 fn variables() -> Vec<(&'static str, OsString)> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let absolute = env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let mut variables = vec![("PATH", env::join_paths(absolute).unwrap_or_default())];
+    let mut folders = Vec::new();
+    for folder in env::split_paths(&path).filter(|folder| folder.is_absolute()) {
+        let folder = lasting::folder(&folder);
+        if !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
+    let mut variables = vec![("PATH", env::join_paths(folders).unwrap_or(path))];
     for name in ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"] {
         if let Some(folder) = places::xdg_variable(name) {
             variables.push((name, folder.into_os_string()));
