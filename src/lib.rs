@@ -27,6 +27,7 @@
 //! | [`tracker`] | observations into events and a snapshot | files, clocks, hooks |
 //! | [`observation`] | what one read shows of one conversation | agy's numbers |
 //! | [`sqlite`] | lock-free snapshots of a live database; the only `unsafe` | agy |
+//! | [`lines`] | lines of JSON, each with a limit | what they say |
 //! | [`platform`] | all that is particular to the operating system | conversations |
 //! | [`model`] | a conversation's identity, snapshot and events, and the table of fields | I/O of any kind |
 //! | [`backoff`], [`text`] | retry times, and text that is safe to show | |
@@ -44,6 +45,7 @@ pub mod core;
 mod desktop;
 pub mod fake_agy;
 mod hooks;
+mod lines;
 pub mod model;
 pub mod observation;
 pub mod platform;

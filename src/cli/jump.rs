@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::options::Options;
 use super::overview::{Overview, ask_daemon};
-use crate::desktop::{self, Request, client, wording};
+use crate::desktop::{self, wording};
 use crate::model::{Conversation, State, Visits};
 use crate::store::StateDir;
 
@@ -39,13 +39,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
 
     // Even if we cannot go there, the user now knows of it, and the next jump is for the next one.
     let _ = state.note_visit(&about.topic());
-    client::tell(
-        &state,
-        &Request::Visited {
-            topic: about.topic(),
-        },
-        &[],
-    );
+    desktop::take_down_if(&state, &about.topic(), |up| !up.is_dialog);
     let name = format!("{} ({})", wording::place(about), about.conversation.short());
     if !about.conversation.is_local() {
         bail!("{name} is on another machine, where we cannot go. Open your terminal to it");
@@ -64,14 +58,11 @@ fn choose<'a>(
         meant.min_by_key(|it| rank(it, visits))
     };
     let Some(name) = name else {
-        return best(&needs_user).context("no dialog waits, and no end is unseen");
+        return best(&|it| it.is_listed() && needs_user(it))
+            .context("no dialog waits, and no end is unseen");
     };
     let by_id = best(&|it| it.about().conversation.is_called(name));
-    let by_project = || {
-        best(&|it| {
-            it.about().project().as_deref() == Some(name) && (it.is_listed() || needs_user(it))
-        })
-    };
+    let by_project = || best(&|it| it.about().project().as_deref() == Some(name) && it.is_listed());
     by_id.or_else(by_project).with_context(|| {
         format!("no conversation has the id or the project {name}. `agy-hookd status` lists them")
     })

@@ -12,7 +12,6 @@ mod notify;
 mod options;
 mod overview;
 mod pause;
-mod presence;
 mod run;
 mod service;
 mod status;
@@ -27,7 +26,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use log::LevelFilter;
 
-use crate::desktop::sender;
+use crate::desktop::helper;
 use crate::fake_agy;
 use crate::screen::{self, LogTo};
 use options::Options;
@@ -136,12 +135,9 @@ enum Command {
         #[arg(hide_possible_values = true)]
         shell: clap_complete::Shell,
     },
-    /// The one process that shows notifications
+    /// The one process that talks to the desktop
     #[command(hide = true)]
-    SendNotifications,
-    /// The daemon's helper process, which watches for the user
-    #[command(hide = true, subcommand)]
-    Presence(presence::Question),
+    DesktopHelper,
     /// The process behind `fake_agy::Agy`
     #[command(hide = true)]
     FakeAgy {
@@ -175,9 +171,8 @@ impl Cli {
             Command::Check => check::run(options)?,
             Command::Status(arguments) => status::run(options, &arguments)?,
             Command::History(arguments) => history::run(options, &arguments)?,
-            Command::Notify => notify::run()?,
-            Command::SendNotifications => sender::serve()?,
-            Command::Presence(question) => return presence::run(question),
+            Command::Notify => notify::run(options)?,
+            Command::DesktopHelper => helper::serve()?,
             Command::Jump(arguments) => jump::run(options, &arguments)?,
             Command::Manual(arguments) => manual::run(&arguments)?,
             Command::Pause(arguments) => pause::pause(options, &arguments)?,

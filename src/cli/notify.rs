@@ -4,29 +4,33 @@ use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::desktop::{Delivery, Note, Notifier, Request, client};
+use super::options::Options;
+use crate::desktop::{self, Delivery, Desktop, Note};
 use crate::model::{Event, Kind, MAX_LINE};
 use crate::store::StateDir;
 
 const USAGE: &str = "`notify` is a command for a hook, and reads the event's JSON on standard input. Try `agy-hookd test turn_end`";
 
-pub fn run() -> Result<()> {
+pub fn run(options: &Options) -> Result<()> {
     let event = read_event()?;
     let state = StateDir::locate()?;
     if event.kind == Kind::Answered {
-        let answered = Request::Answered {
-            topic: event.topic(),
-            time: event.time,
-        };
-        client::tell(&state, &answered, &[]);
+        desktop::take_down_if(&state, &event.topic(), |up| {
+            up.is_dialog && up.time < event.time
+        });
         return Ok(());
     }
-    let mut note = Note::of(&event);
+    // A notification comes even while the config is wrong.
+    let config = options.daemons_config(&state);
+    let settings = config.map(|(config, _)| config.notifications);
+    let mut note = Note::of(event, &settings.unwrap_or_default());
     note.may_repeat = true;
     let (done, delivery) = crossbeam_channel::bounded(1);
-    let notifier = Notifier::start(state, Vec::new);
-    notifier.show(note, move |delivery| drop(done.send(delivery)));
-    match delivery.recv()? {
+    let desktop = Desktop::start(state, Vec::new);
+    desktop.show(note, move |delivery| drop(done.send(delivery)));
+    let delivery = delivery.recv()?;
+    desktop.finish();
+    match delivery {
         Delivery::Shown => Ok(()),
         Delivery::Nowhere => bail!(
             "no desktop notification service on D-Bus, and no terminal to ring. Start one, such as dunst, or give the hook another command"

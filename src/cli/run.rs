@@ -7,7 +7,7 @@ use log::{info, warn};
 
 use super::options::Options;
 use crate::config;
-use crate::desktop::{Request, client};
+use crate::desktop::{self, Request};
 use crate::platform::service;
 use crate::platform::session::Session;
 use crate::runtime::{self, Daemon, Settings};
@@ -44,7 +44,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
             Some(refusal) if arguments.events.is_none() && !io::stderr().is_terminal() => {
                 // Nobody reads what an autostart prints.
                 let note = runtime::bad_config(&refusal.to_string());
-                client::tell(&state, &Request::Show(Box::new(note)), &[]);
+                desktop::call(&state, Request::Show(Box::new(note)));
                 return Err(error);
             }
             _ => return Err(error),

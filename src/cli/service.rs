@@ -9,7 +9,7 @@ use log::warn;
 use super::options::Options;
 use crate::config::Config;
 use crate::control;
-use crate::desktop::{Request, app_entry, client};
+use crate::desktop::{self, Request, app_entry};
 use crate::platform::places::{self, show};
 use crate::platform::service::{self, Condition};
 use crate::store::StateDir;
@@ -99,7 +99,7 @@ fn uninstall() -> Result<()> {
     let state = StateDir::locate()?;
     let removal = service::uninstall(|| {
         // No daemon is left to take the notifications down.
-        client::tell(&state, &Request::Clear, &[]);
+        desktop::call(&state, Request::Clear);
     })?;
     app_entry::uninstall()?;
     Ok(writeln!(io::stdout(), "{removal}")?)

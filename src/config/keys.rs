@@ -57,7 +57,11 @@ pub const NOTIFICATIONS: Keys = &[
     ),
     (
         "sound",
-        "true asks the desktop to play its own sound with each notification. GNOME and Plasma do, and dunst and mako do not. The default is false.",
+        "true asks the desktop to play its own sound with each notification. GNOME does, and Plasma from 6.4; dunst and mako do not. doctor says whether yours does. The default is false.",
+    ),
+    (
+        "urgent",
+        "true sends dialogs, errors and faults as critical. On GNOME and Plasma they then pass Do Not Disturb, and can appear on a shared screen. On GNOME other programs' banners wait behind them. The default is false.",
     ),
 ];
 

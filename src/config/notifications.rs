@@ -15,6 +15,8 @@ pub struct Notifications {
     /// For completed turns only.
     pub min_duration: Option<Duration>,
     pub sound: bool,
+    /// Dialogs, errors and faults pass Do Not Disturb.
+    pub urgent: bool,
 }
 
 impl Default for Notifications {
@@ -24,6 +26,7 @@ impl Default for Notifications {
             message: true,
             min_duration: None,
             sound: false,
+            urgent: false,
         }
     }
 }
@@ -37,6 +40,7 @@ impl Notifications {
             message: table.flag("message")?.unwrap_or(default.message),
             min_duration: table.duration("min_duration", Duration::ZERO)?,
             sound: table.flag("sound")?.unwrap_or(default.sound),
+            urgent: table.flag("urgent")?.unwrap_or(default.urgent),
         })
     }
 }
@@ -59,6 +63,9 @@ impl fmt::Display for Notifications {
         }
         if self.sound {
             f.write_str("; with sound")?;
+        }
+        if self.urgent {
+            f.write_str("; dialogs, errors and faults pass Do Not Disturb")?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! A command's end.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, anyhow};
@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::protocol::{About, Overview, PROTOCOL, Release, Request, Sample};
 use super::server::{CLIENT_TIMEOUT, ROLE, with_short_path};
+use crate::lines;
 use crate::model::outcome::Record;
 use crate::platform::socket;
 use crate::store::StateDir;
@@ -61,11 +62,10 @@ fn exchange<T: DeserializeOwned>(
         return Ok(None);
     };
     let is_quick = matches!(request, Request::About | Request::Overview { unless: None });
-    let line = serde_json::to_string(request)? + "\n";
     let mut answer = Vec::new();
     stream
         .set_read_timeout(is_quick.then_some(CLIENT_TIMEOUT))
-        .and_then(|()| stream.write_all(line.as_bytes()))
+        .and_then(|()| lines::write(&stream, request))
         .and_then(|()| stream.read_to_end(&mut answer))
         .map_err(serde_json::Error::io)?;
     serde_json::from_slice(&answer).map(Some)

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, Read};
 use std::net::Shutdown;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -15,6 +15,7 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender};
 
 use super::protocol::{Request, Response};
+use crate::lines;
 use crate::platform::socket;
 use crate::store::StateDir;
 
@@ -96,17 +97,7 @@ impl Drop for Server {
 
 fn accept(listener: &UnixListener, calls: &Sender<Call>) {
     let mut clients: VecDeque<Weak<UnixStream>> = VecDeque::new();
-    for stream in listener.incoming() {
-        let stream = match stream {
-            Ok(stream) if socket::own_peer(&stream).is_some() => Arc::new(stream),
-            Ok(_) => continue,
-            Err(error) if error.kind() == ErrorKind::InvalidInput => return,
-            Err(_) => {
-                // Out of descriptors, most likely. The client stays queued.
-                thread::sleep(Duration::from_millis(100));
-                continue;
-            }
-        };
+    for stream in socket::own_callers(listener).map(Arc::new) {
         clients.retain(|client| client.strong_count() > 0);
         if clients.len() == MAX_CLIENTS {
             let _ = clients
@@ -123,15 +114,16 @@ fn accept(listener: &UnixListener, calls: &Sender<Call>) {
     }
 }
 
-fn serve(mut stream: &UnixStream, calls: &Sender<Call>) -> Result<()> {
+fn serve(stream: &UnixStream, calls: &Sender<Call>) -> Result<()> {
     stream.set_read_timeout(Some(CLIENT_TIMEOUT))?;
     stream.set_write_timeout(Some(CLIENT_TIMEOUT))?;
-    let mut line = Vec::new();
-    BufReader::new(stream.take(MAX_REQUEST)).read_until(b'\n', &mut line)?;
+    let request = lines::read(stream.take(MAX_REQUEST))
+        .next()
+        .context("no request")?;
     let (reply, response) = crossbeam_channel::bounded(1);
     calls
-        .send((serde_json::from_slice(&line)?, reply))
+        .send((request, reply))
         .ok()
         .context("the daemon has stopped")?;
-    Ok(stream.write_all(&serde_json::to_vec(&response.recv()?)?)?)
+    Ok(lines::write(stream, &response.recv()?)?)
 }

@@ -1,23 +1,24 @@
-//! Notifications: on the desktop over D-Bus, or else in agy's own terminal.
+//! The user's desktop: [`notifications`], and whether agy has the [`focus`].
 //!
-//! A [`Note`] goes from the [`Notifier`] or a command, through [`client`], to the one [`sender`]
-//! process, which keeps the screen in step with the notes that are still true. A desktop can hang,
-//! so none of this runs on the daemon's loop.
+//! A desktop can hang, so the daemon leaves all of this to one [`helper`] process. It asks through
+//! a [`Desktop`], whose supervisor starts the helper and repeats what a dead one left undone.
 
 pub mod app_entry;
+pub mod bus;
 mod callers;
-pub mod client;
+mod errands;
 pub mod focus;
+mod handle;
+pub mod helper;
 mod jump;
 pub mod notifications;
-mod notifier;
-mod recent;
-pub mod sender;
+mod protocol;
+mod supervisor;
+mod time_limit;
 pub mod wording;
 
+pub use handle::{Desktop, call, take_down_if};
 pub use jump::go_to;
-pub use notifications::note::Note;
-pub use notifications::protocol::{Delivery, Request};
+pub use notifications::note::{Delivery, Note};
 pub use notifications::record::{OnScreen, on_screen};
-pub use notifications::server::BUS_VARIABLE;
-pub use notifier::Notifier;
+pub use protocol::Request;

@@ -140,6 +140,10 @@ pub fn many_late_ends(count: usize) -> String {
     format!("{count} turns ended while agy-hookd was not listening")
 }
 
+pub fn many_runs(place: &str, count: usize) -> String {
+    format!("{place}: {count} runs done")
+}
+
 pub fn many_notes(count: usize) -> String {
     format!("{count} more notifications")
 }

@@ -33,7 +33,9 @@ pub enum Reason {
 }
 
 /// Whether the user is looking at agy's terminal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub enum Focus {
     /// No, or we cannot tell.
     Unknown,

@@ -10,7 +10,7 @@ use super::sample;
 use super::settings::Settings;
 use crate::control::{About, Overview, PROTOCOL, Response, Sample};
 use crate::core::Core;
-use crate::desktop::BUS_VARIABLE;
+use crate::desktop::bus::BUS_VARIABLE;
 use crate::model::{Conversation, Event, LinkState, Seen, StoredConversation};
 use crate::platform::session::Session;
 use crate::platform::stdio::QueuedStderr;
@@ -59,10 +59,6 @@ impl Clients {
             .waiting
             .extract_if(.., |(unless, _)| *unless != Some(version))
         {
-            let is_wanted = |it: &&Conversation| {
-                it.is_listed()
-                    || (it.unseen_since().is_some() && !it.latest().conversation.is_local())
-            };
             let store = |it| StoredConversation::new(it, Event::clone);
             let seen = |it: &Conversation| match it.end()?.seen {
                 Seen::At(time) => Some((it.latest().conversation.clone(), time)),
@@ -71,7 +67,11 @@ impl Clients {
             let _ = reply.try_send(Response::Overview(Overview {
                 version,
                 is_watching,
-                conversations: core.conversations().filter(is_wanted).map(store).collect(),
+                conversations: core
+                    .conversations()
+                    .filter(|it| it.is_listed())
+                    .map(store)
+                    .collect(),
                 seen: core.conversations().filter_map(seen).collect(),
                 links: self.links.clone(),
             }));

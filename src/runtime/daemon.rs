@@ -17,7 +17,7 @@ use super::wakeups::Wakeups;
 use super::workers::{self, Workers};
 use crate::control::{Call, Request};
 use crate::core::{Action, Change, Core, Input, Role, Transaction};
-use crate::model::{Conversation, Event, Update};
+use crate::model::{Event, Update};
 use crate::platform::process::OWN_PATH;
 use crate::platform::service;
 use crate::platform::session::Session;
@@ -178,7 +178,7 @@ impl Daemon {
                 );
             }
         }
-        self.workers.notifier.finish();
+        self.workers.desktop.finish();
         self.fault.map_or(Ok(()), Err)
     }
 
@@ -196,6 +196,9 @@ impl Daemon {
         let actions = effects.save(|transaction| events = self.save(transaction));
         for action in actions {
             self.act(action);
+        }
+        for event in &events {
+            self.workers.note_event(event);
         }
         self.after_step();
         events
@@ -313,32 +316,24 @@ impl Daemon {
                 workers.follow_symlinks(run, hook, event)
             }
             Action::ReadAgain(conversation) => self.files.feed.read_again(conversation),
-            Action::AskFocus(conversation, terminal) => workers.user.ask(&conversation, &terminal),
+            Action::AskFocus(conversation, terminal) => workers.ask_focus(conversation, terminal),
             Action::WatchUser(conversation, terminal, since) => {
-                workers.user.watch(&conversation, &terminal, since)
+                workers.watch_user(&conversation, terminal, since)
             }
-            Action::UnwatchUser(conversation) => workers.user.unwatch(&conversation),
-            Action::Show(notice) => workers.notifier.show(notes::of_notice(&notice), drop),
-            Action::TakeDown(topic, time) => workers.notifier.take_down(&topic, time),
-            Action::ExpectNotifications(true) => workers.notifier.prepare(),
-            Action::ExpectNotifications(false) => workers.notifier.rest(),
+            Action::UnwatchUser(conversation) => workers.desktop.unwatch(&conversation),
+            Action::Show(notice) => {
+                let settings = &self.files.settings.config().notifications;
+                notes::show_notice(&workers.desktop, &notice, settings)
+            }
+            Action::TakeDown(topic, time) => workers.desktop.take_down(topic, time),
+            Action::ExpectNotifications(are_expected) => workers.desktop.expect_notes(are_expected),
             Action::Connect {
                 connection,
                 remote,
                 private,
             } => {
                 let Some(store) = &self.store else { return };
-                let is_there = |it: &&Conversation| {
-                    it.latest().conversation.remote.as_ref() == Some(&remote.name)
-                };
-                let there = self.core.conversations().filter(is_there);
-                let known = there
-                    .map(|it| (it.latest().conversation.clone(), it.snapshot().clone()))
-                    .collect();
-                workers.connect(
-                    connection,
-                    Dial::new(remote, private, store.contents(), known),
-                );
+                workers.connect(connection, Dial::new(remote, private, store.contents()));
             }
             Action::Disconnect(connection) => workers.disconnect(connection),
             Action::LinkChanged(link) => workers::log_link(&link),

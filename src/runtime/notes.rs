@@ -4,31 +4,23 @@ use std::time::Instant;
 
 use crate::config::Notifications;
 use crate::core::Notice;
-use crate::desktop::{Delivery, Note, Notifier, wording};
+use crate::desktop::{Delivery, Desktop, Note, wording};
+use crate::model::Event;
 use crate::model::outcome::{NO_DESKTOP, Outcome, Record};
-use crate::model::{Event, Reason};
 use crate::platform::places::home;
 use crate::text::{count, shorten};
 
 /// Shows an event as `[notifications]` says. `name` is what the record calls it.
 pub fn show_event(
-    notifier: &Notifier,
-    mut event: Event,
+    desktop: &Desktop,
+    event: Event,
     settings: &Notifications,
     name: String,
     on_end: impl FnOnce(Record) + Send + 'static,
 ) {
-    if !settings.message {
-        event.message = None;
-        // An error's text is neither a reply nor a command.
-        if event.reason != Some(Reason::Error) {
-            event.detail = None;
-        }
-    }
-    let mut note = Note::of(&event);
-    note.sound = settings.sound;
+    let note = Note::of(event, settings);
     let started = Instant::now();
-    notifier.show(note, move |delivery| {
+    desktop.show(note, move |delivery| {
         let mut record = match delivery {
             Delivery::Shown => Record::new(&name, Outcome::Ok, None),
             Delivery::Nowhere => Record::new(&name, Outcome::Skipped, Some(NO_DESKTOP)),
@@ -45,7 +37,13 @@ pub fn bad_config(why: &str) -> Note {
     })
 }
 
-pub fn of_notice(notice: &Notice) -> Note {
+pub fn show_notice(desktop: &Desktop, notice: &Notice, settings: &Notifications) {
+    let mut note = of_notice(notice);
+    note.is_critical = note.is_lasting && settings.urgent;
+    desktop.show(note, drop);
+}
+
+fn of_notice(notice: &Notice) -> Note {
     let topic = notice.topic();
     match notice {
         Notice::BadConfig { why } => {

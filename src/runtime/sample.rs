@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, select};
 use super::notes;
 use crate::config::{Config, Hook};
 use crate::control::Hooks;
-use crate::desktop::Notifier;
+use crate::desktop::Desktop;
 use crate::hooks::{self, Launch};
 use crate::model::Event;
 use crate::model::outcome::Record;
@@ -80,9 +80,9 @@ pub fn run(
     session: &Session,
     signals: &Receiver<Signal>,
 ) -> Vec<Record> {
-    let notifier = {
+    let desktop = {
         let session = session.clone();
-        Notifier::start(dir, move || session.variables())
+        Desktop::start(dir, move || session.variables())
     };
     let mut records = Vec::new();
     for planned in plan(config, which, event, session) {
@@ -97,7 +97,7 @@ pub fn run(
         let on_end = move |record| drop(sender.send(record));
         if launch.hook.is_built_in() {
             notes::show_event(
-                &notifier,
+                &desktop,
                 launch.event,
                 &config.notifications,
                 launch.name,
@@ -116,6 +116,6 @@ pub fn run(
             }
         }
     }
-    notifier.finish();
+    desktop.finish();
     records
 }

@@ -12,17 +12,15 @@ use super::lookups::Lookups;
 use super::notes;
 use crate::config::{Config, Hook};
 use crate::core::{Input, RunId, Start};
-use crate::desktop::Notifier;
-use crate::desktop::focus::{Report, UserWatcher};
+use crate::desktop::Desktop;
 use crate::hooks::{self, Launch, Running};
-use crate::model::{Event, LinkState};
+use crate::model::{ConversationId, Event, Kind, LinkState, Terminal};
 use crate::platform::session::Session;
 use crate::sources::remote::{Connection, Dial, LinkNews};
 use crate::store::{StateDir, Unstarted};
 
 pub struct Workers {
-    pub notifier: Notifier,
-    pub user: UserWatcher,
+    pub desktop: Desktop,
     pub answers: Receiver<Input>,
     /// Apart from the answers, so that a box can be made to wait.
     pub link_news: Receiver<Input>,
@@ -42,16 +40,8 @@ impl Workers {
             let session = session.clone();
             move || session.variables()
         };
-        let reports = answer.clone();
-        let report = move |conversation, report| {
-            let _ = reports.send(match report {
-                Report::Focus(focus) => Input::Focus(conversation, focus),
-                Report::Seen => Input::Seen(conversation),
-            });
-        };
         Self {
-            notifier: Notifier::start(dir, variables.clone()),
-            user: UserWatcher::new(report, variables),
+            desktop: Desktop::start(dir, variables),
             answers,
             link_news,
             session,
@@ -72,7 +62,7 @@ impl Workers {
         let on_end = move |record| drop(answer.send(Input::RunEnded { run, record }));
         if start.hook.is_built_in() {
             return notes::show_event(
-                &self.notifier,
+                &self.desktop,
                 start.event,
                 &config.notifications,
                 start.name,
@@ -94,6 +84,26 @@ impl Workers {
             running.stop_within(grace);
         }
         self.commands.insert(start.run, running);
+    }
+
+    /// The desktop learns an agy's window at each prompt.
+    pub fn note_event(&self, event: &Event) {
+        let is_prompt = event.kind == Kind::TurnStart && event.parent_id.is_none();
+        if is_prompt && !event.late && event.terminal.is_known() {
+            self.desktop.note_prompt(event.terminal.clone());
+        }
+    }
+
+    pub fn ask_focus(&self, conversation: ConversationId, terminal: Terminal) {
+        let answer = self.answer.clone();
+        let done = move |focus| drop(answer.send(Input::Focus(conversation, focus)));
+        self.desktop.ask_focus(terminal, done);
+    }
+
+    pub fn watch_user(&self, conversation: &ConversationId, terminal: Terminal, since: Timestamp) {
+        let (answer, seen) = (self.answer.clone(), Input::Seen(conversation.clone()));
+        let on_seen = move || drop(answer.send(seen));
+        self.desktop.watch(conversation, terminal, since, on_seen);
     }
 
     pub fn note_ended(&mut self, run: &RunId) {

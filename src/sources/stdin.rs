@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender};
 use log::warn;
 
 use super::inferred::Inferred;
-use super::lines;
+use crate::lines;
 use crate::model::{Event, Update};
 
 /// The input is read no faster than its updates are taken. The channel closes at its end.

@@ -23,6 +23,8 @@ pub struct Banner {
     pub sound: Option<String>,
     pub desktop_entry: Option<String>,
     pub icon: String,
+    /// The id of the one that it changes in place, or 0.
+    pub replaces: u32,
     /// In milliseconds: 0 for never, and -1 for the desktop's default.
     pub timeout: i32,
     /// The caller and its serial number, by which the reply is known.
@@ -144,14 +146,14 @@ impl Desktop {
         }
     }
 
-    /// The pid of this world's sender of notifications, if one runs.
-    pub fn sender(&self) -> Option<u32> {
+    /// The pid of this world's helper, if one runs.
+    pub fn helper(&self) -> Option<u32> {
         let home = format!("HOME={}", self.home.display());
         let has = |file: String, word: &str| read(file).split('\0').any(|it| it == word);
         fs::read_dir("/proc")
             .unwrap()
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-            .filter(|pid| has(format!("/proc/{pid}/cmdline"), "send-notifications"))
+            .filter(|pid| has(format!("/proc/{pid}/cmdline"), "desktop-helper"))
             .find(|pid| has(format!("/proc/{pid}/environ"), &home))
     }
 }
@@ -165,8 +167,8 @@ impl Drop for Desktop {
         // Xvfb removes its socket only if it is asked to end.
         self.display.signal(Signal::SIGTERM);
         let _ = self.display.child.wait();
-        // With something urgent to show, it would wait for the bus to come back.
-        if let Some(pid) = self.sender() {
+        // With something lasting to show, it would wait for the bus to come back.
+        if let Some(pid) = self.helper() {
             let pid = nix::unistd::Pid::from_raw(pid.cast_signed());
             let _ = nix::sys::signal::kill(pid, Signal::SIGKILL);
         }
@@ -195,7 +197,7 @@ fn start_bus(world: &World) -> Running {
 fn start_dunst(world: &World, bus: &str) -> Running {
     let config = world.write(
         "dunstrc",
-        "[global]\nmarkup = full\nstack_duplicates = false\n[urgency_normal]\ntimeout = 0\n",
+        "[global]\nmarkup = full\n[urgency_normal]\ntimeout = 0\n",
     );
     let mut dunst = world.program("dunst");
     dunst.env("DBUS_SESSION_BUS_ADDRESS", bus);
@@ -270,7 +272,7 @@ fn follow(message: &Message, banners: &mut Vec<Banner>) -> Option<()> {
 fn banner(call: &Message) -> Banner {
     type Hints = HashMap<String, OwnedVariant>;
     type Arguments = (String, u32, String, String, String, Vec<String>, Hints, i32);
-    let (_, _, icon, summary, body, _, mut hints, timeout): Arguments =
+    let (_, replaces, icon, summary, body, _, mut hints, timeout): Arguments =
         call.body().deserialize().unwrap();
     let urgency = hints.remove("urgency").and_then(|it| u8::try_from(it).ok());
     let mut text = |name| hints.remove(name).map(|hint| hint.try_into().unwrap());
@@ -281,6 +283,7 @@ fn banner(call: &Message) -> Banner {
         sound: text("sound-name"),
         desktop_entry: text("desktop-entry"),
         icon,
+        replaces,
         timeout,
         call: (
             call.header().sender().unwrap().to_string(),

@@ -157,7 +157,7 @@ fn the_completions_are_current() {
         assert!(
             script.contains("doctor")
                 && !script.contains("fake-agy")
-                && !script.contains("send-notifications")
+                && !script.contains("desktop-helper")
         );
         assert_current(&format!("completions/{name}"), &script);
     }

@@ -281,7 +281,7 @@ mod on_gnome {
         use super::*;
 
         #[test]
-        fn a_dialog_that_gnome_drops_with_its_sender_goes_up_again() {
+        fn a_dialog_that_gnome_drops_with_its_helper_goes_up_again() {
             let mut stage = stage("");
             stage.start();
             stage.ask();
@@ -292,15 +292,15 @@ mod on_gnome {
             );
             let daemon = stage.watch.child.id();
             let children = session(&format!("cat /proc/{daemon}/task/*/children"));
-            let is_sender =
-                |pid: &&str| read(format!("/proc/{pid}/cmdline")).contains("send-notifications");
-            let sender = children.split_whitespace().find(is_sender).unwrap();
+            let is_helper =
+                |pid: &&str| read(format!("/proc/{pid}/cmdline")).contains("desktop-helper");
+            let helper = children.split_whitespace().find(is_helper).unwrap();
 
             let mark = format!("{sources}[0].notifications[0].isOld = true");
             let are_new =
                 format!("{sources}.flatMap(it => it.notifications).map(it => !it.isOld).join()");
             await_shell(&mark, "true");
-            signal(sender.parse().unwrap(), Signal::SIGKILL);
+            signal(helper.parse().unwrap(), Signal::SIGKILL);
             await_shell(&are_new, "true");
             await_shown(&["needs permission"]);
             stage.end(DENY, "answered:denied turn_end:denied");

@@ -2,6 +2,7 @@
 //! is the judge of which window is active.
 
 use std::env;
+use std::time::Duration;
 
 use crate::probe::*;
 use crate::screen::{self, desktop_world, focused_title, session};
@@ -36,6 +37,15 @@ impl Scene {
             pid: open["pid"].to_string(),
             stage,
         }
+    }
+
+    /// A turn that the user starts in agy's window, which is how that window becomes known.
+    fn type_a_prompt(&mut self) {
+        date_last_key(self.probe.tty(), Duration::ZERO);
+        self.stage.start();
+        let remembered = self.stage.world.state("windows.json");
+        until_true("the window to be noted", || remembered.exists());
+        self.stage.end(Ending::Esc, "turn_end:interrupted");
     }
 
     /// Runs a line with the variables that agy's terminal has given it.
@@ -88,7 +98,7 @@ impl Scene {
         self.stage.ask();
         click_until_agy_is_active("permission");
         // For this long after a click, a window that takes the focus may lose it to agy again.
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        std::thread::sleep(Duration::from_secs(2));
         await_active("agys");
         self.stage.end(DENY, "answered:denied turn_end:denied");
     }
@@ -149,7 +159,7 @@ fn await_active(title: &str) {
         if active.starts_with(title) {
             return Ok(());
         }
-        std::thread::sleep(std::time::Duration::from_millis(100));
+        std::thread::sleep(Duration::from_millis(100));
         Err(active)
     });
 }
@@ -279,6 +289,7 @@ mod on_plasma {
     fn of_two_konsole_windows_with_one_title_the_right_one_is_known_and_raised() {
         let mut scene = Scene::new(KONSOLE);
         scene.await_typing_is(LOOKING);
+        scene.type_a_prompt();
         let active_id = || session("/job/user kwin workspace.activeWindow.internalId");
         let agys = active_id();
         open(&scene, "new-window", 2, "agys");
@@ -316,6 +327,7 @@ mod on_gnome {
     fn gnome_terminals_window_and_tab_are_known_and_raised_by_jump_and_by_a_click() {
         let mut scene = Scene::new(GNOME_TERMINAL);
         scene.await_typing_is(LOOKING);
+        scene.type_a_prompt();
         open(&scene, "tab", "second");
         await_active("second");
         scene.assert_going_is_noticed(|| press("alt+1"));
@@ -345,6 +357,7 @@ mod on_gnome {
     fn of_two_gnome_terminal_windows_with_one_title_the_right_one_is_known_and_raised() {
         let mut scene = Scene::new(GNOME_TERMINAL);
         scene.await_typing_is(LOOKING);
+        scene.type_a_prompt();
         let active_id = || session("/job/user gnome 'global.display.focus_window?.get_id()'");
         let agys = active_id();
         open(&scene, "window", "agys");
@@ -361,7 +374,7 @@ mod on_gnome {
     fn go_by_hand_once_open(title: &str) {
         until_true(title, || {
             go_by_hand(title);
-            focused_title() == title
+            focused_title().starts_with(title)
         });
     }
 

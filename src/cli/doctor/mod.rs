@@ -84,8 +84,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         data_dirs,
     );
     findings.extend(remotes(settings.config(), about.as_ref()));
-    findings.extend(notifications::notifications(settings.config(), about));
-    findings.extend(terminal::terminal());
+    let server = notifications::server(about.as_ref());
+    findings.extend(notifications::notifications(
+        settings.config(),
+        server.as_ref(),
+    ));
+    findings.extend(terminal::terminal(server.as_ref()));
     findings.extend(settings.data_dirs().iter().flat_map(|dir| data_dir(dir)));
     findings.extend(watching(&settings));
     findings.extend(history(&state));

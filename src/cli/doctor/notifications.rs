@@ -7,27 +7,39 @@ use super::finding::Findings;
 use super::time_limit::within_time;
 use crate::config::Config;
 use crate::control::About;
-use crate::desktop::BUS_VARIABLE;
-use crate::desktop::notifications::server::{self as bus, Bus};
+use crate::desktop::bus::{self, BUS_VARIABLE};
+use crate::desktop::notifications::server::Server;
 
-pub fn notifications(config: &Config, daemon: Option<About>) -> Findings {
-    let daemons_bus = daemon.and_then(|about| about.bus_address);
+/// The one on the daemon's bus, or else on ours.
+pub fn server(daemon: Option<&About>) -> Option<Server> {
+    let daemons_bus = daemon.and_then(|about| about.bus_address.clone());
     let variables = Vec::from_iter(daemons_bus.map(|address| (BUS_VARIABLE.to_owned(), address)));
-    let server = within_time(move || {
-        let address = bus::find(&variables).context("no bus")?;
-        Bus::connect(&address)?.server()
-    });
-    let has_own_hook = config.hooks.iter().any(|hook| hook.shows_notification());
-    let desktop = match server {
-        Some(server) => Fine(format!("{} shows notifications, over D-Bus", server.product)),
-        None if has_own_hook || config.notifications.enabled => Warn(
-            "no notification service on D-Bus, so agy's terminal rings instead. On a desktop, start one, such as dunst".to_owned(),
-        ),
-        None => Fine("no notification service on D-Bus, and notifications are off".to_owned()),
+    within_time(move || Server::at(&bus::find(&variables).context("no bus")?))
+}
+
+pub fn notifications(config: &Config, server: Option<&Server>) -> Findings {
+    let which = format!("notifications: {}", config.describe_notifications());
+    let mut findings = vec![("desktop", Fine(which))];
+    let Some(server) = server else {
+        let finding = if config.all_hooks().any(|hook| hook.shows_notification()) {
+            Warn("no notification service on D-Bus, so agy's terminal rings instead. On a desktop, start one, such as dunst".to_owned())
+        } else {
+            Fine("no notification service on D-Bus, and notifications are off".to_owned())
+        };
+        findings.push(("desktop", finding));
+        return findings;
     };
-    let which = Fine(format!(
-        "notifications: {}",
-        config.describe_notifications()
-    ));
-    vec![("desktop", which), ("desktop", desktop)]
+    let product = &server.product;
+    let mut text = format!("{product} shows notifications, over D-Bus");
+    if server.ignores_clicks() {
+        text += ". A click on one only dismisses it: bind a key to `agy-hookd jump`";
+    }
+    findings.push(("desktop", Fine(text)));
+    if config.notifications.sound && !server.can("sound") {
+        let text = format!(
+            "this {product} plays no sounds, so `sound = true` has no effect. Plasma does from 6.4. A hook can play one instead"
+        );
+        findings.push(("desktop", Warn(text)));
+    }
+    findings
 }

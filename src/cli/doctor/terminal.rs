@@ -4,8 +4,9 @@ use super::finding::Finding::Ok as Fine;
 use super::finding::Findings;
 use super::time_limit::within_time;
 use crate::desktop::focus::abilities::{Abilities, PaneKind, RaisedBy, WindowKind};
+use crate::desktop::notifications::server::Server;
 
-pub fn terminal() -> Findings {
+pub fn terminal(server: Option<&Server>) -> Findings {
     let abilities = within_time(|| Ok(Abilities::of(std::process::id().cast_signed())));
     let Some(Some(Abilities { panes, window })) = abilities else {
         let text = "nothing is known of this terminal. Run `agy-hookd doctor` in the one where you use agy";
@@ -16,7 +17,7 @@ pub fn terminal() -> Findings {
     for &pane in &panes {
         findings.push(("panes", Fine(describe_pane(pane, sees_window).to_owned())));
     }
-    let mut text = describe_window(&window);
+    let mut text = describe_window(&window, server);
     if !sees_window && panes.is_empty() {
         text += ". Only keys typed here show that you are looking, and `unless_focused = \"certain\"` never holds. \
             In tmux with `set -g focus-events on` it does, and a click and `jump` select agy's pane";
@@ -46,17 +47,17 @@ fn describe_pane(pane: PaneKind, sees_window: bool) -> &'static str {
     }
 }
 
-fn describe_window(window: &WindowKind) -> String {
+fn describe_window(window: &WindowKind, server: Option<&Server>) -> String {
     match *window {
         WindowKind::OverSsh => "over SSH we cannot see or raise your terminal's window".to_owned(),
         WindowKind::NoDesktop => "this terminal is on no desktop of this machine".to_owned(),
         WindowKind::Hidden {
             is_gnome_on_wayland: true,
             ..
-        } => "GNOME on Wayland does not let us see or raise this terminal's window, as it does gnome-terminal's".to_owned(),
+        } => "GNOME on Wayland does not let us see or raise this terminal's window, as it does gnome-terminal's and Ptyxis's".to_owned(),
         WindowKind::Hidden {
             is_wayland: true, ..
-        } => "this Wayland desktop does not show us this terminal's window. Plasma 6 and sway show that of most terminals".to_owned(),
+        } => "this Wayland desktop does not show us this terminal's window, so we notify and cannot raise it. Plasma 6 and sway show that of most terminals".to_owned(),
         WindowKind::Hidden { .. } => {
             "X11 does not answer, or shows no window of the program that draws this terminal".to_owned()
         }
@@ -67,13 +68,14 @@ fn describe_window(window: &WindowKind) -> String {
             knows_idle_time,
         } => {
             let raising = match raised_by {
+                RaisedBy::ClickAndJump if server.is_none_or(Server::ignores_clicks) => "`jump` raises agy's window",
                 RaisedBy::ClickAndJump => "a click and `jump` raise agy's window",
-                RaisedBy::Click => "a click raises agy's window, and `jump` shows a notification to click",
-                RaisedBy::Nothing => "nothing can raise agy's window, which a click does with gnome-terminal",
+                RaisedBy::Click if server.is_some_and(Server::lets_named_program_raise) => "a click raises agy's window, and `jump` shows a notification to click",
+                RaisedBy::Click | RaisedBy::Nothing => "nothing can raise agy's window. From GNOME 46 a click raises that of gnome-terminal or Ptyxis",
             };
             let tabs = match program {
                 Some(program) => format!("We know which window and tab of {program} is in front"),
-                None => "We know whether it is in front, but with tabs only in Konsole and gnome-terminal".to_owned(),
+                None => "We know whether it is in front, and tell its tabs apart only by where you type".to_owned(),
             };
             let input = if knows_idle_time { "keys and the mouse" } else { "keys, but not the mouse," };
             format!("{desktop}: {raising}. {tabs}, and {input} show that you are there")

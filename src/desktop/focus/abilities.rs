@@ -93,25 +93,25 @@ fn window_kind(tty: &Tty, survey: &Survey) -> WindowKind {
     let Some(login) = Login::of(tty) else {
         return WindowKind::NoDesktop;
     };
-    let Some(window) = TerminalWindow::of(tty, &login, survey).filter(TerminalWindow::is_listed)
+    let Some(window) =
+        TerminalWindow::just_typed_in(tty, &login, survey).filter(TerminalWindow::is_listed)
     else {
         return WindowKind::Hidden {
             is_wayland: login.is_wayland(),
             is_gnome_on_wayland: login.is_gnome_on_wayland(),
         };
     };
-    let tab = window.tab(survey);
-    let raised_by = if window.desktop().can_raise() {
+    let raised_by = if window.desktop.can_raise() {
         RaisedBy::ClickAndJump
-    } else if tab.desktop_entry().is_some() {
+    } else if window.application().is_some() {
         RaisedBy::Click
     } else {
         RaisedBy::Nothing
     };
     WindowKind::Listed {
-        desktop: window.desktop().name(),
-        program: tab.program_name(),
+        desktop: window.desktop.name(),
+        program: window.tab.as_ref().map(|tab| tab.program_name()),
         raised_by,
-        knows_idle_time: window.state().last_input.is_some(),
+        knows_idle_time: window.state.last_input.is_some(),
     }
 }

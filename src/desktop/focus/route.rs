@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::panes::editor::EditorPane;
 use super::panes::screen::ScreenWindow;
 use super::panes::zellij::ZellijPane;
-use super::panes::{Client, Pane};
+use super::panes::{Client, Pane, tmux};
 use super::survey::Survey;
 use super::tty::{Tty, started_after};
 use crate::model::Terminal;
@@ -54,7 +54,11 @@ impl Place {
             .as_deref()
             .zip(terminal.tmux_pane.as_deref());
         let mut pane = match named {
-            Some((socket, id)) => tmux_pane(socket, id, terminal.tty.as_deref(), survey)?,
+            Some((socket, id)) => tmux_pane(
+                survey.tmux(socket, tty.as_ref())?,
+                id,
+                terminal.tty.as_deref(),
+            ),
             None => None,
         };
         pane = pane.filter(|pane| !is_strangers(&**pane, started));
@@ -97,7 +101,11 @@ impl Place {
         let process = procfs::process(tty.pid());
         let named = process.and_then(|process| process.tmux_socket.zip(process.tmux_pane));
         let pane = match named {
-            Some((socket, id)) => tmux_pane(Path::new(&socket), &id, Some(tty.path()), survey)?,
+            Some((socket, id)) => tmux_pane(
+                survey.tmux(Path::new(&socket), Some(tty))?,
+                &id,
+                Some(tty.path()),
+            ),
             None => None,
         };
         Ok(Self {
@@ -121,12 +129,8 @@ fn live_agy(terminal: &Terminal) -> Option<Tty> {
 }
 
 fn shell(terminal: &Terminal, survey: &Survey) -> Option<Tty> {
-    let tty = terminal.tty.as_ref()?;
-    let leader = survey
-        .leaders()
-        .iter()
-        .find(|leader| leader.terminal == *tty)?;
-    Tty::of(leader.pid).filter(|_| !started_after(leader.pid, terminal.started))
+    let leader = survey.leader(terminal.tty.as_ref()?)?;
+    Tty::of(leader).filter(|_| !started_after(leader, terminal.started))
 }
 
 /// A new server on the same socket gives out the same ids, often on the same terminals.
@@ -136,13 +140,11 @@ fn is_strangers(pane: &dyn Pane, agy_started: Option<Timestamp>) -> bool {
 }
 
 fn tmux_pane(
-    socket: &Path,
+    server: Option<Rc<tmux::Server>>,
     id: &str,
     tty: Option<&Path>,
-    survey: &Survey,
-) -> Result<Option<Rc<dyn Pane>>> {
-    let pane = survey.tmux(socket)?.and_then(|server| server.pane(id, tty));
-    Ok(pane.map(|pane| Rc::new(pane) as _))
+) -> Option<Rc<dyn Pane>> {
+    Some(Rc::new(server?.pane(id, tty)?))
 }
 
 fn pane_of_another_kind(tty: &Tty, survey: &Survey) -> Option<Rc<dyn Pane>> {

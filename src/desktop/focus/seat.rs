@@ -5,22 +5,27 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::{SignedDuration, Timestamp};
 
+use super::desktops::gnome;
 use super::desktops::login::Login;
 use super::panes::Program;
-use super::route::{Place, Route};
+use super::prompts;
+use super::route::{Place, Route, Step};
 use super::sight::Sight;
 use super::survey::Survey;
-use super::terminals::gnome_terminal::GnomeTerminalTab;
 use super::tty::Tty;
-use super::window::TerminalWindow;
+use super::window::{Keyboard, TerminalWindow};
 use crate::model::{Focus, Terminal};
+use crate::platform::procfs;
 
 /// How long tmux and its like may take: for the focus, while a notification waits, and for a jump.
 const FOCUS_TIMEOUT: Duration = Duration::from_millis(900);
 const NOTIFICATION_TIMEOUT: Duration = Duration::from_millis(400);
 const JUMP_TIMEOUT: Duration = Duration::from_secs(3);
 const CHECKS_AFTER_CLICK: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(500)];
+/// The kernel dates a terminal's last key up to 8 s too early.
+const JUST_TYPED: SignedDuration = SignedDuration::from_secs(10);
 
 /// The processes whose environment names the terminal program that the user sits at.
 #[derive(Default)]
@@ -37,6 +42,26 @@ pub fn focus(terminal: &Terminal) -> Focus {
         .map(|route| Sight::along(route, &survey).focus())
         .max()
         .unwrap_or(Focus::Unknown)
+}
+
+/// A turn has started. If that was by the user's key, the window in front is the terminal's.
+pub fn note_prompt(terminal: &Terminal) {
+    let survey = Survey::new(FOCUS_TIMEOUT);
+    for route in routes(terminal, &survey) {
+        remember_window(&route, &survey);
+    }
+}
+
+fn remember_window(route: &Route, survey: &Survey) -> Option<()> {
+    let tty = &route.outer;
+    let is_typed = Timestamp::now().duration_since(procfs::last_read(tty.path())?) < JUST_TYPED;
+    let is_hidden = |step: &Step| step.pane.is_shown_to(&step.client) == Some(false);
+    if !is_typed || route.steps.iter().any(is_hidden) {
+        return None;
+    }
+    let window = TerminalWindow::just_typed_in(tty, &Login::of(tty)?, survey)
+        .filter(|window| window.keyboard(survey) != Keyboard::Elsewhere)?;
+    prompts::remember(survey.leader(tty.path())?, window.id()?, survey.leaders()).ok()
 }
 
 /// Whether the user reaches agy over SSH. In a pane the clients tell, and not where agy was started.
@@ -71,11 +96,11 @@ pub fn viewers(terminal: &Terminal) -> Viewers {
 }
 
 /// Where only a click can raise agy's window, the desktop entry that the notification must name.
-pub fn needs_click(terminal: &Terminal) -> Option<&'static str> {
+pub fn raised_only_by_click(terminal: &Terminal) -> Option<&'static str> {
     let survey = Survey::new(NOTIFICATION_TIMEOUT);
     let outer = routes(terminal, &survey).into_iter().next()?.outer;
-    let is_so = Login::of(&outer)?.is_gnome_on_wayland() && GnomeTerminalTab::draws(&outer);
-    is_so.then_some(GnomeTerminalTab::DESKTOP_ENTRY)
+    let login = Login::of(&outer).filter(Login::is_gnome_on_wayland)?;
+    gnome::application_of(&login.bus().ok()?, &outer.makers(survey.leaders()))
 }
 
 /// Selects agy's pane and raises its window, as far as each can be done. It fails if neither can.
@@ -93,8 +118,8 @@ pub fn go_to_after_click(terminal: &Terminal, token: Option<&str>) -> Result<()>
         thread::sleep(pause);
         let survey = Survey::new(JUMP_TIMEOUT);
         let window = window_of(&raised, &survey)?;
-        if window.desktop().can_raise() && window.is_in_front(&survey) == Some(false) {
-            window.raise(None, &survey)?;
+        if window.desktop.can_raise() && window.keyboard(&survey) == Keyboard::Elsewhere {
+            window.raise(None)?;
         }
     }
     Ok(())
@@ -111,7 +136,7 @@ fn go(terminal: &Terminal, token: Option<&str>) -> Result<Option<Tty>> {
     for step in &route.steps {
         has_selected |= step.pane.select(Some(&step.client)).is_ok();
     }
-    match window_of(&route.outer, &survey).and_then(|window| window.raise(token, &survey)) {
+    match window_of(&route.outer, &survey).and_then(|window| window.raise(token)) {
         Ok(()) => Ok(Some(route.outer)),
         // Over SSH, or on a desktop that gives us no way, the pane is all that we can do.
         Err(_) if has_selected => Ok(None),

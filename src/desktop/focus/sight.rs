@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -9,7 +10,7 @@ use super::desktops::login::Login;
 use super::desktops::{Desktop, State};
 use super::route::Route;
 use super::survey::Survey;
-use super::window::TerminalWindow;
+use super::window::{Keyboard, TerminalWindow};
 use crate::model::Focus;
 use crate::platform::procfs;
 
@@ -28,8 +29,8 @@ pub enum Front {
 /// Where to learn of the keys that may have been meant for agy.
 #[derive(Clone)]
 enum Keys {
-    /// tmux knows the time of a client's last key.
-    At(Timestamp),
+    /// tmux knows the second of the last key on a client's terminal.
+    At(Timestamp, PathBuf),
     /// Whatever is read from this terminal. That includes the terminal's answers to a program.
     ReadFrom(PathBuf),
 }
@@ -46,12 +47,13 @@ pub struct Sight {
     keys: Keys,
     is_locked: bool,
     /// What the desktop and the terminal program say about the outer terminal.
-    window_is_in_front: Option<bool>,
+    keyboard: Keyboard,
     /// The desktop on which the user could bring agy to the front.
-    desktop: Option<Rc<dyn Desktop>>,
+    desktop: Option<Arc<dyn Desktop>>,
     /// Only of a desktop that shows the terminal's window, so that its input is this user's.
     state: Option<Rc<State>>,
     panes_are_sure: bool,
+    is_in_another_pane: bool,
 }
 
 impl Sight {
@@ -60,19 +62,26 @@ impl Sight {
             front: Front::No,
             keys: Keys::ReadFrom(route.outer.path().to_owned()),
             is_locked: false,
-            window_is_in_front: None,
+            keyboard: Keyboard::Unknown,
             desktop: None,
             state: None,
             panes_are_sure: true,
+            is_in_another_pane: false,
         };
         // From the outside in, as keys nearer to agy say more.
         for step in route.steps.iter().rev() {
             let client = &step.client;
             match step.pane.is_shown_to(client) {
-                Some(false) => return sight,
+                Some(false) => {
+                    sight.is_in_another_pane = true;
+                    return sight;
+                }
                 Some(true) => {
-                    let read = Keys::ReadFrom(client.tty.path().to_owned());
-                    sight.keys = client.last_key.map_or(read, Keys::At);
+                    let tty = client.tty.path().to_owned();
+                    sight.keys = match client.last_key {
+                        Some(second) => Keys::At(second, tty),
+                        None => Keys::ReadFrom(tty),
+                    };
                 }
                 None => {
                     let Some(tty) = &step.pane_tty else {
@@ -97,22 +106,22 @@ impl Sight {
             return;
         }
         if let Some(window) = TerminalWindow::of(&route.outer, login, survey) {
-            self.is_locked = window.state().is_covered;
-            self.window_is_in_front = window.is_in_front(survey);
+            self.is_locked = window.state.is_covered;
+            self.keyboard = window.keyboard(survey);
             if window.is_listed() {
-                self.desktop = Some(window.desktop().clone());
-                self.state = Some(window.state().clone());
+                self.desktop = Some(window.desktop);
+                self.state = Some(window.state);
             }
         }
     }
 
     fn judge_front(&self, route: &Route) -> Front {
-        let mut opinions = vec![self.window_is_in_front];
         // A client inside another pane hears of the focus only if that pane's program passes it on.
-        opinions.extend(route.steps.last().map(|step| step.client.has_focus));
-        if self.is_locked || opinions.contains(&Some(false)) {
+        let has_focus = route.steps.last().and_then(|step| step.client.has_focus);
+        let is_in_window = matches!(self.keyboard, Keyboard::InWindow | Keyboard::InTerminal);
+        if self.is_locked || self.keyboard == Keyboard::Elsewhere || has_focus == Some(false) {
             Front::No
-        } else if self.panes_are_sure && opinions.contains(&Some(true)) {
+        } else if self.panes_are_sure && (is_in_window || has_focus == Some(true)) {
             Front::Yes
         } else {
             Front::Maybe
@@ -127,11 +136,15 @@ impl Sight {
         self.is_locked
     }
 
-    pub fn window_is_in_front(&self) -> Option<bool> {
-        self.window_is_in_front
+    pub fn is_in_another_pane(&self) -> bool {
+        self.is_in_another_pane
     }
 
-    pub fn desktop(&self) -> Option<&Rc<dyn Desktop>> {
+    pub fn keyboard(&self) -> Keyboard {
+        self.keyboard
+    }
+
+    pub fn desktop(&self) -> Option<&Arc<dyn Desktop>> {
         self.desktop.as_ref()
     }
 
@@ -142,7 +155,7 @@ impl Sight {
     /// `heard` gives the exact time of a read from a terminal, if somebody was listening.
     pub fn last_input(&self, heard: impl Fn(&Path) -> Option<Timestamp>) -> Option<Input> {
         let on_desktop = self.desktop_state().and_then(|state| state.last_input);
-        let is_all_for_agy = self.panes_are_sure && self.window_is_in_front == Some(true);
+        let is_all_for_agy = self.panes_are_sure && self.keyboard == Keyboard::InTerminal;
         if let Some(time) = on_desktop.filter(|_| is_all_for_agy) {
             return Some(Input {
                 time,
@@ -150,7 +163,9 @@ impl Sight {
             });
         }
         let key = match &self.keys {
-            Keys::At(time) => *time,
+            Keys::At(second, tty) => heard(tty)
+                .filter(|exact| exact.as_second() == second.as_second())
+                .unwrap_or(*second),
             Keys::ReadFrom(tty) => procfs::last_read(tty).max(heard(tty))?,
         };
         Some(Input {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::platform::procfs;
+use crate::platform::procfs::{self, Leader};
 
 /// Two readings of one start time differ by less than this.
 const START_TIME_ERROR: SignedDuration = SignedDuration::from_secs(1);
@@ -41,11 +41,27 @@ impl Tty {
             .any(Option::is_some)
     }
 
-    /// The program that has made this terminal, which is the first ancestor that is not on it. One
-    /// further up may have a window too, and merely have started a server or another terminal.
+    /// The program that has made this terminal, which is the first ancestor that is not on it.
     pub fn maker(&self) -> Option<i32> {
-        procfs::ancestors(self.pid)
-            .find(|&ancestor| procfs::terminal(ancestor).as_ref() != Some(&self.path))
+        self.above().next()
+    }
+
+    /// That program and the processes above it, one of which may have the window. They end at
+    /// another terminal's shell, whose window is not this terminal's.
+    pub fn makers(&self, leaders: &[Leader]) -> Vec<i32> {
+        let mut makers = Vec::new();
+        for pid in self.above() {
+            makers.push(pid);
+            if leaders.iter().any(|leader| leader.pid == pid) {
+                break;
+            }
+        }
+        makers
+    }
+
+    fn above(&self) -> impl Iterator<Item = i32> {
+        let is_on_it = |&pid: &i32| procfs::terminal(pid).as_ref() == Some(&self.path);
+        procfs::ancestors(self.pid).skip_while(is_on_it)
     }
 }
 

@@ -1,22 +1,24 @@
 //! Watches terminals for the first sign of the user.
 //!
 //! All terminals are looked at together: after an event from a terminal or a desktop, and
-//! otherwise at a growing interval.
+//! otherwise at a growing interval. With none to watch, nothing is listened to.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, select};
+use crossbeam_channel::{Receiver, Sender, at, never, select};
 use jiff::{SignedDuration, Timestamp};
 
 use super::desktops::{Desktop, Wake};
-use super::protocol::Finding;
 use super::route::Place;
 use super::sight::{Front, Sight};
 use super::survey::Survey;
+use super::window::Keyboard;
 use crate::model::Terminal;
 use crate::platform::procfs::{self, TerminalReads};
 
@@ -32,23 +34,38 @@ const TERMINALS_ANSWER: SignedDuration = SignedDuration::from_secs(1);
 /// The key that brings agy to the front can come this long before a look that still finds it behind.
 const SWITCH_TIME: SignedDuration = SignedDuration::from_secs(3);
 
+/// The caller, and its name for the watch.
+type WatchId = (usize, String);
+/// It is told whether the user has come. If not, the terminal is gone.
+type OnEnd = Box<dyn FnOnce(bool) + Send>;
+
 pub enum Change {
-    Watch(u64, Terminal, Timestamp),
-    Unwatch(u64),
+    Watch {
+        id: WatchId,
+        terminal: Terminal,
+        since: Timestamp,
+        on_end: OnEnd,
+    },
+    Unwatch(WatchId),
+    UnwatchAll {
+        caller: usize,
+    },
 }
 
 struct Watch {
     terminal: Terminal,
     since: Timestamp,
+    on_end: OnEnd,
     /// When a look last found agy in front of nobody.
     last_away: Option<Timestamp>,
-    /// What stood between the user and agy's window at the last look.
+    /// What stood between the user and agy at the last look.
     obstacle: Option<Obstacle>,
 }
 
 #[derive(Clone, PartialEq)]
 enum Obstacle {
     Lock,
+    Pane,
     /// The window that was active, which for another tab is agy's own.
     Window(Option<String>),
 }
@@ -63,7 +80,9 @@ struct Sources {
 }
 
 struct Watcher {
-    watches: BTreeMap<u64, Watch>,
+    watches: BTreeMap<WatchId, Watch>,
+    /// Once this is false, each listener ends at its next event.
+    has_watches: Arc<AtomicBool>,
     wake: Wake,
     reads: Option<TerminalReads>,
     /// By the desktop's address.
@@ -76,32 +95,46 @@ struct Watcher {
     next_attach_check: Instant,
 }
 
-/// Runs until `changes` closes. `report` gets the number of each watch that has ended.
-pub fn run(changes: &Receiver<Change>, report: impl Fn(u64, Finding)) {
+/// Starts the thread that watches. It ends when the sender is dropped.
+pub fn start() -> io::Result<Sender<Change>> {
+    let (sender, changes) = crossbeam_channel::unbounded();
+    let builder = thread::Builder::new().name("watcher".into());
+    builder.spawn(move || run(&changes))?;
+    Ok(sender)
+}
+
+fn run(changes: &Receiver<Change>) {
     let (sender, events) = crossbeam_channel::bounded(1);
-    let mut watcher = Watcher::new(Arc::new(move || {
-        let _ = sender.try_send(());
-    }));
+    let mut watcher = Watcher::new(sender);
     loop {
-        let timer = watcher
-            .deadline()
-            .map_or_else(crossbeam_channel::never, crossbeam_channel::at);
         select! {
             recv(changes) -> change => match change {
-                Ok(change) => watcher.apply(change),
+                // A burst of watches then shares one look.
+                Ok(first) => [first].into_iter().chain(changes.try_iter()).for_each(|it| watcher.apply(it)),
                 Err(_) => return,
             },
             recv(events) -> _ => watcher.look_soon(),
-            recv(timer) -> _ => watcher.pass_deadline(&report),
+            recv(watcher.deadline().map_or_else(never, at)) -> _ => watcher.pass_deadline(),
+        }
+        let has_watches = !watcher.watches.is_empty();
+        watcher.has_watches.store(has_watches, Ordering::SeqCst);
+        if let Some(reads) = watcher.reads.as_mut().filter(|_| !has_watches) {
+            reads.listen_to(&BTreeSet::new());
         }
     }
 }
 
 impl Watcher {
-    fn new(wake: Wake) -> Self {
+    fn new(events: Sender<()>) -> Self {
+        let has_watches = Arc::new(AtomicBool::new(false));
+        let is_wanted = Arc::clone(&has_watches);
         Self {
             watches: BTreeMap::new(),
-            wake,
+            has_watches,
+            wake: Arc::new(move || {
+                let _ = events.try_send(());
+                is_wanted.load(Ordering::SeqCst)
+            }),
             reads: None,
             listeners: HashMap::new(),
             servers: BTreeMap::new(),
@@ -124,19 +157,26 @@ impl Watcher {
 
     fn apply(&mut self, change: Change) {
         match change {
-            Change::Watch(number, terminal, since) => {
+            Change::Watch {
+                id,
+                terminal,
+                since,
+                on_end,
+            } => {
                 let watch = Watch {
                     terminal,
                     since,
+                    on_end,
                     last_away: None,
                     obstacle: None,
                 };
-                self.watches.insert(number, watch);
+                self.watches.insert(id, watch);
+                // The user may be on their way, and the first look tells from where.
+                self.last_look = None;
                 self.look_soon();
             }
-            Change::Unwatch(number) => {
-                self.watches.remove(&number);
-            }
+            Change::Unwatch(id) => drop(self.watches.remove(&id)),
+            Change::UnwatchAll { caller } => self.watches.retain(|(its, _), _| *its != caller),
         }
     }
 
@@ -148,9 +188,9 @@ impl Watcher {
             .map_or_else(Instant::now, |last| last + SHORTEST_PAUSE);
     }
 
-    fn pass_deadline(&mut self, report: &impl Fn(u64, Finding)) {
+    fn pass_deadline(&mut self) {
         if self.next_look <= Instant::now() {
-            self.look(report);
+            self.look();
         } else if self.clients_may_have_changed() {
             self.look_soon();
         }
@@ -167,13 +207,13 @@ impl Watcher {
         has_changed
     }
 
-    fn look(&mut self, report: &impl Fn(u64, Finding)) {
+    fn look(&mut self) {
         let survey = Survey::new(TIMEOUT);
         let mut sources = Sources::default();
-        for (number, mut watch) in std::mem::take(&mut self.watches) {
+        for (id, mut watch) in std::mem::take(&mut self.watches) {
             match self.look_at(&mut watch, &survey, &mut sources) {
-                Some(finding) => report(number, finding),
-                None => drop(self.watches.insert(number, watch)),
+                Some(is_seen) => (watch.on_end)(is_seen),
+                None => drop(self.watches.insert(id, watch)),
             }
         }
         let hears_terminals = self.listen_to_terminals(&sources.terminals);
@@ -193,15 +233,16 @@ impl Watcher {
         self.pause = longest.min(self.pause * 2);
     }
 
+    /// For a watch that has ended, whether the user has come.
     fn look_at(
         &mut self,
         watch: &mut Watch,
         survey: &Survey,
         sources: &mut Sources,
-    ) -> Option<Finding> {
+    ) -> Option<bool> {
         let place = match Place::find(&watch.terminal, survey) {
             Ok(Some(place)) => place,
-            Ok(None) => return Some(Finding::TerminalGone),
+            Ok(None) => return Some(false),
             Err(_) => {
                 sources.lacks_events = true;
                 return None;
@@ -222,19 +263,22 @@ impl Watcher {
             let sight = Sight::along(&route, survey);
             let is_heard = sight
                 .desktop()
-                .map(|desktop| self.listen_to_desktop(&**desktop));
+                .map(|desktop| self.listen_to_desktop(desktop));
             sources.lacks_events |= is_heard == Some(false);
             sights.push(sight);
         }
         let heard = |tty: &Path| self.reads.as_ref()?.last(tty);
-        watch.has_sign(&sights, heard).then_some(Finding::Seen)
+        watch.has_sign(&sights, heard).then_some(true)
     }
 
     /// Returns whether all of them can be heard.
     fn listen_to_terminals(&mut self, terminals: &BTreeSet<PathBuf>) -> bool {
         if self.reads.is_none() {
             let wake = self.wake.clone();
-            self.reads = TerminalReads::start(move || wake()).ok();
+            self.reads = TerminalReads::start(move || {
+                wake();
+            })
+            .ok();
         }
         self.reads
             .as_mut()
@@ -242,7 +286,7 @@ impl Watcher {
     }
 
     /// Returns whether it has been listened to since the last look.
-    fn listen_to_desktop(&mut self, desktop: &dyn Desktop) -> bool {
+    fn listen_to_desktop(&mut self, desktop: &Arc<dyn Desktop>) -> bool {
         let address = desktop.address().to_owned();
         if self
             .listeners
@@ -251,14 +295,10 @@ impl Watcher {
         {
             return true;
         }
-        let Some(listen) = desktop.listener() else {
-            return false;
-        };
-        let wake = self.wake.clone();
-        let key = address.clone();
-        let work = move || drop(listen(&address, &wake));
+        let (desktop, wake) = (Arc::clone(desktop), self.wake.clone());
+        let work = move || drop(desktop.listen(&wake));
         if let Ok(thread) = thread::Builder::new().name("desktop".into()).spawn(work) {
-            self.listeners.insert(key, thread);
+            self.listeners.insert(address, thread);
         }
         false
     }
@@ -285,7 +325,10 @@ impl Watch {
         let Some(input) = sight.last_input(heard) else {
             return false;
         };
-        let delay = if input.may_be_terminals_answer {
+        let delay = if self.obstacle == Some(Obstacle::Pane) {
+            // The pane has changed since the end, so a key that is dated in whole seconds came after it.
+            SignedDuration::from_secs(-1)
+        } else if input.may_be_terminals_answer {
             TERMINALS_ANSWER
         } else {
             SignedDuration::ZERO
@@ -303,12 +346,12 @@ impl Watch {
         };
         if state.last_input.is_some()
             || sight.front() != Front::Yes
-            || sight.window_is_in_front() != Some(true)
+            || sight.keyboard() != Keyboard::InTerminal
         {
             return false;
         }
         match &self.obstacle {
-            None => false,
+            None | Some(Obstacle::Pane) => false,
             Some(Obstacle::Lock | Obstacle::Window(None)) => true,
             Some(Obstacle::Window(Some(id))) => state.windows.iter().any(|window| window.id == *id),
         }
@@ -319,7 +362,10 @@ fn obstacle(sight: &Sight) -> Option<Obstacle> {
     if sight.is_locked() {
         return Some(Obstacle::Lock);
     }
-    if sight.window_is_in_front() != Some(false) {
+    if sight.is_in_another_pane() {
+        return Some(Obstacle::Pane);
+    }
+    if sight.keyboard() != Keyboard::Elsewhere {
         return None;
     }
     let mut windows = sight.desktop_state()?.windows.iter();

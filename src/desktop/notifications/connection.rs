@@ -1,26 +1,40 @@
 //! Reaches the desktop's notification server, and finds it again when it or the bus restarts.
-//! Whatever waits for an answer does so on a thread of its own.
+//!
+//! No call here has a time limit: a frozen server carries it out when it wakes, and we must hear that.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, never, unbounded};
+use futures_lite::{StreamExt, future};
+use zbus::Message;
+use zbus::message::Type;
 
-use super::server::{Bus, CallId, Heard, Said, Server};
+use super::server::{self, CLICK, PATH, SERVICE, Server};
+use crate::desktop::bus::{BUS, Bus, CallId};
+use crate::text::clean;
 
 /// After the bus is lost we try again after this, and then after twice as long each time.
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 /// A bus that stays away for this long has ended with its session.
 const MAX_OUTAGE: Duration = Duration::from_mins(10);
+/// The reason in `NotificationClosed` for one that the user has closed.
+const DISMISSED: u32 = 2;
+/// The bus's own errors for a call whose receiver is not there, or left before it replied.
+const NO_RECEIVER: [&str; 3] = [
+    "org.freedesktop.DBus.Error.ServiceUnknown",
+    "org.freedesktop.DBus.Error.NameHasNoOwner",
+    "org.freedesktop.DBus.Error.NoReply",
+];
+const TOO_SOON: &str = "org.freedesktop.Notifications.Error.ExcessNotificationGeneration";
 
 pub struct Connection {
     address: Option<String>,
+    bus: Option<Bus>,
     state: State,
-    /// From the threads of the present attempt. An earlier attempt's have another channel.
-    reports: Option<(Sender<Report>, Receiver<Report>)>,
-    /// Counts the searches for a server, so that an outdated answer can be told.
-    searches: u64,
+    /// From the thread that listens to the bus. It disconnects when the bus is lost.
+    reports: Receiver<Report>,
     bus_lost_since: Option<Instant>,
 }
 
@@ -28,59 +42,75 @@ enum State {
     Untried,
     Connecting,
     NoBus { retry: Instant },
-    Searching(Bus),
-    NoServer(Bus),
-    Ready(Bus, Server),
+    AskingCapabilities(CallId),
+    AskingProduct(CallId, Message),
+    NoServer,
+    Ready(Server),
 }
 
-/// What a thread has found.
 pub enum Report {
     Connected(Bus),
-    Searched { search: u64, server: Option<Server> },
-    Heard(Heard),
-    BusLost,
+    Message(Message),
 }
 
-/// What a report means to the sender.
-pub enum Change {
+pub enum News {
     /// The server is gone, with all that it showed.
     ServerLost,
-    Said(Said),
+    Shown {
+        call: CallId,
+        id: u32,
+    },
     Refused {
         call: CallId,
         why: String,
     },
+    TooSoon {
+        call: CallId,
+    },
+    /// The receiver of the call has left the bus.
     Unanswered {
         call: CallId,
+    },
+    /// It comes before a click, and lets the program that is given it raise a window.
+    Token {
+        id: u32,
+        token: String,
+    },
+    Clicked {
+        id: u32,
+    },
+    Closed {
+        id: u32,
+        by_user: bool,
     },
 }
 
 impl Connection {
-    pub fn new() -> Self {
+    pub fn new(address: Option<String>) -> Self {
         Self {
-            address: None,
+            address,
+            bus: None,
             state: State::Untried,
-            reports: None,
-            searches: 0,
+            reports: never(),
             bus_lost_since: None,
         }
     }
 
-    pub fn ready(&self) -> Option<(&Bus, &Server)> {
+    pub fn server(&self) -> Option<&Server> {
         match &self.state {
-            State::Ready(bus, server) => Some((bus, server)),
+            State::Ready(server) => Some(server),
             _ => None,
         }
     }
 
     /// We have looked, and there is no desktop.
     pub fn is_absent(&self) -> bool {
-        matches!(self.state, State::NoBus { .. } | State::NoServer(_))
+        matches!(self.state, State::NoBus { .. } | State::NoServer)
     }
 
     pub fn has_given_up(&self, now: Instant) -> bool {
         let is_long_ago = |since| now >= since + MAX_OUTAGE;
-        self.is_absent() && self.bus_lost_since.is_some_and(is_long_ago)
+        self.address.is_none() || self.bus_lost_since.is_some_and(is_long_ago)
     }
 
     pub fn is_at(&self, address: &str) -> bool {
@@ -89,24 +119,24 @@ impl Connection {
 
     /// Leaves the present bus for another.
     pub fn move_to(&mut self, address: String) {
-        self.disconnect(State::Untried);
-        self.address = Some(address);
-        self.bus_lost_since = None;
+        self.disconnect();
+        *self = Self::new(Some(address));
     }
 
     /// Looks for the desktop, unless we have it or are looking already.
     pub fn reach(&mut self, now: Instant) {
-        match &self.state {
+        match self.state {
             State::Untried | State::NoBus { .. } => self.connect(now),
-            State::NoServer(bus) => self.search(bus.clone()),
-            State::Connecting | State::Searching(_) | State::Ready(..) => {}
+            State::NoServer => self.search(),
+            _ => {}
         }
     }
 
-    /// Forgets the server, and asks the bus for it again.
-    pub fn search_again(&mut self) {
-        if let Some(bus) = self.bus() {
-            self.search(bus);
+    /// Forgets the server, and asks the bus for it. This starts one that the bus starts on demand.
+    pub fn search(&mut self) {
+        if self.bus.is_some() {
+            let call = self.ask(server::CAPABILITIES);
+            self.state = call.map_or(State::NoServer, State::AskingCapabilities);
         }
     }
 
@@ -118,123 +148,141 @@ impl Connection {
         }
     }
 
-    /// Give what arrives here to [`Self::hear`].
     pub fn reports(&self) -> Receiver<Report> {
-        match &self.reports {
-            Some((_, reports)) => reports.clone(),
-            None => never(),
-        }
+        self.reports.clone()
     }
 
-    pub fn hear(&mut self, report: Report, now: Instant) -> Option<Change> {
-        let had_server = self.ready().is_some();
+    pub fn hear(&mut self, report: Option<Report>, now: Instant) -> Option<News> {
+        let had_server = self.server().is_some();
         match report {
-            Report::Connected(bus) => {
+            None => self.lose_bus(now),
+            Some(Report::Connected(bus)) => {
+                self.bus = Some(bus);
                 self.bus_lost_since = None;
-                self.search(bus);
+                self.search();
             }
-            Report::Searched { search, server } if search == self.searches => {
-                let bus = self.bus()?;
-                self.state = match server {
-                    Some(server) => State::Ready(bus, server),
-                    None => State::NoServer(bus),
-                };
-            }
-            Report::Searched { .. } => {}
-            Report::BusLost => self.lose_bus(now),
-            Report::Heard(Heard::OwnerChanged { is_there: true }) => self.search_again(),
-            // A search would start it again, and it may have been stopped on purpose.
-            Report::Heard(Heard::OwnerChanged { is_there: false }) => {
-                if let State::Ready(bus, _) = &self.state {
-                    self.state = State::NoServer(bus.clone());
-                }
-            }
-            Report::Heard(Heard::Server { owner, said }) => {
-                let (_, server) = self.ready()?;
-                return (owner == server.owner).then_some(Change::Said(said));
-            }
-            Report::Heard(Heard::Error { call, why }) => {
-                return Some(Change::Refused { call, why });
-            }
-            Report::Heard(Heard::NoReceiver { call }) => return Some(Change::Unanswered { call }),
+            Some(Report::Message(message)) => match has_new_owner(&message) {
+                Some(true) => self.search(),
+                // A search would start it again, and it may have been stopped on purpose.
+                Some(false) if had_server => self.state = State::NoServer,
+                Some(false) => {}
+                None if had_server => return news_in(&message, self.server()?),
+                None => self.follow_search(message)?,
+            },
         }
-        (had_server && self.ready().is_none()).then_some(Change::ServerLost)
+        (had_server && self.server().is_none()).then_some(News::ServerLost)
     }
 
-    fn bus(&self) -> Option<Bus> {
-        match &self.state {
-            State::Searching(bus) | State::NoServer(bus) | State::Ready(bus, _) => {
-                Some(bus.clone())
+    fn follow_search(&mut self, reply: Message) -> Option<()> {
+        let answered = reply.header().reply_serial()?;
+        let next = match &self.state {
+            State::AskingCapabilities(call) if *call == answered => {
+                let is_there = reply.message_type() == Type::MethodReturn;
+                let call = is_there.then(|| self.ask(server::PRODUCT)).flatten();
+                call.map(|call| State::AskingProduct(call, reply))
             }
-            State::Untried | State::Connecting | State::NoBus { .. } => None,
-        }
+            State::AskingProduct(call, capabilities) if *call == answered => {
+                let server = Server::from_replies(self.bus.as_ref()?, capabilities, &reply);
+                server.ok().map(State::Ready)
+            }
+            _ => return None,
+        };
+        self.state = next.unwrap_or(State::NoServer);
+        Some(())
+    }
+
+    fn ask(&self, method: &str) -> Option<CallId> {
+        let server = self.bus.as_ref()?.object(SERVICE, PATH, SERVICE);
+        server.send(method, &()).ok()
     }
 
     fn connect(&mut self, now: Instant) {
         let Some(address) = self.address.clone() else {
             return self.lose_bus(now);
         };
+        let (sender, reports) = unbounded();
         self.state = State::Connecting;
-        self.reports = Some(unbounded());
-        let has_started = self.spawn("bus", move |reports| {
-            let _ = follow_bus(&address, reports);
-            Report::BusLost
-        });
-        if !has_started {
-            self.lose_bus(now);
-        }
-    }
-
-    fn search(&mut self, bus: Bus) {
-        self.searches += 1;
-        let search = self.searches;
-        let asked = bus.clone();
-        let has_started = self.spawn("search", move |_| {
-            let server = asked.server().ok();
-            Report::Searched { search, server }
-        });
-        self.state = if has_started {
-            State::Searching(bus)
-        } else {
-            State::NoServer(bus)
-        };
-    }
-
-    /// Runs `work` on a thread, and reports what it returns.
-    fn spawn(
-        &self,
-        name: &str,
-        work: impl FnOnce(&Sender<Report>) -> Report + Send + 'static,
-    ) -> bool {
-        let Some((reports, _)) = self.reports.clone() else {
-            return false;
-        };
-        let work = move || drop(reports.send(work(&reports)));
-        thread::Builder::new().name(name.into()).spawn(work).is_ok()
+        self.reports = reports;
+        let follow = move || follow_bus(&address, &sender);
+        let _ = thread::Builder::new().name("bus".into()).spawn(follow);
     }
 
     fn lose_bus(&mut self, now: Instant) {
         let since = *self.bus_lost_since.get_or_insert(now);
         let retry = now + (now - since).clamp(FIRST_RETRY, SLOWEST_RETRY);
-        self.disconnect(State::NoBus { retry });
+        self.disconnect();
+        self.state = State::NoBus { retry };
     }
 
-    fn disconnect(&mut self, next: State) {
-        if let Some(bus) = self.bus() {
+    fn disconnect(&mut self) {
+        if let Some(bus) = self.bus.take() {
             bus.hang_up();
         }
-        self.reports = None;
-        self.state = next;
+        self.reports = never();
     }
 }
 
 /// Returns when the bus is lost, or when nobody reads the reports any more.
 fn follow_bus(address: &str, reports: &Sender<Report>) -> Option<()> {
-    let bus = Bus::connect(address).ok()?;
-    let messages = bus.listen().ok()?;
-    reports.send(Report::Connected(bus)).ok()?;
-    for heard in messages {
-        reports.send(Report::Heard(heard)).ok()?;
+    let bus = Bus::at(address).ok()?;
+    let mut messages = bus.messages();
+    for rule in [
+        format!("type='signal',interface='{SERVICE}',path='{PATH}'"),
+        format!("type='signal',sender='{BUS}',member='NameOwnerChanged',arg0='{SERVICE}'"),
+    ] {
+        bus.driver().send("AddMatch", &rule).ok()?;
     }
-    Some(())
+    reports.send(Report::Connected(bus)).ok()?;
+    loop {
+        let message = future::block_on(messages.next())?.ok()?;
+        reports.send(Report::Message(message)).ok()?;
+    }
+}
+
+/// For the bus's word that the server's name has changed hands, whether anyone has it now.
+fn has_new_owner(message: &Message) -> Option<bool> {
+    let header = message.header();
+    if header.sender()?.as_str() != BUS || header.member()?.as_str() != "NameOwnerChanged" {
+        return None;
+    }
+    let (_name, _old, new): (String, String, String) = message.body().deserialize().ok()?;
+    Some(!new.is_empty())
+}
+
+fn news_in(message: &Message, server: &Server) -> Option<News> {
+    let (header, body) = (message.header(), message.body());
+    if message.message_type() == Type::Error {
+        let call = header.reply_serial()?;
+        return Some(match header.error_name()?.as_str() {
+            TOO_SOON => News::TooSoon { call },
+            name if NO_RECEIVER.contains(&name) => News::Unanswered { call },
+            name => News::Refused {
+                call,
+                why: clean(body.deserialize().unwrap_or(name)),
+            },
+        });
+    }
+    if header.sender()?.as_str() != server.owner {
+        return None;
+    }
+    if let Some(call) = header.reply_serial() {
+        let id = body.deserialize().ok()?;
+        return Some(News::Shown { call, id });
+    }
+    match header.member()?.as_str() {
+        "ActivationToken" => {
+            let (id, token) = body.deserialize().ok()?;
+            Some(News::Token { id, token })
+        }
+        "ActionInvoked" => {
+            let (id, action): (u32, &str) = body.deserialize().ok()?;
+            (action == CLICK).then_some(News::Clicked { id })
+        }
+        "NotificationClosed" => {
+            let (id, reason): (u32, u32) = body.deserialize().ok()?;
+            let by_user = reason == DISMISSED;
+            Some(News::Closed { id, by_user })
+        }
+        _ => None,
+    }
 }

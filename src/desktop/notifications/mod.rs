@@ -1,12 +1,14 @@
-//! Notifications: on the desktop over D-Bus, or else in agy's own terminal.
+//! Notifications: on the desktop over D-Bus, or else in agy's own [`terminal`].
+//!
+//! A request only changes the notes on the `board`. After each request, and after each word from
+//! the desktop, the [`notifier`] sorts them into `banners`, and posts or closes what has changed.
 
-pub mod banners;
-pub mod connection;
-pub mod leftovers;
+mod banners;
+mod board;
+mod connection;
+pub mod entry;
 pub mod note;
-pub mod protocol;
+pub mod notifier;
 pub mod record;
-pub mod screen;
 pub mod server;
 pub mod terminal;
-pub mod wanted;

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Notifications;
 use crate::desktop::wording;
 use crate::model::{Event, Kind, Reason, Terminal};
 
@@ -19,7 +20,9 @@ pub struct Note {
     pub summary: String,
     pub body: String,
     /// It stays up until it is taken down, and is shown again if the desktop restarts.
-    pub urgent: bool,
+    pub is_lasting: bool,
+    /// It passes Do Not Disturb.
+    pub is_critical: bool,
     /// Asks the desktop to play its own sound.
     pub sound: bool,
     /// Shows it anew although it is up already, as a hook with `repeat` expects.
@@ -28,35 +31,60 @@ pub struct Note {
     pub terminal: Terminal,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum NoteKind {
     Dialog,
     /// The end of a turn that nobody was watching. Many at once become one notification.
     LateEnd,
+    /// A headless run that has completed. Those of one workspace become one notification.
+    Run {
+        workspace: String,
+    },
     /// What `jump` shows where only a click can raise a window.
     Shortcut,
     Other,
 }
 
+/// What became of a note.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Delivery {
+    /// It reached the user, now or before, or was taken down before it could.
+    Shown,
+    /// There is nothing to show it on.
+    Nowhere,
+    Failed(String),
+}
+
 impl Note {
-    pub fn of(event: &Event) -> Self {
+    pub fn of(mut event: Event, settings: &Notifications) -> Self {
+        let is_error = event.reason == Some(Reason::Error);
+        if !settings.message {
+            event.message = None;
+            // An error's text is neither a reply nor a command.
+            event.detail.take_if(|_| !is_error);
+        }
+        let is_done = event.reason == Some(Reason::Completed) && event.needs_review != Some(true);
         let kind = match event.kind {
             Kind::Waiting => NoteKind::Dialog,
             Kind::TurnEnd if event.late => NoteKind::LateEnd,
+            Kind::TurnEnd if is_done && event.headless == Some(true) => NoteKind::Run {
+                workspace: format!("{:?} {:?}", event.host, event.workspace()),
+            },
             _ => NoteKind::Other,
         };
+        let is_lasting = event.kind == Kind::Waiting || is_error;
         Self {
             topic: event.topic(),
             time: event.time,
             kind,
-            place: wording::place(event),
-            summary: wording::summary(event),
-            body: wording::body(event),
-            urgent: event.kind == Kind::Waiting || event.reason == Some(Reason::Error),
-            sound: false,
+            place: wording::place(&event),
+            summary: wording::summary(&event),
+            body: wording::body(&event),
+            is_lasting,
+            is_critical: is_lasting && settings.urgent,
+            sound: settings.sound,
             may_repeat: false,
-            terminal: event.terminal.clone(),
+            terminal: event.terminal,
         }
     }
 
@@ -69,7 +97,8 @@ impl Note {
             place: String::new(),
             summary: summary.to_owned(),
             body: body.to_owned(),
-            urgent: false,
+            is_lasting: false,
+            is_critical: false,
             sound: false,
             may_repeat: false,
             terminal: Terminal::default(),
@@ -79,7 +108,7 @@ impl Note {
     /// A fault of our own, of a link or of a hook.
     pub fn problem(topic: &str, summary: &str, body: &str) -> Self {
         Self {
-            urgent: true,
+            is_lasting: true,
             ..Self::news(topic, summary, body)
         }
     }

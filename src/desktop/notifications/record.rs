@@ -1,4 +1,4 @@
-//! `notifications.json`: what each topic has on screen, without any text. With it a new sender can
+//! `notifications.json`: what each topic has on screen, without any text. With it a new helper can
 //! take down what an earlier one put up, and a new daemon can tell what has passed.
 
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub struct Record {
     pub written: Timestamp,
 }
 
-/// A note that was up, or waited for a desktop, when a sender last wrote the file.
+/// A note that was up, or waited for a desktop, when a helper last wrote the file.
 pub struct OnScreen {
     pub topic: String,
     /// Of the event that it is about.

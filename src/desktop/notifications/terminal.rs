@@ -13,14 +13,15 @@ use nix::fcntl::OFlag;
 use super::note::Note;
 use crate::desktop::focus::seat;
 use crate::platform::procfs;
-use crate::text::{printable, shorten};
+use crate::text::printable;
 
 const BELL: &str = "\x07";
 const ESCAPE: &str = "\x1b";
 const END: &str = "\x1b\\";
-/// With these limits the whole is under 1,100 bytes, which the kernel keeps apart from agy's writes.
-const MAX_TITLE: usize = 80;
-const MAX_BODY: usize = 160;
+/// In bytes. Ghostty cuts at these, even inside a character, and may then drop the notification.
+/// The whole also stays short enough for the kernel to keep it apart from agy's writes.
+const MAX_TITLE: usize = 63;
+const MAX_BODY: usize = 255;
 /// A terminal refuses a write while agy is in one of its own, or while its output is stopped.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(200);
 const BUSY_PAUSE: Duration = Duration::from_millis(2);
@@ -124,10 +125,16 @@ impl Sequence {
     }
 }
 
-/// Text that cannot end the sequence, or the field that it is in.
+/// Text of at most so many bytes that cannot end the sequence, or the field that it is in.
 fn field(text: &str, most: usize) -> String {
     const FULLWIDTH_SEMICOLON: &str = "；";
-    printable(&shorten(text, most)).replace(';', FULLWIDTH_SEMICOLON)
+    const ELLIPSIS: &str = "…";
+    let mut field = printable(text).replace(';', FULLWIDTH_SEMICOLON);
+    if field.len() > most {
+        field.truncate(field.floor_char_boundary(most - ELLIPSIS.len()));
+        field += ELLIPSIS;
+    }
+    field
 }
 
 /// tmux passes this on if its option `allow-passthrough` lets it, and drops it whole if not.

@@ -1,6 +1,7 @@
 //! Starts other programs: our own binary, a short command, or one that goes its own way.
 
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
@@ -12,6 +13,18 @@ use super::supervise::{self, Ending, Started};
 /// Read once, early: after an upgrade the kernel's answer ends in ` (deleted)`.
 pub static OWN_PATH: LazyLock<PathBuf> =
     LazyLock::new(|| std::env::current_exe().unwrap_or_else(|_| "agy-hookd".into()));
+
+/// Runs this very program, even after an upgrade has replaced or removed its file.
+pub fn this_program() -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(&*OWN_PATH);
+    command
+}
+
+/// For a process that [`this_program`] has started, which the kernel would call `exe`.
+pub fn take_own_name() {
+    let _ = nix::sys::prctl::set_name(c"agy-hookd");
+}
 
 pub struct Exit {
     /// `None` if we stopped it.

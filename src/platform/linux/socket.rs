@@ -8,8 +8,12 @@ use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
+
+const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 pub fn bind(name: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
@@ -33,6 +37,21 @@ pub fn connect(name: &str) -> io::Result<UnixStream> {
         Some(_) => Ok(stream),
         None => Err(io::Error::other("another user has taken the socket's name")),
     }
+}
+
+/// This user's connections, until [`hang_up`].
+pub fn own_callers(listener: &UnixListener) -> impl Iterator<Item = UnixStream> {
+    std::iter::from_fn(|| {
+        loop {
+            match listener.accept() {
+                Ok((stream, _)) if own_peer(&stream).is_some() => return Some(stream),
+                Ok(_) => {}
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => return None,
+                // Out of descriptors, most likely. The caller stays queued.
+                Err(_) => thread::sleep(AFTER_FAILED_ACCEPT),
+            }
+        }
+    })
 }
 
 /// The pid at the other end, if that process is this user's.

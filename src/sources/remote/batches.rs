@@ -11,9 +11,9 @@ use super::protocol::{
     BATCH, Batch, HELLO, Hello, Line, MAX_BATCH, MAX_SAVED, OTHER_PROTOCOL, SentUpdate,
     is_of_another_protocol,
 };
+use crate::lines;
 use crate::model::saved_state::SavedState;
 use crate::model::{Event, LinkBatch, Snapshot, Stored, Update};
-use crate::sources::lines;
 
 /// How much other text may come before a line of ours, in bytes.
 const MAX_STRAY: usize = 64 << 10;

@@ -17,11 +17,11 @@ use super::batches::{Batches, Stop};
 use super::protocol::{Greeting, PROTOCOL};
 use super::{command, failure};
 use crate::config::Remote;
+use crate::lines;
 use crate::model::saved_state::{self, LINK, SavedState, StateChange};
 use crate::model::{LinkBatch, PrivateFields};
 use crate::platform::process;
 use crate::platform::session::{self, Session};
-use crate::sources::lines;
 use crate::text::{clean_some, shorten};
 
 /// How long the last words on stderr may take after the output has ended.
@@ -59,12 +59,7 @@ enum Group {
 }
 
 impl Dial {
-    pub fn new(
-        remote: Remote,
-        private: PrivateFields,
-        journal: &SavedState,
-        _known: Vec<(crate::model::ConversationId, crate::model::Snapshot)>,
-    ) -> Self {
+    pub fn new(remote: Remote, private: PrivateFields, journal: &SavedState) -> Self {
         let ours = saved_state::under(journal, &key_prefix(&remote.name));
         let saved = ours
             .map(|(key, value)| (key.to_owned(), value.to_owned()))

@@ -73,14 +73,14 @@ fn a_conversation_has_one_which_a_close_leaves_and_the_next_turn_takes_down() {
 
 #[test]
 #[ignore = "needs dunst, Xvfb and D-Bus"]
-fn the_sender_is_ready_during_a_turn_and_gone_when_nothing_runs_or_is_up() {
+fn the_helper_is_ready_during_a_turn_and_gone_when_nothing_runs_or_is_up() {
     let (mut stage, desktop) = in_a_turn("");
     stage.end(Ending::Esc, "turn_end:interrupted");
-    until_true("the sender's exit", || desktop.sender().is_none());
+    until_true("the helper's exit", || desktop.helper().is_none());
     stage.start();
-    until_true("the sender", || desktop.sender().is_some());
+    until_true("the helper", || desktop.helper().is_some());
     stage.end(Ending::Esc, "turn_end:interrupted");
-    until_true("the sender's exit", || desktop.sender().is_none());
+    until_true("the helper's exit", || desktop.helper().is_none());
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn sound_true_asks_for_the_desktops_sound_once_for_each() {
     stage.ask();
     let sound = desktop.await_only("needs permission").sound;
     assert_eq!(sound.as_deref(), Some("message-new-instant"));
-    // The sender has had dunst's reply once the marker is through.
+    // The helper has had dunst's reply once the marker is through.
     summaries_so_far(&stage.world, &desktop);
     desktop.restart_dunst(&stage.world, || {});
     assert_eq!(desktop.await_only("needs permission").sound, None);
@@ -292,4 +292,42 @@ fn they_have_our_icon_from_service_install_until_uninstall() {
     desktop.await_up(&[]);
     assert!(!entry.exists());
     assert_eq!(read(&icon), "");
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn dialogs_errors_and_faults_stay_up_and_pass_do_not_disturb_only_with_urgent_true() {
+    const FAILING: &str = "[[hook]]\nname = 'tests'\non = 'turn_end:error'\nrun = 'false'\n";
+    for (table, is_urgent) in [("", false), ("[notifications]\nurgent = true\n", true)] {
+        let (mut stage, desktop) = in_a_turn(&format!("{table}{FAILING}"));
+        stage.ask();
+        let mut lasting = desktop.await_up(&["needs permission"]);
+        stage.act(Script::approve, "answered:approved");
+        stage.end(Ending::Error, "turn_end:error");
+        notify(
+            &stage.world,
+            "waiting:question",
+            json!({ "conversation_id": "script" }),
+        );
+        lasting.extend(desktop.await_up(&["error", "tests failed", "a question"]));
+        for banner in lasting {
+            assert_eq!(
+                (banner.is_urgent, banner.timeout),
+                (is_urgent, 0),
+                "{banner:?}"
+            );
+        }
+        let end = &desktop.sent()[0];
+        assert_eq!((end.is_urgent, end.timeout), (false, -1), "{end:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn doctor_says_that_a_desktop_without_sound_plays_none() {
+    let mut world = World::new();
+    let _desktop = Desktop::start(&mut world);
+    assert!(!world.run(&["doctor"]).out.contains("plays no sounds"));
+    world.config("[notifications]\nsound = true");
+    assert_has(&world.run(&["doctor"]).out, &["this dunst plays no sounds"]);
 }

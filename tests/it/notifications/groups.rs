@@ -1,4 +1,4 @@
-//! Many late ends become one notification.
+//! Many late ends become one notification, and so do a workspace's headless runs.
 
 use crate::desktop::{Banner, Desktop};
 use crate::world::*;
@@ -26,13 +26,13 @@ fn three_late_ends_are_one_notification_and_a_click_takes_the_error_off_it() {
     notify("shop", "turn_end:completed");
     let group = desktop.await_only("3 turns ended");
     assert_eq!(group.body, "api: error\n— shop: done\n— web: done");
-    assert!(group.is_urgent);
+    assert_eq!(group.timeout, 0);
 
     desktop.click(&world);
-    assert!(!desktop.await_only("2 turns ended").is_urgent);
+    assert_eq!(desktop.await_only("2 turns ended").timeout, -1);
     assert_has(&read(world.state("visits.json")), &["api"]);
     desktop.dismiss(&world);
-    until_true("the sender's exit", || desktop.sender().is_none());
+    until_true("the helper's exit", || desktop.helper().is_none());
 }
 
 #[test]
@@ -61,4 +61,46 @@ fn the_ends_of_a_gap_are_one_notification_which_shrinks_and_goes_with_them() {
     desktop.await_only("p1: done");
     prompt("p1");
     desktop.await_up(&[]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_workspaces_completed_runs_share_one_popup_and_jump_passes_over_them() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    let mut daemon = world.daemon(&format!("[notifications]\nsound = true{RECORDER}"));
+    let mut run = |id: &str, workspace: &str, ending, end: &str| {
+        let mut agy = Agy::start_with(world.program(BINARY), &world.data, &["-p", "x"]).unwrap();
+        let mut c = Script::new(id);
+        c.workspace_uris = format!(r#"["file://{workspace}"]"#);
+        agy.does([c.open().to_vec(), c.prompt()].concat());
+        daemon.expect("conversation_open turn_start");
+        agy.does(c.end(ending));
+        assert_eq!(daemon.expect(end)["headless"], true);
+        drop(agy);
+        daemon.expect("conversation_close:exited");
+    };
+    for number in 0..10 {
+        run(
+            &format!("r{number}"),
+            "/w/shop",
+            Ending::Reply,
+            "turn_end:completed",
+        );
+    }
+    desktop.await_only("shop: 10 runs done");
+    let sent = desktop.sent();
+    assert_eq!(sent.iter().filter(|it| it.replaces == 0).count(), 1);
+    assert_eq!(sent.iter().filter(|it| it.sound.is_some()).count(), 1);
+
+    run(
+        "other",
+        "/elsewhere/shop",
+        Ending::Reply,
+        "turn_end:completed",
+    );
+    run("bad", "/w/shop", Ending::Error, "turn_end:error");
+    run("worse", "/w/shop", Ending::Error, "turn_end:error");
+    desktop.await_up(&["10 runs done", "shop: done", "error", "error"]);
+    assert_has(&world.run(&["jump"]).err, &["no dialog waits"]);
 }

@@ -26,13 +26,13 @@ fn an_alert_that_a_frozen_desktop_shows_late_goes_at_the_answer() {
 #[ignore = "needs dunst, Xvfb and D-Bus"]
 fn a_dialog_that_is_answered_while_the_desktop_is_frozen_leaves_no_alert() {
     let (mut stage, desktop) = in_a_turn(NOTIFY_HOOK);
-    // With one up, the sender knows the desktop, and its next call is the alert itself.
+    // With one up, the helper knows the desktop, and its next call is the alert itself.
     notify(
         &stage.world,
         "turn_end:limit",
         json!({ "conversation_id": "other" }),
     );
-    let has_alert = || desktop.sent().iter().any(|banner| banner.is_urgent);
+    let has_alert = || desktop.sent().iter().any(|banner| banner.timeout == 0);
     desktop.dunst.frozen(|| {
         let waiting = stage.ask();
         until_true("the call", has_alert);
@@ -57,12 +57,12 @@ fn a_dialog_that_still_waits_is_shown_again_after_the_bus_restarts() {
     desktop.await_only("needs permission");
     stage.end(DENY, "answered:denied turn_end:denied");
     desktop.await_up(&[]);
-    until_true("the sender's exit", || desktop.sender().is_none());
+    until_true("the helper's exit", || desktop.helper().is_none());
 }
 
 #[test]
 #[ignore = "needs dunst, Xvfb and D-Bus"]
-fn a_failure_is_shown_although_the_sender_ends_before_it_has_read_it() {
+fn a_failure_is_shown_although_the_helper_ends_before_it_has_read_it() {
     let failing = "[[hook]]\nname = 'tests'\non = 'turn_end:interrupted'\nnotify_failure = true\nrun = 'false'";
     let (mut stage, desktop) = in_a_turn(failing);
     notify(
@@ -70,11 +70,11 @@ fn a_failure_is_shown_although_the_sender_ends_before_it_has_read_it() {
         "turn_end:limit",
         json!({ "conversation_id": "other" }),
     );
-    let sender = desktop.sender().unwrap();
-    signal(sender, Signal::SIGSTOP);
+    let helper = desktop.helper().unwrap();
+    signal(helper, Signal::SIGSTOP);
     let end = stage.end(Ending::Esc, "turn_end:interrupted");
     stage.world.outcomes_of(&end);
-    signal(sender, Signal::SIGKILL);
+    signal(helper, Signal::SIGKILL);
     desktop.await_up(&["limit reached", "tests failed"]);
 }
 
@@ -101,15 +101,15 @@ fn a_new_server_is_shown_the_dialog_that_waits_and_its_ids_are_not_the_old_ones(
 
 #[test]
 #[ignore = "needs dunst, Xvfb and D-Bus"]
-fn a_sender_takes_down_what_release_0_2_has_left_up() {
+fn a_helper_takes_down_what_release_0_2_has_left_up() {
     let mut world = World::new();
     let desktop = Desktop::start(&mut world);
     notify(&world, "waiting:permission", json!({ "host": "here" }));
     let file = world.state("notifications.json");
     let saved: Value = serde_json::from_str(&read(&file)).unwrap();
-    let sender = desktop.sender().unwrap();
-    signal(sender, Signal::SIGKILL);
-    until_true("its end", || !is_alive(&sender.to_string()));
+    let helper = desktop.helper().unwrap();
+    signal(helper, Signal::SIGKILL);
+    until_true("its end", || !is_alive(&helper.to_string()));
     let (server, id) = (&saved["here c"]["server"], &saved["here c"]["id"]);
     let written = &saved["here c"]["written"];
     let old = format!(
@@ -120,25 +120,25 @@ fn a_sender_takes_down_what_release_0_2_has_left_up() {
     desktop.await_only("needs permission");
     notify(&world, "answered:denied", json!({ "host": "here" }));
     desktop.await_up(&[]);
-    until_true("the sender's exit", || desktop.sender().is_none());
+    until_true("the helper's exit", || desktop.helper().is_none());
     assert!(!file.exists());
 }
 
 #[test]
 #[ignore = "needs dunst, Xvfb and D-Bus"]
-fn calls_that_overtake_each_other_leave_the_newest_state() {
+fn a_slow_script_neither_hides_nor_takes_down_a_newer_notification() {
     let mut world = World::new();
     let desktop = Desktop::start(&mut world);
     let at = |second: u8| json!({ "time": format!("2026-01-02T03:04:0{second}Z") });
-    notify(&world, "turn_end:completed", at(3));
-    notify(&world, "waiting:permission", at(1));
+    notify(&world, "waiting:permission", at(3));
+    notify(&world, "turn_end:completed", at(1));
     notify(&world, "answered:approved", at(2));
     notify(
         &world,
         "turn_end:limit",
         json!({ "conversation_id": "marker" }),
     );
-    desktop.await_up(&["done", "limit reached"]);
+    desktop.await_up(&["needs permission", "limit reached"]);
     assert_eq!(desktop.sent().len(), 2);
 }
 
@@ -156,14 +156,14 @@ fn a_hook_that_repeats_shows_its_dialog_anew_and_once() {
 
 #[test]
 #[ignore = "needs dunst, Xvfb and D-Bus"]
-fn a_sender_that_dies_is_replaced_and_the_dialog_is_up_once() {
+fn a_helper_that_dies_is_replaced_and_the_dialog_is_up_once() {
     let (mut stage, desktop) = in_a_turn("");
     let waiting = stage.ask();
     stage.world.outcomes_of(&waiting);
     desktop.await_only("needs permission");
     let before = desktop.sent().len();
-    signal(desktop.sender().unwrap(), Signal::SIGKILL);
-    until_true("the new sender's call", || desktop.sent().len() > before);
+    signal(desktop.helper().unwrap(), Signal::SIGKILL);
+    until_true("the new helper's call", || desktop.sent().len() > before);
     stage.end(DENY, "answered:denied turn_end:denied");
     desktop.await_up(&[]);
 }
@@ -198,4 +198,60 @@ fn a_restart_of_the_daemon_shows_no_second_banner() {
     stage.end(Ending::Error, "turn_end:error");
     desktop.await_only("error");
     assert_eq!(desktop.sent().len(), before + 1);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn of_two_dialogs_with_the_same_words_the_first_is_still_up_when_the_second_is_answered() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    let mut daemon = world.relay("");
+    let about = |id| json!({ "conversation_id": id, "workspace": "/w/shop", "detail": "npm test" });
+    daemon.send(&event("waiting:permission", about("first")));
+    desktop.await_only("needs permission");
+    daemon.send(&event("waiting:permission", about("second")));
+    desktop.await_up(&["needs permission (2)", "needs permission"]);
+    daemon.send(&event("answered:approved", about("second")));
+    let left = desktop.await_only("needs permission");
+    assert_eq!(left.summary, "shop: agy needs permission");
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_daemon_whose_file_an_upgrade_has_removed_still_notifies() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    let installed = world.path("bin/agy-hookd-1");
+    let copy = world.program("cp").arg(BINARY).arg(&installed).status();
+    assert!(copy.unwrap().success());
+    world.config(RECORDER);
+    let daemon = world.start(world.program(&installed).arg("run"));
+    std::fs::remove_file(installed).unwrap();
+    let mut stage = Stage::with(daemon, world);
+    stage.start();
+    stage.ask();
+    desktop.await_only("needs permission");
+    let name = read(format!("/proc/{}/comm", desktop.helper().unwrap()));
+    assert_eq!(name, "agy-hookd\n");
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb, D-Bus and prlimit"]
+fn a_helper_that_had_no_descriptor_for_a_caller_hears_it_once_it_has() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    notify(&world, "waiting:permission", json!({}));
+    let helper = desktop.helper().unwrap().to_string();
+    let set_limit = |files: &str| {
+        let mut prlimit = world.program("prlimit");
+        prlimit.args(["--pid", &helper, &format!("--nofile={files}:")]);
+        assert!(prlimit.status().unwrap().success());
+    };
+    let end = |id| event("turn_end:limit", json!({ "conversation_id": id })).to_string();
+    set_limit("3");
+    // The `accept` that waits has its descriptor already, so it is the next that fails.
+    assert_eq!(world.feed(&["notify"], end("unheard")).code, 1);
+    set_limit("256");
+    assert_eq!(world.feed(&["notify"], end("heard")).code, 0);
+    assert_eq!(desktop.helper().unwrap().to_string(), helper);
 }

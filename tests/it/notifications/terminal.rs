@@ -1,7 +1,7 @@
 //! With no desktop in front of the user, agy's terminal is told.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 
 use super::notify;
 use crate::desktop::Desktop;
@@ -50,8 +50,7 @@ fn over_ssh_the_terminal_rings_although_there_is_a_desktop() {
 }
 
 /// What `notify` writes to a terminal whose program has these variables.
-fn written_to_terminal(variables: &[(&str, &str)], fields: &Value) -> String {
-    let world = World::new();
+fn written_to_terminal(world: &World, variables: &[(&str, &str)], fields: &Value) -> String {
     let pty = nix::pty::openpty(None, None).unwrap();
     let tty = nix::unistd::ttyname(&pty.slave).unwrap();
     let mut agy = world.program("setsid");
@@ -63,7 +62,7 @@ fn written_to_terminal(variables: &[(&str, &str)], fields: &Value) -> String {
     let mut fields = fields.clone();
     fields["pid"] = json!(agy.child.id());
     fields["tty"] = json!(tty);
-    notify(&world, "waiting:permission", fields);
+    notify(world, "waiting:permission", fields);
     let mut slave = File::from(pty.slave);
     writeln!(slave).unwrap();
     let mut written = String::new();
@@ -89,16 +88,62 @@ fn a_terminal_with_notifications_of_its_own_gets_the_text_and_nothing_that_could
         (&[xterm, ("TERM_PROGRAM", "WezTerm")], &osc_777),
         (&[xterm, ("LC_TERMINAL", "iTerm2")], &osc_9),
     ] {
-        assert_eq!(written_to_terminal(variables, &fields), expected);
+        assert_eq!(
+            written_to_terminal(&World::new(), variables, &fields),
+            expected
+        );
     }
 
-    let kitty = written_to_terminal(&[("TERM", "xterm-kitty")], &fields);
+    let kitty = written_to_terminal(&World::new(), &[("TERM", "xterm-kitty")], &fields);
     let (start, _) = kitty.split_once(':').unwrap();
     assert!(start.starts_with("\x1b]99;i=agy"), "{kitty:?}");
     assert_eq!(
         kitty,
         format!("{start}:d=0;{title}\x1b\\{start}:d=1:p=body;{body}\x1b\\\x07")
     );
+}
+
+#[test]
+fn a_terminals_notification_is_cut_by_bytes_at_a_characters_edge() {
+    let fields =
+        json!({ "workspace": format!("/w/{}", "語".repeat(30)), "detail": "é;".repeat(100) });
+    let written = written_to_terminal(&World::new(), &[("TERM", "xterm-ghostty")], &fields);
+    let (title, body) = ("語".repeat(20), "é；".repeat(50));
+    assert_eq!(
+        written,
+        format!("\x1b]777;notify;{title}…;{body}é…\x1b\\\x07")
+    );
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn over_ssh_the_bell_does_not_wait_for_a_desktop_that_hangs() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    let pty = nix::pty::openpty(None, None).unwrap();
+    let mut agy = world.program("setsid");
+    agy.args(["--ctty", "sh", "-c", "echo ready; read line"])
+        .env("SSH_CONNECTION", "x")
+        .stdin(pty.slave.try_clone().unwrap());
+    let agy = world.spawn(&mut agy);
+    until_true("its start", || !lines(&agy.out).is_empty());
+    let tty = nix::unistd::ttyname(&pty.slave).unwrap();
+    let waiting = event(
+        "waiting:permission",
+        json!({ "pid": agy.child.id(), "tty": tty }),
+    );
+    let input = world.write("event", waiting.to_string());
+    desktop.dunst.frozen(|| {
+        // It would wait 5 s for the desktop, and is not given them.
+        let mut notify = world.program("timeout");
+        notify.args(["4.9", BINARY, "notify"]);
+        let status = notify.stdin(File::open(input).unwrap()).status();
+        assert!(status.unwrap().success());
+    });
+    let mut bell = [0];
+    File::from(pty.master).read_exact(&mut bell).unwrap();
+    assert_eq!(&bell, b"\x07");
+    desktop.await_only("needs permission");
 }
 
 #[test]
@@ -134,5 +179,5 @@ read line
         assert_eq!(banner.summary, format!("{name}: agy needs permission"));
         assert_eq!(banner.body, "ls");
     }
-    assert_eq!(desktop.sender(), None);
+    assert_eq!(desktop.helper(), None);
 }

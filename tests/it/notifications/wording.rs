@@ -10,7 +10,7 @@ fn it_says_the_project_what_happened_and_how_long_and_markup_stays_text() {
     let mut world = World::new();
     world.env.push(("TZ".into(), "UTC0".into()));
     let desktop = Desktop::start(&mut world);
-    for (name, fields, summary, body, is_urgent) in [
+    for (name, fields, summary, body, is_lasting) in [
         (
             "turn_end:completed",
             json!({ "workspace": "/w/<i>shop", "duration_ms": 72_000, "title": "<b>Tom</b> & Jerry" }),
@@ -71,8 +71,8 @@ fn it_says_the_project_what_happened_and_how_long_and_markup_stays_text() {
         notify(&world, name, fields);
         let shown = desktop.await_only(summary);
         assert_eq!((&*shown.summary, &*shown.body), (summary, body));
-        assert_eq!(shown.is_urgent, is_urgent, "{summary}");
-        assert_eq!(shown.timeout, if is_urgent { 0 } else { -1 });
+        assert!(!shown.is_urgent, "{summary}");
+        assert_eq!(shown.timeout, if is_lasting { 0 } else { -1 });
         assert_eq!(shown.desktop_entry.as_deref(), Some("agy-hookd"));
         assert_eq!(shown.sound, None);
         desktop.dismiss(&world);

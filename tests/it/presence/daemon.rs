@@ -31,7 +31,7 @@ fn helpers(daemon: &Running) -> Vec<String> {
         .collect();
     let is_helper = |pid: &&str| {
         let line = read(format!("/proc/{pid}/cmdline"));
-        line.contains("presence\0serve") || read(format!("/proc/{pid}/stat")).contains(") Z ")
+        line.contains("desktop-helper") || read(format!("/proc/{pid}/stat")).contains(") Z ")
     };
     children
         .split_whitespace()
@@ -201,4 +201,38 @@ fn fifty_unseen_ends_share_one_helper_which_is_restarted_and_never_outlives_its_
         helpers(&daemon).is_empty()
     });
     await_unseen(&world, 0);
+}
+
+#[test]
+#[ignore = "needs Xvfb, dunst, openbox, xterm and xdotool"]
+fn one_helper_does_both_jobs_and_no_input_wakes_it_while_nothing_is_unseen() {
+    let mut office = Office::new("");
+    let _other = office.open_other_window();
+    office.stage.start();
+    office.stage.end(Ending::Reply, "turn_end:completed");
+    office.desktop.await_only("done");
+    await_unseen(&office.stage.world, 1);
+    let helper = await_one_helper(&office.stage.watch);
+    let threads = || Vec::from_iter(std::fs::read_dir(format!("/proc/{helper}/task")).unwrap());
+    let is_listening = || {
+        let mut names = threads().into_iter().flatten();
+        names.any(|thread| read(thread.path().join("comm")) == "desktop\n")
+    };
+    until_true("its listener", is_listening);
+
+    // The turn keeps the helper, and leaves nothing unseen.
+    office.stage.start();
+    office.desktop.await_up(&[]);
+    office.go_to_agy_by_hand();
+    let wakeups = || -> String {
+        let statuses = threads().into_iter().flatten();
+        let all: String = statuses.map(|it| read(it.path().join("status"))).collect();
+        all.lines().filter(|it| it.contains("ctxt")).collect()
+    };
+    until_true("three seconds of keys that wake nothing", || {
+        let before = wakeups();
+        office.xdotool("key x sleep 1.5 key x sleep 1.5");
+        wakeups() == before
+    });
+    assert_eq!(await_one_helper(&office.stage.watch), helper);
 }

@@ -313,3 +313,50 @@ fn doctor_says_what_would_make_more_work_in_its_terminal() {
     await_advice("over-ssh", "over SSH we cannot see");
     await_advice("over-ssh", "In tmux with");
 }
+
+#[test]
+#[ignore = "needs tmux"]
+fn going_to_the_pane_and_typing_in_the_second_of_the_end_is_a_sign() {
+    let mut scene = Scene::in_tmux();
+    scene.tmux.attach("work");
+    let this_second = || jiff::Timestamp::now().as_second();
+    // On a busy machine the key can fall into the next second, which proves nothing.
+    until_true("a key in the second of the end", || {
+        scene.tmux.ask("select-window -t %1");
+        let last = this_second();
+        until_true("a new second", || this_second() > last);
+        let watch = scene.probe.watch();
+        scene.tmux.ask("select-window -t %0");
+        scene.press("work", "x");
+        scene.probe.await_seen(watch);
+        let key = scene.tmux.ask("list-clients -F #{client_activity}");
+        key.trim() == (last + 1).to_string()
+    });
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_locked_tmux_client_is_not_looking() {
+    let mut scene = Scene::in_tmux();
+    scene.tmux.attach("work");
+    scene.await_focus_after_key("work", LOOKING);
+    scene.tmux.ask("set -g lock-command cat ; lock-server");
+    let flags = scene.tmux.ask("list-clients -F #{client_flags}");
+    assert_has(&flags, &["focused", "suspended"]);
+    assert_eq!(scene.probe.focus(), AWAY);
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_tmux_that_is_run_is_the_servers_own_and_not_another_on_the_path() {
+    let scene = Scene::in_tmux();
+    scene.tmux.ask("select-window -t %1");
+    let world = &scene.stage.world;
+    world.executable(
+        "bin/tmux",
+        "#!/bin/sh\necho protocol version mismatch; exit 1\n",
+    );
+    scene.jump();
+    std::fs::remove_file(world.path("bin/tmux")).unwrap();
+    assert_eq!(scene.active_pane(), "%0");
+}

@@ -8,12 +8,20 @@ use std::time::Duration;
 use futures_lite::StreamExt;
 use x11rb::connection::Connection;
 use x11rb::protocol::screensaver;
-use x11rb::protocol::xproto::{ConnectionExt, CreateWindowAux, WindowClass};
+use x11rb::protocol::xproto::{AtomEnum, ConnectionExt, CreateWindowAux, PropMode, WindowClass};
+use x11rb::wrapper::ConnectionExt as _;
 use zbus::{MessageStream, Variant, block_on};
 
 use super::probe::*;
 use crate::desktop::Desktop;
 use crate::world::*;
+
+/// A window whose child, `script`, makes the terminal for a command. Keys reach it through a pipe.
+const EDITOR: &str = r#"#!/bin/bash
+mkfifo keys
+SHELL=/bin/bash script -qc "exec $(printf '%q ' "$@")" /dev/null <>keys &
+exec xterm -title agys -e 'stty -icanon; exec cat >keys'
+"#;
 
 /// A desktop with a window manager, on which agy's window is called `agys`.
 pub struct Office {
@@ -26,7 +34,13 @@ pub struct Office {
 
 impl Office {
     pub fn new(config: &str) -> Self {
+        Self::inside(config, "xterm -title agys -e")
+    }
+
+    fn inside(config: &str, terminal: &str) -> Self {
         let mut world = World::new();
+        install_key_reader(&world);
+        world.executable("bin/editor", EDITOR);
         let desktop = Desktop::start(&mut world);
         // One private bus plays the system's too.
         let bus = variable(&world, "DBUS_SESSION_BUS_ADDRESS");
@@ -39,7 +53,7 @@ impl Office {
         until_true("openbox", || world.path("managed").exists());
         let mut stage = Stage {
             watch: world.daemon(&format!("{config}{RECORDER}")),
-            agy: world.agy_inside("xterm -title agys -e"),
+            agy: world.agy_inside(terminal),
             c: Script::new("c"),
             world,
         };
@@ -82,6 +96,25 @@ impl Office {
         self.xdotool("search --name ^agys$ windowactivate");
         self.await_active("agys");
         self.touch_keyboard();
+    }
+
+    /// Makes it seem that one process owns both windows.
+    fn give_active_window_to_agys_terminal(&self) {
+        let number = |words| self.xdotool(words).trim().parse::<u32>().unwrap();
+        let (window, pid) = (
+            number("getactivewindow"),
+            number("search --name ^agys$ getwindowpid"),
+        );
+        let (x11, _) = x11rb::connect(Some(&variable(&self.stage.world, "DISPLAY"))).unwrap();
+        let name = x11
+            .intern_atom(false, b"_NET_WM_PID")
+            .unwrap()
+            .reply()
+            .unwrap()
+            .atom;
+        let change =
+            x11.change_property32(PropMode::REPLACE, window, name, AtomEnum::CARDINAL, &[pid]);
+        change.unwrap().check().unwrap();
     }
 
     pub fn idle_time(&self) -> Duration {
@@ -215,4 +248,53 @@ fn nobody_looks_while_gnome_another_screen_saver_or_logind_says_locked() {
         is_locked.store(false, Ordering::SeqCst);
         probe.await_focus(LOOKING);
     }
+}
+
+#[test]
+#[ignore = "needs Xvfb, dunst, openbox, xterm and xdotool"]
+fn under_a_helper_process_as_in_vs_code_the_window_is_found_and_only_keys_in_the_terminal_count() {
+    let office = Office::inside("", "setsid ~/bin/editor ~/bin/read-keys");
+    let world = &office.stage.world;
+    let mut probe = Probe::of(&office.open, world);
+    probe.await_focus_after(LOOKING, || drop(office.xdotool("key x")));
+    // The same window may show an editor.
+    forget_keys(probe.tty());
+    office.touch_keyboard();
+    assert_eq!(probe.focus(), AWAY);
+
+    let _other = office.open_other_window();
+    world.output(&["jump", "c"]);
+    office.await_active("agys");
+}
+
+#[test]
+#[ignore = "needs Xvfb, dunst, openbox, xterm and xdotool"]
+fn of_two_windows_of_one_process_agys_is_the_one_that_was_in_front_at_the_prompt() {
+    let mut office = Office::inside("", "xterm -title agys -e env -u WINDOWID");
+    let _other = office.open_other_window();
+    office.give_active_window_to_agys_terminal();
+    let ran = office.stage.world.run(&["jump", "c"]);
+    assert_has(&ran.err, &["several windows"]);
+
+    office.go_to_agy_by_hand();
+    let tty = office.open["tty"].as_str().unwrap().to_owned();
+    date_last_key(&tty, Duration::ZERO);
+    office.stage.start();
+    let remembered = office.stage.world.state("windows.json");
+    until_true("the window to be noted", || remembered.exists());
+    let mut probe = office.probe();
+
+    office.xdotool("search --name ^other$ windowactivate");
+    office.await_active("other");
+    office.touch_keyboard();
+    assert_eq!(probe.focus(), AWAY);
+    // A turn that no key has started says nothing of the window.
+    office.stage.end(Ending::Esc, "turn_end:interrupted");
+    forget_keys(&tty);
+    office.stage.start();
+    office.stage.end(Ending::Esc, "turn_end:interrupted");
+    office.stage.watch.stop();
+    until_true("the helper's exit", || office.desktop.helper().is_none());
+    office.stage.world.output(&["jump", "c"]);
+    office.await_active("agys");
 }

@@ -142,6 +142,10 @@ fn it_keeps_its_unseen_ends_and_its_visits() {
         }
         let mut daemon = world.daemon(&format!("{OWING}{RECORDER}"));
         daemon.expect("answered:dismissed turn_end:exited conversation_close:exited");
+        // `jump` passes over a conversation that is closed.
+        let mut agy = world.agy();
+        agy.does(Script::new("ended").open());
+        daemon.expect("conversation_open");
         let named = [(); 2].map(|()| world.run(&["jump"]).err).concat();
         assert_eq!(named.contains("(ended)"), !is_visited, "{named}");
     }

@@ -1,5 +1,6 @@
 //! Plasma 6 on Wayland. KWin tells and raises windows only for a script, which runs once and
-//! unloads itself. It does not tell the time of the last input.
+//! unloads itself. It does not tell the time of the last input, and only a script that stays
+//! loaded could hear of a change.
 
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
@@ -11,9 +12,9 @@ use futures_lite::{StreamExt, future};
 use serde::de::DeserializeOwned;
 use zbus::MessageStream;
 
-use super::{Desktop, Listener, State, Window};
-use crate::desktop::focus::bus::Bus;
-use crate::desktop::focus::time_limit::TIMEOUT;
+use super::{Desktop, State, Window};
+use crate::desktop::bus::Bus;
+use crate::desktop::time_limit::TIMEOUT;
 
 const KWIN: &str = "org.kde.KWin";
 /// A script that has not answered by then has probably not been started.
@@ -122,7 +123,7 @@ impl Desktop for KWin {
         &self.bus_address
     }
 
-    fn state(&self, _: i32) -> Result<State> {
+    fn state(&self, _: &[i32]) -> Result<State> {
         Ok(State {
             windows: self.evaluate(WINDOWS)?,
             has_all_windows: true,
@@ -141,10 +142,5 @@ impl Desktop for KWin {
             bail!("its window has closed");
         }
         Ok(())
-    }
-
-    /// Only a script that stays loaded could hear of a change.
-    fn listener(&self) -> Option<Listener> {
-        None
     }
 }

@@ -1,7 +1,7 @@
 //! The graphical login that a terminal belongs to: its desktop, its bus, and its screen lock.
 
 use std::env;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -10,11 +10,11 @@ use super::gnome::Gnome;
 use super::kwin::KWin;
 use super::sway::Sway;
 use super::x11::X11;
-use crate::desktop::focus::bus::Bus;
+use crate::desktop::bus::{self, Bus};
 use crate::desktop::focus::tty::Tty;
 use crate::platform::procfs;
 
-const VARIABLES: [&str; 8] = [
+const VARIABLES: [&str; 9] = [
     "SWAYSOCK",
     "WAYLAND_DISPLAY",
     "DISPLAY",
@@ -23,6 +23,7 @@ const VARIABLES: [&str; 8] = [
     "XDG_RUNTIME_DIR",
     "DBUS_SYSTEM_BUS_ADDRESS",
     "WINDOWID",
+    "XAUTHORITY",
 ];
 const SYSTEM_BUS: &str = "unix:path=/run/dbus/system_bus_socket";
 /// The name, the path and the interface of each service that has `GetActive`.
@@ -45,9 +46,10 @@ pub struct Login {
     is_wayland: bool,
     /// Only a local one: the pids on another machine's display, as with `ssh -X`, are not ours.
     display: Option<String>,
+    x11_authority: Option<String>,
     desktop_names: String,
     session_bus: Option<String>,
-    system_bus: String,
+    system_bus: Option<String>,
     /// The terminal is an X11 program, even if the desktop is on Wayland.
     has_x11_window: bool,
 }
@@ -62,16 +64,27 @@ impl Login {
         Self::from_variables(theirs).or_else(|| Self::from_variables(VARIABLES.map(env::var_os)))
     }
 
-    fn from_variables(values: [Option<std::ffi::OsString>; 8]) -> Option<Self> {
-        let [sway, wayland, display, names, bus, runtime, system, window] =
-            values.map(|value| value?.into_string().ok().filter(|text| !text.is_empty()));
+    fn from_variables(values: [Option<std::ffi::OsString>; 9]) -> Option<Self> {
+        let [
+            sway,
+            wayland,
+            display,
+            names,
+            bus,
+            runtime,
+            system,
+            window,
+            authority,
+        ] = values.map(|value| value?.into_string().ok().filter(|text| !text.is_empty()));
+        let bus = bus.or(runtime.map(|folder| format!("unix:path={folder}/bus")));
         let login = Self {
             sway_socket: sway,
             is_wayland: wayland.is_some(),
             display: display.filter(|display| display.starts_with(':')),
+            x11_authority: authority,
             desktop_names: names.unwrap_or_default(),
-            session_bus: bus.or(runtime.map(|folder| format!("unix:path={folder}/bus"))),
-            system_bus: system.unwrap_or_else(|| SYSTEM_BUS.to_owned()),
+            session_bus: bus.as_deref().and_then(bus::first_local),
+            system_bus: bus::first_local(system.as_deref().unwrap_or(SYSTEM_BUS)),
             has_x11_window: window.is_some(),
         };
         let is_graphical =
@@ -92,25 +105,25 @@ impl Login {
     }
 
     /// Where the terminal's window may be, the best first.
-    pub fn desktops(&self) -> Vec<Rc<dyn Desktop>> {
-        let mut desktops: Vec<Rc<dyn Desktop>> = Vec::new();
+    pub fn desktops(&self) -> Vec<Arc<dyn Desktop>> {
+        let mut desktops: Vec<Arc<dyn Desktop>> = Vec::new();
         if let Some(socket) = &self.sway_socket {
-            desktops.push(Rc::new(Sway::at(socket)));
+            desktops.push(Arc::new(Sway::at(socket)));
         }
         let is_plasma_on_wayland = self.is_wayland && self.is_called("KDE");
         if is_plasma_on_wayland && let Some(bus) = &self.session_bus {
-            desktops.push(Rc::new(KWin::on(bus)));
+            desktops.push(Arc::new(KWin::on(bus)));
         }
         // A connection would start Xwayland where no program needs it.
         if (!self.is_wayland || self.has_x11_window)
             && let Some(display) = &self.display
         {
-            desktops.push(Rc::new(X11::at(display)));
+            desktops.push(Arc::new(X11::at(display, self.x11_authority.clone())));
         }
         if self.is_gnome_on_wayland()
             && let Some(bus) = &self.session_bus
         {
-            desktops.push(Rc::new(Gnome::on(bus)));
+            desktops.push(Arc::new(Gnome::on(bus)));
         }
         desktops
     }
@@ -133,7 +146,7 @@ impl Login {
 
     fn has_locked_hint(&self) -> Result<bool> {
         const LOGIND: &str = "org.freedesktop.login1";
-        let bus = Bus::at(&self.system_bus)?;
+        let bus = Bus::at(self.system_bus.as_ref().context("no system bus")?)?;
         // This path is our own session, or for a service the user's graphical one.
         let path = "/org/freedesktop/login1/session/auto";
         let session = bus.object(LOGIND, path, "org.freedesktop.login1.Session");

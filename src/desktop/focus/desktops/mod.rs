@@ -9,24 +9,23 @@ pub mod x11;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 /// While the user is active, a desktop says so at most this often.
 const ACTIVITY_PAUSE: Duration = Duration::from_secs(1);
 
-pub type Wake = Arc<dyn Fn() + Send + Sync>;
-/// Calls [`Wake`] whenever the user may have done something, until the desktop goes away.
-pub type Listener = fn(&str, &Wake) -> Result<()>;
+/// Returns whether anybody still listens.
+pub type Wake = Arc<dyn Fn() -> bool + Send + Sync>;
 
-pub trait Desktop {
+pub trait Desktop: Send + Sync {
     fn name(&self) -> &'static str;
 
     /// It tells this desktop from all others.
     fn address(&self) -> &str;
 
-    /// The state has at least the windows of the process `program`.
-    fn state(&self, program: i32) -> Result<State>;
+    /// The state has at least the windows of the first of these processes that has any.
+    fn state(&self, programs: &[i32]) -> Result<State>;
 
     fn can_raise(&self) -> bool {
         true
@@ -39,8 +38,10 @@ pub trait Desktop {
         None
     }
 
-    /// To be called with the address. `None` if the desktop has no events for us.
-    fn listener(&self) -> Option<Listener>;
+    /// Calls `wake` whenever the user may have done something, for as long as that is wanted.
+    fn listen(&self, _wake: &Wake) -> Result<()> {
+        bail!("{} has no events for us", self.name())
+    }
 }
 
 #[derive(Default)]

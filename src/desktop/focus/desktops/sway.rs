@@ -5,8 +5,8 @@ use std::os::unix::net::UnixStream;
 use anyhow::Result;
 use swayipc::{Connection, EventType};
 
-use super::{Desktop, Listener, State, Wake, Window};
-use crate::desktop::focus::time_limit::TIMEOUT;
+use super::{Desktop, State, Wake, Window};
+use crate::desktop::time_limit::TIMEOUT;
 
 pub struct Sway {
     socket: String,
@@ -35,7 +35,7 @@ impl Desktop for Sway {
         &self.socket
     }
 
-    fn state(&self, _: i32) -> Result<State> {
+    fn state(&self, _: &[i32]) -> Result<State> {
         let mut nodes = vec![self.connect()?.get_tree()?];
         let mut windows = Vec::new();
         while let Some(node) = nodes.pop() {
@@ -65,16 +65,14 @@ impl Desktop for Sway {
         Ok(())
     }
 
-    fn listener(&self) -> Option<Listener> {
-        Some(listen)
+    fn listen(&self, wake: &Wake) -> Result<()> {
+        let connection = Connection::from(UnixStream::connect(&self.socket)?);
+        for event in connection.subscribe([EventType::Window, EventType::Workspace])? {
+            event?;
+            if !wake() {
+                break;
+            }
+        }
+        Ok(())
     }
-}
-
-fn listen(socket: &str, wake: &Wake) -> Result<()> {
-    let connection = Connection::from(UnixStream::connect(socket)?);
-    for event in connection.subscribe([EventType::Window, EventType::Workspace])? {
-        event?;
-        wake();
-    }
-    Ok(())
 }

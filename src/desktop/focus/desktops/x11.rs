@@ -1,6 +1,6 @@
 //! X11, with any window manager that follows EWMH.
 
-use std::thread;
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -15,8 +15,8 @@ use x11rb::protocol::xproto::{
 use x11rb::reexports::x11rb_protocol::{parse_display::parse_display, xauth::get_auth};
 use x11rb::rust_connection::{DefaultStream, RustConnection};
 
-use super::{ACTIVITY_PAUSE, Desktop, Listener, State, Wake, Window, time_of_input};
-use crate::desktop::focus::time_limit::TimeLimit;
+use super::{ACTIVITY_PAUSE, Desktop, State, Wake, Window, time_of_input};
+use crate::desktop::time_limit::TimeLimit;
 
 /// The source of a request that the user made, which a window manager does not second-guess.
 const FROM_A_PAGER: u32 = 2;
@@ -37,6 +37,8 @@ x11rb::atom_manager! {
 
 pub struct X11 {
     display: String,
+    /// The terminal's `$XAUTHORITY`. Ours may be from before this login.
+    authority: Option<String>,
 }
 
 struct Screen {
@@ -48,9 +50,10 @@ struct Screen {
 }
 
 impl X11 {
-    pub fn at(display: &str) -> Self {
+    pub fn at(display: &str, authority: Option<String>) -> Self {
         Self {
             display: display.to_owned(),
+            authority,
         }
     }
 }
@@ -64,8 +67,8 @@ impl Desktop for X11 {
         &self.display
     }
 
-    fn state(&self, _: i32) -> Result<State> {
-        let screen = Screen::open(&self.display)?;
+    fn state(&self, _: &[i32]) -> Result<State> {
+        let screen = Screen::open(self)?;
         let asked = Timestamp::now();
         let saver = screen.saver().ok();
         let is_blank = saver.is_some_and(|saver| saver.state == u8::from(screensaver::State::ON));
@@ -79,7 +82,7 @@ impl Desktop for X11 {
     }
 
     fn raise(&self, window: &Window) -> Result<()> {
-        let screen = Screen::open(&self.display)?;
+        let screen = Screen::open(self)?;
         let id = window.id.parse()?;
         // Some window managers do not leave their virtual desktop by themselves.
         if let [desktop] = screen.numbers(id, screen.atoms._NET_WM_DESKTOP)?[..]
@@ -91,58 +94,77 @@ impl Desktop for X11 {
     }
 
     fn activation_time(&self) -> Option<u32> {
-        let screen = Screen::open(&self.display).ok()?;
+        let screen = Screen::open(self).ok()?;
         let clock = screen.counter("SERVERTIME").ok()?;
         let reply = screen.connection.sync_query_counter(clock).ok()?.reply();
         Some(reply.ok()?.counter_value.lo)
     }
 
-    fn listener(&self) -> Option<Listener> {
-        Some(listen)
+    /// The user cannot change windows without input, so an alarm on the idle time tells all.
+    fn listen(&self, wake: &Wake) -> Result<()> {
+        let mut screen = Screen::open(self)?;
+        let idle_time = screen.counter("IDLETIME")?;
+        screen.limit = None;
+        let recently = sync::Int64 {
+            hi: 0,
+            lo: ACTIVITY_PAUSE.as_millis().try_into()?,
+        };
+        let settings = sync::CreateAlarmAux::new()
+            .counter(idle_time)
+            .value_type(sync::VALUETYPE::ABSOLUTE)
+            .test_type(sync::TESTTYPE::NEGATIVE_COMPARISON)
+            .value(recently)
+            .delta(sync::Int64::default())
+            .events(1);
+        let connection = &screen.connection;
+        let alarm = connection.generate_id()?;
+        loop {
+            connection.sync_create_alarm(alarm, &settings)?.check()?;
+            loop {
+                if let Event::SyncAlarmNotify(event) = connection.wait_for_event()?
+                    && event.state != sync::ALARMSTATE::DESTROYED
+                {
+                    break;
+                }
+            }
+            connection.sync_destroy_alarm(alarm)?.check()?;
+            if !wake() {
+                return Ok(());
+            }
+            thread::sleep(ACTIVITY_PAUSE);
+        }
     }
 }
 
-/// The user cannot change windows without input, so an alarm on the idle time tells all.
-fn listen(display: &str, wake: &Wake) -> Result<()> {
-    let mut screen = Screen::open(display)?;
-    let idle_time = screen.counter("IDLETIME")?;
-    screen.limit = None;
-    let recently = sync::Int64 {
-        hi: 0,
-        lo: ACTIVITY_PAUSE.as_millis().try_into()?,
-    };
-    let settings = sync::CreateAlarmAux::new()
-        .counter(idle_time)
-        .value_type(sync::VALUETYPE::ABSOLUTE)
-        .test_type(sync::TESTTYPE::NEGATIVE_COMPARISON)
-        .value(recently)
-        .delta(sync::Int64::default())
-        .events(1);
-    let connection = &screen.connection;
-    let alarm = connection.generate_id()?;
+/// The method and the secret for a display of this host. `get_auth` reads no file but our own.
+fn authority_in(file: &[u8], host: &[u8], display: u16) -> Option<(Vec<u8>, Vec<u8>)> {
+    const ANY_HOST: [u8; 2] = [0xff; 2];
+    let mut rest = file;
     loop {
-        connection.sync_create_alarm(alarm, &settings)?.check()?;
-        loop {
-            if let Event::SyncAlarmNotify(event) = connection.wait_for_event()?
-                && event.state != sync::ALARMSTATE::DESTROYED
-            {
-                break;
-            }
+        let family = rest.split_off(..2)?;
+        let mut field = || {
+            let length = u16::from_be_bytes(rest.split_off(..2)?.try_into().ok()?);
+            rest.split_off(..usize::from(length))
+        };
+        let (address, number, method, secret) = (field()?, field()?, field()?, field()?);
+        let is_for_display = number.is_empty() || number == display.to_string().as_bytes();
+        if is_for_display && (family == ANY_HOST || address == host) {
+            return Some((method.to_vec(), secret.to_vec()));
         }
-        connection.sync_destroy_alarm(alarm)?.check()?;
-        wake();
-        thread::sleep(ACTIVITY_PAUSE);
     }
 }
 
 impl Screen {
     /// As `x11rb::connect`, but with a time limit and never over the network.
-    fn open(display: &str) -> Result<Self> {
-        let parsed = parse_display(Some(display))?;
+    fn open(x11: &X11) -> Result<Self> {
+        let parsed = parse_display(Some(&x11.display))?;
         let address = parsed.connect_instruction().next().context("no display")?;
         let (stream, (family, peer)) = DefaultStream::connect(&address)?;
         let limit = TimeLimit::on(&stream)?;
-        let authority = get_auth(family, &peer, parsed.display).ok().flatten();
+        let authority = match x11.authority.as_ref().and_then(|file| fs::read(file).ok()) {
+            Some(file) => authority_in(&file, &peer, parsed.display),
+            None => get_auth(family, &peer, parsed.display).ok().flatten(),
+        };
         let (method, secret) = authority.unwrap_or_default();
         let number = parsed.screen.into();
         let connection =

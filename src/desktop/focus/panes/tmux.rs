@@ -1,5 +1,7 @@
 //! tmux, from 3.2.
 
+use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
@@ -10,12 +12,14 @@ use jiff::Timestamp;
 
 use super::{Client, Pane, Program, output_of};
 use crate::desktop::focus::tty::Tty;
+use crate::platform::procfs;
 
 const PANE: &str = "pane #{pane_id} #{session_id} #{pid} #{pane_tty} #{focus-events}";
 const CLIENT: &str = "client #{pane_id} #{session_id} #{client_pid} #{client_activity} #{client_flags} #{client_name}";
 
 /// What a server has said about all its panes and clients.
 pub struct Server {
+    program: PathBuf,
     socket: PathBuf,
     timeout: Duration,
     /// A pane has a line for each session that it is in.
@@ -39,6 +43,8 @@ struct ClientLine {
     tty: Tty,
     last_key: Timestamp,
     is_focused: bool,
+    /// It is locked, or stopped as a job. It keeps its focus meanwhile.
+    is_suspended: bool,
     name: String,
 }
 
@@ -47,9 +53,21 @@ pub struct TmuxPane {
     line: PaneLine,
 }
 
+/// The program of the server that has made a pane, as a client of another version may be refused.
+pub fn program_behind(pane: Option<&Tty>) -> PathBuf {
+    let is_tmux = |program: &PathBuf| {
+        let file = fs::read_link(program).unwrap_or_default();
+        let name = file.file_name().unwrap_or_default();
+        name.as_encoded_bytes().starts_with(b"tmux")
+    };
+    let makers = pane.and_then(Tty::maker).map(procfs::executable);
+    makers.filter(is_tmux).unwrap_or_else(|| "tmux".into())
+}
+
 impl Server {
-    pub fn ask(socket: &Path, timeout: Duration) -> Result<Self> {
+    pub fn ask(program: &Path, socket: &Path, timeout: Duration) -> Result<Self> {
         let mut server = Self {
+            program: program.to_owned(),
             socket: socket.to_owned(),
             timeout,
             panes: Vec::new(),
@@ -74,8 +92,9 @@ impl Server {
     }
 
     fn run(&self, arguments: &[&str]) -> Result<String> {
-        let mut tmux = Command::new("tmux");
-        tmux.arg("-S")
+        let mut tmux = Command::new(&self.program);
+        tmux.arg0("tmux")
+            .arg("-S")
             .arg(&self.socket)
             .args(arguments)
             .env_remove("TMUX")
@@ -117,6 +136,7 @@ impl ClientLine {
             tty: Tty::of(pid.parse().ok()?)?,
             last_key: Timestamp::from_second(activity.parse().ok()?).ok()?,
             is_focused: has_flag("focused"),
+            is_suspended: has_flag("suspended"),
             name: name.to_owned(),
         })
     }
@@ -157,7 +177,8 @@ impl Pane for TmuxPane {
     }
 
     fn is_shown_to(&self, client: &Client) -> Option<bool> {
-        Some(self.line_of(client)?.active_pane == self.line.id)
+        let line = self.line_of(client)?;
+        Some(line.active_pane == self.line.id && !line.is_suspended)
     }
 
     fn select(&self, client: Option<&Client>) -> Result<()> {
