@@ -128,6 +128,7 @@ impl Workers {
         let deliver = move |news| {
             let _ = sender.send(match news {
                 LinkNews::Batch(batch) => Input::LinkBatch { connection, batch },
+                LinkNews::Progress => Input::LinkProgress { connection },
                 LinkNews::Ended(why) => Input::LinkEnded { connection, why },
             });
         };

@@ -34,6 +34,8 @@ const MAX_WARNINGS: usize = 16;
 
 pub enum LinkNews {
     Batch(LinkBatch),
+    /// A part of a long batch has come.
+    Progress,
     /// With the reason. It is the last.
     Ended(String),
 }
@@ -158,7 +160,7 @@ impl Dial {
 
         let prefix = key_prefix(&name);
         loop {
-            match batches.next(|| {}) {
+            match batches.next(|| deliver(LinkNews::Progress)) {
                 Ok(mut batch) => {
                     for (key, _) in &mut batch.changes {
                         *key = format!("{prefix} {key}");
