@@ -1,7 +1,8 @@
 //! The systemd user unit. Here `systemctl` is a mock that records; `tests/rigs` has the real one.
 
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::process::CommandExt;
 
 use crate::world::*;
 
@@ -135,6 +136,79 @@ fn paths_are_absolute_and_escaped() {
         &[&format!(
             r#" run --config {home}/c.toml --data-dir "{home}/my \"odd\" 100%% $$HOME\\dir" --data-dir "{home}/new\x0aline""#
         )],
+    );
+}
+
+/// Installs a version as Homebrew does, and removes the one before it.
+fn brew(world: &World, version: u32) {
+    let script = format!(
+        "rm -rf Cellar; mkdir -p Cellar/{version}; cp {BINARY} Cellar/{version}
+        ln -sf ../Cellar/{version}/agy-hookd bin/agy-hookd"
+    );
+    let status = world.program("sh").args(["-ec", &script]).status();
+    assert!(status.unwrap().success());
+}
+
+#[test]
+fn the_unit_and_the_launcher_have_the_path_by_which_we_were_called() {
+    let world = with_systemctl("[ $2 != is-active ]");
+    brew(&world, 1);
+    let stable = world.path("bin/agy-hookd").display().to_string();
+    for call in [
+        "agy-hookd",
+        "bin/agy-hookd",
+        "Cellar/1/../../bin/agy-hookd",
+        &stable,
+    ] {
+        let line = format!("{call} service install");
+        let output = world.program("sh").args(["-c", &line]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        assert_has(
+            &read(world.path(UNIT)),
+            &[&format!("ExecStart={stable} run")],
+        );
+        let launcher = read(world.path(".local/share/applications/agy-hookd.desktop"));
+        assert_has(&launcher, &[&stable]);
+    }
+    // A name that leads to another program does not count.
+    let unit = world.command(&["service", "print"]).arg0("sh").output();
+    let unit = String::from_utf8(unit.unwrap().stdout).unwrap();
+    assert_has(&unit, &[&format!("ExecStart={BINARY} run")]);
+}
+
+#[test]
+fn a_hook_still_finds_agy_hookd_after_an_upgrade_has_removed_the_daemons_version() {
+    let world = World::new();
+    brew(&world, 1);
+    world.config(format!(
+        "[[hook]]\nname = 'own'\non = 'turn_end:denied'\nrun = 'agy-hookd --version'{RECORDER}"
+    ));
+    let daemon = world.start(world.program("sh").args(["-c", "exec agy-hookd run"]));
+    let mut stage = Stage::with(daemon, world);
+    brew(&stage.world, 2);
+    stage.start();
+    stage.ask();
+    stage.end(DENY, "answered:denied turn_end:denied");
+    assert_eq!(stage.world.outcomes("turn_end:denied")[0], "own ok");
+}
+
+#[test]
+fn a_path_entry_that_dies_with_the_shell_is_written_as_the_folder_that_it_leads_to() {
+    let mut world = World::new();
+    world.write("fnm/v22/bin/npx", "");
+    symlink("v22", world.path("fnm/default")).unwrap();
+    let shells = world.home.with_file_name("fnm_multishells");
+    fs::create_dir(&shells).unwrap();
+    let entry = |shell: &str| {
+        symlink(world.path("fnm/default"), shells.join(shell)).unwrap();
+        format!("{}/{shell}/bin", shells.display())
+    };
+    let path = format!("{}:{}:/not/yet:.:/usr/bin", entry("1"), entry("2"));
+    world.env.push(("PATH".into(), path));
+    let lasting = world.path("fnm/default/bin");
+    assert_has(
+        &world.output(&["service", "print"]),
+        &[&format!("=PATH={}:/not/yet:/usr/bin\n", lasting.display())],
     );
 }
 

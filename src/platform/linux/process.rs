@@ -10,9 +10,8 @@ use std::time::Duration;
 pub use super::children::{abandon, detach, small_thread, without_terminal};
 use super::supervise::{self, Ending, Started};
 
-/// Read once, early: after an upgrade the kernel's answer ends in ` (deleted)`.
-pub static OWN_PATH: LazyLock<PathBuf> =
-    LazyLock::new(|| std::env::current_exe().unwrap_or_else(|_| "agy-hookd".into()));
+/// Read once, early: after an upgrade it no longer leads to the file that we run.
+pub static OWN_PATH: LazyLock<PathBuf> = LazyLock::new(super::lasting::own_path);
 
 /// Runs this very program, even after an upgrade has replaced or removed its file.
 pub fn this_program() -> Command {
