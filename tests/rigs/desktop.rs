@@ -234,6 +234,20 @@ mod on_plasma {
     mod on_wayland {
         use super::super::*;
 
+        /// Plasma refuses the same text twice within a second.
+        #[test]
+        fn the_same_dialog_again_at_once_is_shown() {
+            let mut stage = stage("");
+            stage.start();
+            let first = stage.ask();
+            assert_eq!(stage.world.notification_of(&first).unwrap(), "ok");
+            stage.act(Script::approve, "answered:approved");
+            stage.ask();
+            await_shown(&["needs permission"]);
+            stage.end(DENY, "answered:denied turn_end:denied");
+            await_gone("permission");
+        }
+
         /// Plasma's settings list the programs that it has noted there.
         #[test]
         fn plasma_knows_us_as_an_application() {
@@ -279,6 +293,49 @@ mod on_gnome {
 
     mod on_wayland {
         use super::*;
+
+        #[test]
+        fn a_dialog_waits_in_the_list_and_neither_passes_do_not_disturb_nor_holds_others_back() {
+            let show_banners = |is_on: bool| {
+                session(&format!(
+                    "gsettings set org.gnome.desktop.notifications show-banners {is_on}"
+                ));
+                await_shell(
+                    "Main.panel.statusArea.dateMenu._indicator._settings.get_boolean('show-banners')",
+                    &is_on.to_string(),
+                );
+            };
+            let mut stage = stage("");
+            stage.start();
+            show_banners(false);
+            stage.ask();
+            await_listed(1);
+            await_shell("Main.messageTray._banner === null", "true");
+            show_banners(true);
+            stage.act(Script::approve, "answered:approved");
+
+            stage.ask();
+            await_shown(&["needs permission"]);
+            session("notify-send 'Lunch is ready'");
+            session("/job/user key shift");
+            // With animations off, GNOME does not go on to the next banner by itself.
+            await_shell(
+                "Main.messageTray._updateState(), Main.messageTray._notification?.title",
+                "Lunch is ready",
+            );
+            await_listed(2);
+            stage.end(DENY, "answered:denied turn_end:denied");
+            await_listed(1);
+            await_shell(
+                "Main.messageTray.getSources().forEach(it => it.destroy()), true",
+                "true",
+            );
+            // A banner stays until the next input only if there has been none for a second.
+            await_shell(
+                "global.backend.get_core_idle_monitor().get_idletime() > 1000",
+                "true",
+            );
+        }
 
         #[test]
         fn a_dialog_that_gnome_drops_with_its_helper_goes_up_again() {

@@ -22,6 +22,8 @@ impl Scene {
     fn new(terminal: &str) -> Self {
         let world = desktop_world();
         install_key_reader(&world);
+        // Ptyxis would start its shells through a user manager, and the rig has none.
+        world.executable("bin/systemd-run", "#!/bin/sh\nexit 1\n");
         let mut c = Script::new("c");
         c.workspace_uris = r#"["file:///w/shop"]"#.into();
         let mut stage = Stage {
@@ -369,6 +371,50 @@ mod on_gnome {
         jump(&scene);
         until_true("agy's own window", || active_id() == agys);
         scene.await_typing_is(LOOKING);
+    }
+
+    /// The shell's parent is Ptyxis's agent, which has no window.
+    #[test]
+    fn ptyxis_is_known_in_front_and_raised_by_jump_and_by_a_click() {
+        let mut scene = in_ptyxis();
+        scene.await_typing_is(LOOKING);
+        let _other = scene.open_other_window();
+        scene.assert_typing_is_elsewhere();
+        let watch = scene.probe.watch();
+        jump(&scene);
+        await_active("agys");
+        scene.probe.await_seen_after(watch, || press("x"));
+
+        go_by_hand_once_open("other");
+        scene.click_a_dialog();
+    }
+
+    #[test]
+    fn of_two_ptyxis_windows_agys_is_the_one_of_the_prompt() {
+        let mut scene = in_ptyxis();
+        scene.as_agy("timeout 30 ptyxis --new-window --title second -- cat");
+        go_by_hand_once_open("second");
+        scene.assert_typing_is_elsewhere();
+        // On Wayland a click brings back the window that was used last, whichever that is.
+        if is_wayland() {
+            go_by_hand("agys");
+        } else {
+            scene.jump();
+        }
+        await_active("agys");
+        scene.await_typing_is(LOOKING);
+    }
+
+    fn in_ptyxis() -> Scene {
+        let mut scene = Scene::new("ptyxis --new-window --title agys --");
+        let parent =
+            |pid: &str| session(&format!("awk '/^PPid/ {{ printf $2 }}' /proc/{pid}/status"));
+        assert_eq!(
+            read(format!("/proc/{}/comm", parent(&scene.pid))),
+            "ptyxis-agent\n"
+        );
+        scene.type_a_prompt();
+        scene
     }
 
     fn go_by_hand_once_open(title: &str) {

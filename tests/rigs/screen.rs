@@ -110,6 +110,13 @@ pub fn await_gone(part: &str) {
 /// A notification moves while it appears, so a click can miss.
 pub fn click_if_shown(text: &str) {
     let Some(word) = words().into_iter().find(|word| word.text.contains(text)) else {
+        // GNOME moves a banner to its list after 4 s, which a slow machine can take to read it.
+        if desktop() == "gnome" {
+            let all = "Main.messageTray.getSources().flatMap(it => it.notifications)";
+            session(&format!(
+                "/job/user gnome '{all}.forEach(it => it.acknowledged = false), Main.messageTray._updateState()'"
+            ));
+        }
         return;
     };
     match desktop().as_str() {
