@@ -72,19 +72,19 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand check" -s h -l help 
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l format -d 'One line for a status bar, such as \'{waiting} waiting, {unseen} done\'' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l json -d 'A JSON list of objects, each with an event\'s fields and four more'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l waybar -d 'One line of JSON for waybar, with text, tooltip and a class: waiting, unreachable, unseen, running or idle'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l json -d 'A JSON list of objects, each with an event\'s fields and five more'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l waybar -d 'One line of JSON for waybar, with text, tooltip and a class: waiting, failed, unreachable, unseen, running or idle'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -l follow -d 'Print again at each change, until nothing reads the output'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand jump" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand jump" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand jump" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l workspace -d 'Only a conversation that works in this folder, below it, or in the workspace that holds it' -r -F
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l workspace -d 'Only a conversation that works in this folder, below it, or in the workspace that holds it; a git checkout inside this one, such as a worktree, does not count' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l timeout -d 'Give up after this long, such as 90s or 5m' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l config -d 'The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l data-dir -d 'agy\'s data directory, instead of the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l hook -d 'Only the hook of this name, as `check` lists it' -r
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l hook -d 'Only the hook of this name, as `check` lists it, and for real: the sample\'s workspace is then the current folder' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l reason -d 'The sample\'s reason; the default is the most usual one' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l tool -d 'The sample\'s tool, such as run_command' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l detail -d 'The sample\'s detail, such as \'git push\'' -r

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::codes::termination_name;
 use super::layout::Layout;
-use crate::model::{Event, Reason};
+use crate::model::{Event, Kind, Reason};
 
 /// The ends of a turn for which agy runs no Stop hook.
 pub const ENDS_WITHOUT_STOP: [Reason; 3] = [Reason::Denied, Reason::Interrupted, Reason::Exited];
@@ -24,7 +24,7 @@ pub fn payload(event: &Event) -> String {
         .data_dir
         .clone()
         .and_then(|dir| Layout(dir).artifacts(&event.conversation.id));
-    let payload = json!({
+    let mut payload = json!({
         "conversationId": event.conversation.id,
         "workspacePaths": event.workspaces.iter().map(Some).map(text).collect::<Vec<_>>(),
         "transcriptPath": text(event.transcript.as_ref()),
@@ -36,6 +36,11 @@ pub fn payload(event: &Event) -> String {
         "hookEventName": STOP,
         "cwd": text(event.workspace()),
     });
+    // On a deny, the message is what the user typed.
+    let is_reply = event.kind == Kind::TurnEnd && event.reason != Some(Reason::Denied);
+    if let Some(reply) = event.message.as_deref().filter(|_| is_reply) {
+        payload["finalModelOutput"] = reply.into();
+    }
     payload.to_string()
 }
 

@@ -19,13 +19,14 @@ pub fn run(options: &Options) -> Result<()> {
     for hook in &config.hooks {
         writeln!(out, "  {}: on {}", hook.name, events(hook))?;
         writeln!(out, "    runs in {}", folder(hook))?;
-        if let Some(field) = hook.filter.local_path()
-            && !config.remotes.is_empty()
-        {
-            writeln!(
-                out,
-                "    takes only this machine's events, as it uses the {field} as a local path. Set `host` to take a remote's"
-            )?;
+        if hook.is_workspace_hook() {
+            writeln!(out, "    {}", workspace_rules(hook))?;
+            if hook.filter.hosts().globs.is_empty() && !config.remotes.is_empty() {
+                writeln!(
+                    out,
+                    "    takes only this machine's events. Set `host` to take a remote's"
+                )?;
+            }
         }
     }
     for remote in &config.remotes {
@@ -44,6 +45,19 @@ fn events(hook: &Hook) -> String {
         return events;
     }
     format!("{events} ({})", reasons.join(", "))
+}
+
+fn workspace_rules(hook: &Hook) -> String {
+    let what = if hook.takes_files() {
+        "is a workspace hook that takes files"
+    } else {
+        "is a workspace hook"
+    };
+    if hook.can_be_superseded() {
+        format!("{what}, so it does not start once a newer turn has begun")
+    } else {
+        format!("{what}, and by late = true it also starts after a newer turn has begun")
+    }
 }
 
 fn folder(hook: &Hook) -> String {

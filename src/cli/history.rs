@@ -10,9 +10,10 @@ use serde_json::json;
 
 use super::options::Options;
 use super::overview::warn_of_no_daemon;
-use crate::config::{parse_duration, trigger};
+use crate::config::{Config, Cwd, parse_duration, trigger};
 use crate::model::outcome::{Outcome, Record};
 use crate::model::{Kind, Reason};
+use crate::platform::places::show;
 use crate::screen::{Palette, Tone};
 use crate::store::StateDir;
 use crate::store::history::{Entry, Query, Reader};
@@ -25,8 +26,8 @@ pub struct Arguments {
     /// A JSON list of events, oldest first, each with `hooks`
     ///
     /// Each hook has `hook` (its name), `outcome` (pending, ok, failed, timed_out, skipped or dropped),
-    /// `why` and `duration_ms`. For a skip, `why` is the config key that caused it or `pause`, and a
-    /// filter adds `wanted` and `found`, the two values that it compared. A run that failed has
+    /// `why` and `duration_ms`. For a skip, `why` is the config key that caused it, `pause` or
+    /// `superseded`, and a filter adds `wanted` and `found`, the two values that it compared. A run that failed has
     /// `output`, the last lines that it printed.
     ///
     /// The built-in notifications appear as a hook named `notifications`. They are also skipped for
@@ -61,6 +62,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
         events: arguments.event.clone(),
         failed: arguments.failed,
     };
+    let (config, daemon) = options.daemons_config(&state).ok().unzip();
     let mut reader = Reader::new(&state);
     let ids = reader.find(&query)?;
     let (palette, mut out, mut separator) = (
@@ -78,7 +80,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
                 object["hooks"] = json!(entry.hooks);
                 write!(out, "{}{object}", std::mem::replace(&mut separator, ","))?;
             } else {
-                write_entry(&mut out, palette, &entry, arguments.failed)?;
+                write_entry(&mut out, palette, &entry, arguments.failed, config.as_ref())?;
             }
         }
     }
@@ -93,7 +95,6 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
             "no events yet. They are recorded while the daemon runs, which `agy-hookd doctor` checks"
         )?;
     }
-    let (config, daemon) = options.daemons_config(&state).ok().unzip();
     // The built-in ones show in the list, like a hook.
     if let Some(config) = config.filter(|config| config.built_in.is_none() && !arguments.json) {
         writeln!(out, "notifications: {}", config.describe_notifications())?;
@@ -119,6 +120,7 @@ fn write_entry(
     palette: Palette,
     Entry { event, hooks }: &Entry,
     shows_output: bool,
+    config: Option<&Config>,
 ) -> io::Result<()> {
     writeln!(
         out,
@@ -133,6 +135,12 @@ fn write_entry(
         writeln!(out, "    {}", line(palette, record))?;
         for printed in record.output.lines().filter(|_| shows_output) {
             writeln!(out, "        {}", printable(printed))?;
+        }
+        if let Some(advice) = config
+            .and_then(|it| advice(it, record))
+            .filter(|_| shows_output)
+        {
+            writeln!(out, "      {advice}")?;
         }
     }
     // They get one line, and only where someone may have expected them.
@@ -151,6 +159,17 @@ fn write_entry(
         )?;
     }
     Ok(())
+}
+
+/// For a command that ran and failed where the user may not have expected it to run.
+pub(super) fn advice(config: &Config, record: &Record) -> Option<String> {
+    let has_run = record.outcome == Outcome::Failed && record.duration_ms.is_some();
+    let hook = config.hooks.iter().find(|hook| hook.name == record.hook)?;
+    let folder = show(&hook.folder);
+    let is_by_default = matches!(hook.cwd, Cwd::ConfigFolder) && !hook.shows_notification();
+    (has_run && is_by_default).then(|| {
+        format!("It runs in {folder}. To run it where agy works, add cwd = \"{{workspace}}\"")
+    })
 }
 
 fn is_for_other_events(record: &Record, kind: Kind) -> bool {

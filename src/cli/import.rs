@@ -62,7 +62,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             .find(|name| !name.trim().is_empty() && names.insert(name.clone()))
             .unwrap_or_default();
         config += &format!(
-            "\n[[hook]]\nname = {}\non = {}\nshell = {}\ncwd = {}\ntimeout = {}\npayload = \"agy\"\n",
+            "\n[[hook]]\nname = {}\non = {}\nhost = \"localhost\"\nshell = {}\ncwd = {}\ntimeout = {}\npayload = \"agy\"\n",
             Value::from(name),
             Value::from(
                 ENDS_WITHOUT_STOP

@@ -8,7 +8,7 @@ use log::warn;
 
 use super::options::{self, Options};
 use crate::control;
-use crate::model::{Conversation, ConversationId, LinkState, Update, Visits};
+use crate::model::{Conversation, ConversationId, HookState, LinkState, Update, Visits};
 use crate::runtime::Settings;
 use crate::sources::local::Feed;
 use crate::store::StateDir;
@@ -17,6 +17,7 @@ use crate::store::StateDir;
 pub struct Overview {
     conversations: BTreeMap<ConversationId, Conversation>,
     links: Vec<LinkState>,
+    hooks: Vec<HookState>,
 }
 
 pub fn warn_of_no_daemon(state: &StateDir) {
@@ -57,6 +58,7 @@ impl Overview {
             overview.insert(conversation.into());
         }
         overview.links = daemon.links;
+        overview.hooks = daemon.hooks;
         overview
     }
 
@@ -118,10 +120,11 @@ impl Overview {
         }
     }
 
-    /// Takes what only the daemon knows: the remotes, and which ends the user has seen.
+    /// Takes what only the daemon knows: the remotes, the hooks, and which ends the user has seen.
     pub fn add_daemons(&mut self, daemon: Option<control::Overview>) {
         self.conversations.retain(|id, _| id.is_local());
         self.links.clear();
+        self.hooks.clear();
         let Some(daemon) = daemon else { return };
         for conversation in daemon.conversations.into_iter().map(Conversation::from) {
             if !conversation.latest().conversation.is_local() {
@@ -134,6 +137,7 @@ impl Overview {
             }
         }
         self.links = daemon.links;
+        self.hooks = daemon.hooks;
     }
 
     /// What it last said of the remotes may be long untrue.
@@ -151,6 +155,10 @@ impl Overview {
 
     pub fn links(&self) -> &[LinkState] {
         &self.links
+    }
+
+    pub fn hooks(&self) -> &[HookState] {
+        &self.hooks
     }
 
     pub fn is_reachable(&self, id: &ConversationId) -> bool {

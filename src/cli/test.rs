@@ -1,12 +1,12 @@
 //! `test`: the hooks on a sample event.
 
-use std::env;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
+use std::{env, fs};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::error::ErrorKind;
 use jiff::Timestamp;
 
@@ -15,9 +15,10 @@ use super::options::Options;
 use crate::agy::Layout;
 use crate::config::{Config, suggest, trigger};
 use crate::control::{self, Hooks, Sample};
-use crate::hooks;
+use crate::hooks::{self, Launch};
 use crate::model::outcome::{NO_DESKTOP, Outcome, Record};
 use crate::model::{Event, Kind, Reason, Stored, Terminal};
+use crate::platform::checkout::branch_of;
 use crate::platform::places::{absolute, show, this_host};
 use crate::platform::session::Session;
 use crate::platform::{procfs, signals};
@@ -37,7 +38,8 @@ pub struct Arguments {
     /// Run nothing, and show what would run, with its arguments and its folder
     #[arg(long)]
     dry_run: bool,
-    /// Only the hook of this name, as `check` lists it
+    /// Only the hook of this name, as `check` lists it, and for real: the sample's workspace is then
+    /// the current folder
     #[arg(long, value_name = "NAME")]
     hook: Option<String>,
     /// The sample's reason; the default is the most usual one
@@ -51,7 +53,7 @@ pub struct Arguments {
     detail: Option<String>,
     /// A file that the sample turn has changed; repeat it for several
     #[arg(long, value_name = "FILE")]
-    file: Vec<std::path::PathBuf>,
+    file: Vec<PathBuf>,
 }
 
 fn reason(name: &str) -> Result<Reason, String> {
@@ -60,8 +62,9 @@ fn reason(name: &str) -> Result<Reason, String> {
 }
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
+    let process = procfs::process(std::process::id().cast_signed()).unwrap_or_default();
     ensure!(
-        env::var_os("AGY_EVENT").is_none(),
+        !process.nested,
         "`test` cannot be called from a hook, which it would run again and again. If this is no hook, unset AGY_EVENT"
     );
     let (kind, only) = arguments.event.unwrap_or((Kind::TurnEnd, None));
@@ -87,6 +90,8 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     let own_dir = settings.data_dirs().first().map(AsRef::as_ref);
     let reason = arguments.reason.or(possible.first().copied());
     let mut event = sample_event(kind, reason, daemons_dir.map(Path::new).or(own_dir));
+    // A click or a bell comes to this terminal.
+    event.terminal = Terminal::of(&process);
     event.tool = arguments.tool.as_deref().map_or(event.tool, clean_some);
     event.detail = arguments
         .detail
@@ -106,7 +111,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     writeln!(out, "{}", Palette::of(&out).event(&event))?;
     if arguments.dry_run {
         writeln!(out, "{}, and nothing is run", config.summary())?;
-        return dry_run(config, &hooks, &event);
+        return show_plan(sample::plan(config, &hooks, &event, &Session::default()));
     }
     let place = if daemon.is_some() {
         "in the daemon"
@@ -119,6 +124,16 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
             "a sample notification and none of your hooks, run {place}"
         )?,
         Hooks::All | Hooks::Named(_) => writeln!(out, "{}, run {place}", config.summary())?,
+    }
+    let mut only_shown = Vec::new();
+    let scratch = matches!(hooks, Hooks::All)
+        .then(tempfile::tempdir)
+        .transpose();
+    let scratch = scratch
+        .context("cannot make the sample's workspace. Set TMPDIR to a folder that you can write")?;
+    if let Some(scratch) = &scratch {
+        only_shown = sample::plan_workspace_hooks(config, &event, &Session::default());
+        move_into(scratch.path(), &mut event)?;
     }
     let mut records = None;
     if daemon.is_some() {
@@ -139,7 +154,19 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
             &signals::listen()?,
         ),
     };
-    report(&records, &hooks)
+    report(config, &records, only_shown, &hooks)
+}
+
+/// Gives the sample an empty workspace in this folder, so that no script can reach a checkout by it.
+fn move_into(folder: &Path, event: &mut Event) -> Result<()> {
+    let workspace = folder.join("sample");
+    fs::create_dir(&workspace)?;
+    for file in event.files.iter_mut().flatten() {
+        *file = workspace.join(file.file_name().unwrap_or_default());
+    }
+    event.workspaces = vec![workspace];
+    event.branch = None;
+    Ok(())
 }
 
 fn chosen_hooks(arguments: &Arguments, config: &Config) -> Result<Hooks> {
@@ -152,10 +179,10 @@ fn chosen_hooks(arguments: &Arguments, config: &Config) -> Result<Hooks> {
     }
 }
 
-fn dry_run(config: &Config, which: &Hooks, event: &Event) -> Result<ExitCode> {
+fn show_plan(plan: Vec<Result<Launch, Box<Record>>>) -> Result<ExitCode> {
     let mut out = io::stdout();
     let mut code = ExitCode::SUCCESS;
-    for planned in sample::plan(config, which, event, &Session::default()) {
+    for planned in plan {
         match planned {
             Err(skip) => writeln!(out, "{}", history::line(Palette::of(&out), &skip))?,
             Ok(launch) if launch.hook.is_built_in() => {
@@ -185,13 +212,30 @@ fn dry_run(config: &Config, which: &Hooks, event: &Event) -> Result<ExitCode> {
     Ok(code)
 }
 
-fn report(records: &[Record], which: &Hooks) -> Result<ExitCode> {
+fn report(
+    config: &Config,
+    records: &[Record],
+    only_shown: Vec<Result<Launch, Box<Record>>>,
+    which: &Hooks,
+) -> Result<ExitCode> {
     let mut out = io::stdout();
     for record in records {
         writeln!(out, "{}", history::line(Palette::of(&out), record))?;
         for line in record.output.lines() {
             writeln!(out, "    {line}")?;
         }
+        if let Some(advice) = history::advice(config, record) {
+            writeln!(out, "  {advice}")?;
+        }
+    }
+    let would_run = Vec::from_iter(only_shown.iter().flatten().map(|it| it.name.clone()));
+    let shown = show_plan(only_shown)?;
+    if let Some(name) = would_run.first() {
+        let name = shell_words::quote(name);
+        writeln!(
+            out,
+            "workspace hooks are only shown. To run one in this folder, add --hook {name}"
+        )?;
     }
     let has_none_run = records
         .iter()
@@ -203,18 +247,14 @@ fn report(records: &[Record], which: &Hooks) -> Result<ExitCode> {
         writeln!(out, "nothing was shown. `agy-hookd doctor` says more")?;
         return Ok(ExitCode::FAILURE);
     }
-    if has_none_run {
+    if has_none_run && would_run.is_empty() {
         writeln!(out, "no hook matches this event")?;
     }
     let has_failed = records.iter().any(Record::has_failed);
-    Ok(if has_failed {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(if has_failed { ExitCode::FAILURE } else { shown })
 }
 
-/// An event as if agy ran in this terminal, so that a click or a bell comes here.
+/// An event as if agy ran in the current folder.
 fn sample_event(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> Event {
     let (tool, detail) = match reason {
         Some(Reason::Question) => (
@@ -227,6 +267,7 @@ fn sample_event(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> 
         Some(Reason::Error) => (None, Some("A sample error")),
         _ => (None, None),
     };
+    let workspace = env::current_dir().ok();
     let is_error = reason == Some(Reason::Error);
     Event {
         reason,
@@ -238,7 +279,8 @@ fn sample_event(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> 
             .map(|text| serde_json::json!({ "Sample": text })),
         title: Some("A sample event from agy-hookd test".to_owned()),
         step_count: Some(12),
-        workspaces: env::current_dir().into_iter().collect(),
+        branch: workspace.as_deref().and_then(branch_of),
+        workspaces: Vec::from_iter(workspace),
         duration: kind.closes().then_some(Duration::from_secs(72)),
         background: (kind == Kind::TurnEnd).then_some(false),
         needs_review: (kind == Kind::TurnEnd).then_some(false),
@@ -246,9 +288,6 @@ fn sample_event(kind: Kind, reason: Option<Reason>, data_dir: Option<&Path>) -> 
             .then(|| "This is **a sample** of what agy said last.".to_owned()),
         tool: tool.map(str::to_owned),
         detail: detail.map(str::to_owned),
-        terminal: procfs::process(std::process::id().cast_signed())
-            .map(|process| Terminal::of(&process))
-            .unwrap_or_default(),
         host: this_host(),
         transcript: data_dir.and_then(|dir| Layout(dir.to_owned()).full_transcript(SAMPLE_ID)),
         data_dir: data_dir.map(Path::to_owned),

@@ -15,6 +15,7 @@ use crate::agy::layout::{Layout, id_of_store};
 use crate::config::parse_duration;
 use crate::control;
 use crate::model::{Conversation, ConversationId, Event, Kind, Reason};
+use crate::platform::checkout::checkout_of;
 use crate::platform::places::{self, real, show};
 use crate::screen::Palette;
 use crate::sources::local::Feed;
@@ -25,12 +26,15 @@ const DENIED: u8 = 3;
 const INTERRUPTED: u8 = 4;
 const NOT_COMPLETED: u8 = 5;
 const TIMED_OUT: u8 = 124;
+/// How long a conversation is given to start a turn by itself, once its last subagent has ended.
+const WAKING: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Only this conversation: its id, or the first 8 characters that `status` shows
     id: Option<String>,
-    /// Only a conversation that works in this folder, below it, or in the workspace that holds it
+    /// Only a conversation that works in this folder, below it, or in the workspace that holds it; a
+    /// git checkout inside this one, such as a worktree, does not count
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
     /// Give up after this long, such as 90s or 5m
@@ -40,7 +44,8 @@ pub struct Arguments {
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     let limit = arguments.timeout.map(|timeout| Instant::now() + timeout);
-    let awaited = Awaited {
+    let mut awaited = Awaited {
+        held: Vec::new(),
         since: Timestamp::now(),
         id: arguments.id.as_deref(),
         folder: arguments
@@ -66,7 +71,10 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     }
     info!("watching {}", feed.describe());
     while limit.is_none_or(|limit| Instant::now() < limit) {
-        let events = Vec::from_iter(feed.wait(limit).into_events());
+        let events = Vec::from_iter(
+            feed.wait(limit.into_iter().chain(awaited.deadline()).min())
+                .into_events(),
+        );
         if let Some(code) = awaited.report_end(&events, &feed) {
             return Ok(code);
         }
@@ -80,12 +88,55 @@ struct Awaited<'a> {
     id: Option<&'a str>,
     /// With its symlinks resolved.
     folder: Option<PathBuf>,
+    held: Vec<HeldEnd>,
+}
+
+/// An end that is not the last, as a subagent still ran. Its end usually wakes the conversation.
+struct HeldEnd {
+    event: Event,
+    /// When it counts after all, once no subagent runs.
+    until: Option<Instant>,
 }
 
 impl Awaited<'_> {
-    /// Prints the first event that ends the wait, and returns its exit code.
-    fn report_end(&self, events: &[Event], feed: &Feed) -> Option<ExitCode> {
-        let end = events.iter().find(|event| self.is_ended_by(event, feed))?;
+    fn deadline(&self) -> Option<Instant> {
+        self.held.iter().filter_map(|held| held.until).min()
+    }
+
+    /// The end that ends the wait, now that these events have come.
+    fn find_end(&mut self, events: &[Event], feed: &Feed) -> Option<Event> {
+        for event in events {
+            let is_its = |held: &HeldEnd| held.event.conversation == event.conversation;
+            match (event.kind, self.held.iter().position(is_its)) {
+                (Kind::TurnStart, Some(at)) => drop(self.held.remove(at)),
+                (Kind::ConversationClose, Some(at)) => return Some(self.held.remove(at).event),
+                _ => {}
+            }
+            if !self.is_ended_by(event, feed) {
+                continue;
+            }
+            if event.kind != Kind::TurnEnd || !has_running_subagent(event, feed) {
+                return Some(event.clone());
+            }
+            self.held.push(HeldEnd {
+                event: event.clone(),
+                until: None,
+            });
+        }
+        let now = Instant::now();
+        for held in &mut self.held {
+            if has_running_subagent(&held.event, feed) {
+                held.until = None;
+            } else if *held.until.get_or_insert(now + WAKING) <= now {
+                return Some(held.event.clone());
+            }
+        }
+        None
+    }
+
+    /// Prints the event that ends the wait, and returns its exit code.
+    fn report_end(&mut self, events: &[Event], feed: &Feed) -> Option<ExitCode> {
+        let end = &self.find_end(events, feed)?;
         // The exit code is the answer, so a closed stdout must not change it.
         let _ = writeln!(io::stdout(), "{}", Palette::of(&io::stdout()).event(end));
         Some(match end.reason {
@@ -127,12 +178,15 @@ impl Awaited<'_> {
     }
 }
 
-/// How many levels above `folder` the event's nearest workspace is: 0 if it is at or below it.
+/// `None` for a checkout inside the one that `folder` is in, and for a workspace that is elsewhere.
+/// Else how many levels above `folder` the event's nearest workspace is: 0 if it is at or below it.
 fn distance_up(folder: &Path, event: &Event) -> Option<usize> {
     let distance = |workspace: &PathBuf| {
         let workspace = real(workspace);
         if workspace.starts_with(folder) {
-            return Some(0);
+            let is_nested =
+                checkout_of(folder).is_some_and(|own| checkout_of(&workspace) != Some(own));
+            return (!is_nested).then_some(0);
         }
         folder.ancestors().position(|above| above == workspace)
     };
@@ -154,6 +208,12 @@ fn open_conversations(feed: &Feed) -> Vec<Event> {
     let all = feed.all_open().into_iter();
     all.filter_map(|mut open| open.snapshot.pairs.pop())
         .collect()
+}
+
+fn has_running_subagent(end: &Event, feed: &Feed) -> bool {
+    let open = open_conversations(feed);
+    open.iter()
+        .any(|it| it.parent().as_ref() == Some(&end.conversation))
 }
 
 fn is_open(id: &str, feed: &Feed) -> bool {

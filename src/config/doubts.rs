@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::hook::Hook;
+use super::hosts::{CONTAINER, LOCALHOST};
 use super::remote::Remote;
 use crate::platform::places::this_host;
 use crate::text::printable;
@@ -51,10 +52,11 @@ pub fn doubts(hooks: &[Arc<Hook>], remotes: &[Remote]) -> Vec<String> {
 }
 
 fn workspaces(hook: &Hook, remotes: &[Remote]) -> Vec<String> {
-    let advice = match (remotes, hook.filter.local_path()) {
-        ([], _) => "Check its spelling",
-        (_, Some(_)) => "If it is a remote's, give the hook `cwd` or `host`",
-        (_, None) => "That is right only if it is a remote's",
+    let is_local = hook.is_workspace_hook() && hook.filter.hosts().globs.is_empty();
+    let advice = match remotes {
+        [] => "Check its spelling",
+        _ if is_local => "If it is a remote's, give the hook `cwd` or `host`",
+        _ => "That is right only if it is a remote's",
     };
     let missing = hook
         .filter
@@ -70,7 +72,8 @@ fn hosts(hook: &Hook, remotes: &[Remote]) -> Vec<String> {
     let here = this_host();
     let mut known = Vec::from_iter(here.as_deref());
     known.extend(remotes.iter().map(|remote| remote.name.as_str()));
-    let unknown = hook.filter.hosts().matching_none_of(&known);
+    known.extend([LOCALHOST, CONTAINER]);
+    let unknown = hook.filter.hosts().globs.matching_none_of(&known);
     let describe = |host| {
         format!(
             "`host` names {host}, which is neither this machine nor a [[remote]]. Use one of: {}",

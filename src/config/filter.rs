@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::slice;
 use std::time::Duration;
 
-use super::patterns::{FileGlob, Globs, Workspace};
+use super::files::{FileGlobs, Paths};
+use super::hosts::Hosts;
+use super::patterns::{Globs, Workspace};
 use super::trigger::{reason, trigger};
 use super::value::{Problem, Table};
 use crate::model::outcome::{Outcome, Record};
@@ -23,11 +25,12 @@ pub struct Filter {
     workspaces: Vec<Workspace>,
     tools: Globs,
     details: Globs,
-    hosts: Globs,
-    files: Vec<FileGlob>,
-    /// The command has `{files}`, so it is no use without any.
+    hosts: Hosts,
+    files: FileGlobs,
+    /// The hook takes files, so it is no use without any.
     needs_files: bool,
-    only_here: Option<OnlyHere>,
+    /// It is a workspace hook's, which must not take another machine's folder for one of ours.
+    needs_checkout: bool,
     min_duration: Option<Duration>,
     background: Option<bool>,
     quota: Option<bool>,
@@ -37,23 +40,21 @@ pub struct Filter {
     nested: bool,
 }
 
-/// Keeps other machines' events from a hook that would look for their paths on this one.
-#[derive(Debug)]
-struct OnlyHere {
-    /// The field that the hook uses as a path.
-    field: &'static str,
-    this_host: Option<String>,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Choice {
-    /// With the index of the event's workspace that matched, or 0.
-    Run {
-        workspace: usize,
-    },
+    Run(Match),
     Skip(Skip),
-    /// No workspace matches as it is written, and one may through a symlink.
+    /// It depends on symlinks, or on which files exist.
     NeedsRealPaths,
+}
+
+/// Where an event has passed a filter.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Match {
+    /// The index of the event's workspace that matched, or 0.
+    pub workspace: usize,
+    /// For a workspace hook on `turn_end`, that workspace in the one spelling that all runs share.
+    pub checkout: Option<PathBuf>,
 }
 
 /// The key that keeps a hook from running on an event, and what it asks for.
@@ -93,6 +94,7 @@ impl Filter {
         Self {
             on,
             min_duration,
+            nested: true,
             ..Self::default()
         }
     }
@@ -118,17 +120,19 @@ impl Filter {
         for value in table.list("workspace")? {
             workspaces.push(Workspace::parse(value, folder)?);
         }
-        let files = table.list("files")?.into_iter().map(FileGlob::parse);
+        let files = FileGlobs::parse(table.list("files")?)?;
         let filter = Self {
             on,
             reasons,
             workspaces,
             tools: Globs::parse(table.list("tool")?)?,
             details: Globs::parse(table.list("detail")?)?,
-            hosts: Globs::parse(table.list("host")?)?,
-            files: files.collect::<Result<_, _>>()?,
-            needs_files: false,
-            only_here: None,
+            hosts: Hosts {
+                globs: Globs::parse(table.list("host")?)?,
+            },
+            needs_files: !files.written().is_empty(),
+            files,
+            needs_checkout: false,
             min_duration: table.duration("min_duration", Duration::ZERO)?,
             background: table.flag("background")?,
             quota: table.flag("quota")?,
@@ -174,7 +178,7 @@ impl Filter {
             ),
             (
                 "files",
-                !self.files.is_empty() && !self.takes_kind(Kind::TurnEnd),
+                self.needs_files && !self.takes_kind(Kind::TurnEnd),
                 "only turn_end has files",
             ),
             (
@@ -191,21 +195,34 @@ impl Filter {
                 warnings.push(table.problem_at(key, message));
             }
         }
-        Ok(())
-    }
-
-    /// A hook that names its hosts has chosen for itself.
-    pub(super) fn keep_to_this_machine(&mut self, field: &'static str, this_host: Option<&str>) {
-        if self.hosts.is_empty() {
-            self.only_here = Some(OnlyHere {
-                field,
-                this_host: this_host.map(str::to_owned),
-            });
+        if self.min_duration.is_some() && !self.on.iter().any(|(kind, _)| kind.closes()) {
+            warnings.push(table.problem_at(
+                "min_duration",
+                "`min_duration` has no effect, as only answered, turn_end and conversation_close have a duration. To put the hook off, use `after`",
+            ));
         }
+        Ok(())
     }
 
     pub(super) fn require_files(&mut self) {
         self.needs_files = true;
+    }
+
+    pub(super) fn require_checkout(&mut self) {
+        self.needs_checkout = true;
+    }
+
+    /// For a notification, which cannot start an agy and so cannot loop.
+    pub(super) fn take_nested(&mut self) {
+        self.nested = true;
+    }
+
+    pub(super) fn needs_files(&self) -> bool {
+        self.needs_files
+    }
+
+    pub(super) fn needs_checkout(&self) -> bool {
+        self.needs_checkout
     }
 
     /// `on`, as it is best written.
@@ -224,17 +241,12 @@ impl Filter {
         &self.workspaces
     }
 
-    pub fn hosts(&self) -> &Globs {
+    pub fn hosts(&self) -> &Hosts {
         &self.hosts
     }
 
     pub fn tools(&self) -> &Globs {
         &self.tools
-    }
-
-    /// The field for whose sake it takes only this machine's events.
-    pub fn local_path(&self) -> Option<&'static str> {
-        self.only_here.as_ref().map(|rule| rule.field)
     }
 
     /// Whether `on` and `reason` let this event through.
@@ -273,43 +285,110 @@ impl Filter {
 
     /// By every key but `late` and `min_duration`, and touching no path.
     pub(super) fn choose(&self, event: &Event) -> Choice {
-        match self.choose_with(event, Workspace::covers) {
-            Ok(workspace) => Choice::Run { workspace },
-            Err(skip) if skip.key == "workspace" && has_local_workspace(event) => {
-                Choice::NeedsRealPaths
-            }
+        if let Err(skip) = self.check_all_but_paths(event) {
+            return Choice::Skip(skip);
+        }
+        let is_here = self.hosts.owner_of_paths(event).is_none();
+        if is_here && (self.needs_files || self.takes_checkout_alone(event)) {
+            return Choice::NeedsRealPaths;
+        }
+        match self.find_match(event, Paths::AsWritten) {
+            Ok(found) => Choice::Run(found),
+            Err(_) if is_here && !event.workspaces.is_empty() => Choice::NeedsRealPaths,
             Err(skip) => Choice::Skip(skip),
         }
     }
 
-    pub(super) fn choose_by_real_paths(&self, event: &Event) -> Result<usize, Skip> {
+    pub(super) fn choose_by(&self, event: &Event, paths: Paths) -> Result<Match, Skip> {
         match self.choose(event) {
-            Choice::Run { workspace } => Ok(workspace),
+            Choice::Run(found) => Ok(found),
             Choice::Skip(skip) => Err(skip),
-            Choice::NeedsRealPaths => self.choose_with(event, Workspace::covers_really),
+            Choice::NeedsRealPaths => self.find_match(event, paths),
         }
     }
 
-    fn choose_with(
-        &self,
-        event: &Event,
-        covers: fn(&Workspace, &Path) -> bool,
-    ) -> Result<usize, Skip> {
+    /// Whether the run must have its workspace to itself.
+    fn takes_checkout_alone(&self, event: &Event) -> bool {
+        self.needs_checkout && event.kind == Kind::TurnEnd
+    }
+
+    fn check_all_but_paths(&self, event: &Event) -> Result<(), Skip> {
         self.check_name(event.kind, event.reason)?;
         self.check_fields(event)?;
-        if self.workspaces.is_empty() {
-            return self.check_files(event, 0).map(|()| 0);
+        if self.needs_files && event.files.as_ref().is_none_or(Vec::is_empty) {
+            return Err(self.no_files());
         }
-        let mut skip = Skip::any_of("workspace", &self.workspaces);
+        Ok(())
+    }
+
+    fn find_match(&self, event: &Event, paths: Paths) -> Result<Match, Skip> {
+        let workspace = self.find_workspace(event, paths)?;
+        let alone = event.workspaces.get(workspace);
+        let alone = alone.filter(|_| self.takes_checkout_alone(event));
+        let checkout = alone.map(|path| match self.hosts.owner_of_paths(event) {
+            Some(owner) => format!("{owner}:{}", path.display()).into(),
+            None => paths.of_folder(path),
+        });
+        Ok(Match {
+            workspace,
+            checkout,
+        })
+    }
+
+    /// The first workspace that passes. For a hook that takes files, the first that has any.
+    fn find_workspace(&self, event: &Event, paths: Paths) -> Result<usize, Skip> {
+        if self.workspaces.is_empty() && !self.needs_files {
+            return Ok(0);
+        }
+        let covers = |wanted: &Workspace, path: &Path| {
+            wanted.covers(path) || (paths != Paths::AsWritten && wanted.covers_really(path))
+        };
+        let files = event.files.as_deref().unwrap_or_default();
+        let mut has_passed = self.workspaces.is_empty();
         for (index, path) in event.workspaces.iter().enumerate() {
-            if self.workspaces.iter().any(|wanted| covers(wanted, path)) {
-                match self.check_files(event, index) {
-                    Ok(()) => return Ok(index),
-                    Err(no_files) => skip = no_files,
-                }
+            if !self.workspaces.is_empty() && !self.workspaces.iter().any(|it| covers(it, path)) {
+                continue;
+            }
+            has_passed = true;
+            let alone = slice::from_ref(path);
+            if !self.needs_files || !self.files.select(files, alone, paths).is_empty() {
+                return Ok(index);
             }
         }
-        Err(skip)
+        if has_passed {
+            return Err(self.no_files());
+        }
+        Err(Skip::any_of("workspace", &self.workspaces))
+    }
+
+    /// The skip of a hook that takes files, and gets none.
+    pub fn no_files(&self) -> Skip {
+        match self.files.written() {
+            [] => Skip::new("files", "a changed file in the workspace"),
+            globs => Skip::any_of("files", globs),
+        }
+    }
+
+    /// The files that the hook gets. `workspace` is the index of the one that matched.
+    pub(super) fn files(
+        &self,
+        event: &Event,
+        workspace: usize,
+        paths: Paths,
+    ) -> Option<Vec<PathBuf>> {
+        if !self.needs_files {
+            return event.files.clone();
+        }
+        let workspaces = match event.workspaces.get(workspace) {
+            Some(matched) if !self.workspaces.is_empty() => slice::from_ref(matched),
+            _ => &event.workspaces[..],
+        };
+        let paths = match self.hosts.owner_of_paths(event) {
+            Some(_) => Paths::AsWritten,
+            None => paths,
+        };
+        let files = event.files.as_deref().unwrap_or_default();
+        Some(self.files.select(files, workspaces, paths))
     }
 
     fn check_name(&self, kind: Kind, reason: Option<Reason>) -> Result<(), Skip> {
@@ -331,17 +410,17 @@ impl Filter {
         if event.parent_id.is_some() && !is_dialog && !self.subagents {
             return Err(Skip::new("subagents", "no subagent"));
         }
-        if let Some(rule) = &self.only_here
-            && !rule.passes(event)
+        if !self.hosts.pass(event) {
+            return Err(Skip::any_of("host", self.hosts.globs.texts()));
+        }
+        if self.needs_checkout
+            && let Some(owner) = self.hosts.stranger(event)
         {
-            let field = rule.field;
-            let wanted = format!(
-                "this machine, as the hook uses the {field} as a local path (set `host` to take others)"
-            );
+            let wanted =
+                format!("a folder of this machine (to take this one, set host = {owner:?})");
             return Err(Skip::new("host", wanted));
         }
         let texts = [
-            ("host", &self.hosts, &event.host),
             ("tool", &self.tools, &event.tool),
             ("detail", &self.details, &event.detail),
         ];
@@ -366,34 +445,6 @@ impl Filter {
         Ok(())
     }
 
-    fn check_files(&self, event: &Event, workspace: usize) -> Result<(), Skip> {
-        let is_indifferent = self.files.is_empty() && !self.needs_files;
-        if is_indifferent || self.matching_files(event, workspace).next().is_some() {
-            Ok(())
-        } else if self.files.is_empty() {
-            Err(Skip::new("files", "a changed file for {files}"))
-        } else {
-            Err(Skip::any_of("files", &self.files))
-        }
-    }
-
-    /// The event's files that `files` lets through. `workspace` is the index of the one that matched.
-    pub fn matching_files<'a>(
-        &'a self,
-        event: &'a Event,
-        workspace: usize,
-    ) -> impl Iterator<Item = &'a PathBuf> {
-        let names_workspaces = !self.workspaces.is_empty();
-        let workspaces = match event.workspaces.get(workspace) {
-            Some(matched) if names_workspaces => slice::from_ref(matched),
-            _ => &event.workspaces[..],
-        };
-        event.files.iter().flatten().filter(move |file| {
-            let matches = |glob: &FileGlob| glob.matches(file, workspaces, names_workspaces);
-            self.files.is_empty() || self.files.iter().any(matches)
-        })
-    }
-
     /// Whether it has `late = true`.
     pub(super) fn takes_any_age(&self) -> bool {
         self.late == Some(true)
@@ -414,18 +465,4 @@ impl Filter {
             _ => Ok(()),
         }
     }
-}
-
-impl OnlyHere {
-    /// A line of `run --events` is this machine's if it names this machine, or none.
-    fn passes(&self, event: &Event) -> bool {
-        match &event.conversation.remote {
-            None => true,
-            Some(host) => host.is_empty() || Some(host) == self.this_host.as_ref(),
-        }
-    }
-}
-
-fn has_local_workspace(event: &Event) -> bool {
-    event.conversation.is_local() && !event.workspaces.is_empty()
 }

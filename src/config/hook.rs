@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::command::Command;
-use super::filter::{Choice, Filter, Skip};
+use super::files::Paths;
+use super::filter::{Choice, Filter, Match, Skip};
 use super::keys;
 use super::notifications::Notifications;
 use super::template::Template;
@@ -14,10 +15,12 @@ use crate::model::{Event, Field, Focus, Kind, PrivateFields, Reason};
 use crate::text::clean;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// For a workspace hook, which may build or test a project.
+const WORKSPACE_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_AGE: Duration = Duration::from_secs(600);
+/// For a workspace hook, since the user may have edited the checkout meanwhile.
+const WORKSPACE_MAX_AGE: Duration = Duration::from_secs(60);
 const SHORTEST_REPEAT: Duration = Duration::from_millis(100);
-/// The fields that are paths on the machine where agy runs.
-const PATH_FIELDS: [&str; 4] = ["workspace", "files", "transcript", "data_dir"];
 
 #[derive(Debug)]
 pub struct Hook {
@@ -52,7 +55,7 @@ pub struct Hook {
 pub enum Cwd {
     /// The default, since a workspace may hold code that nobody has approved.
     ConfigFolder,
-    /// The default for a hook that names its workspaces.
+    /// The default for a hook that names its workspaces, or takes files.
     Workspace,
     Given(Template),
 }
@@ -72,13 +75,6 @@ pub enum Payload {
     Agy,
 }
 
-/// What a hook needs to know of the config around it.
-pub(super) struct Surroundings<'a> {
-    pub folder: &'a Path,
-    /// The host that a line of `run --events` names when it comes from this machine.
-    pub this_host: Option<&'a str>,
-}
-
 impl Hook {
     pub fn is_built_in(&self) -> bool {
         matches!(self.command, Command::BuiltInNotification)
@@ -94,10 +90,35 @@ impl Hook {
         self.is_built_in() || self.command.is_only_notify()
     }
 
+    /// Whether it runs in the workspace, or takes the turn's files.
+    pub fn is_workspace_hook(&self) -> bool {
+        self.filter.needs_checkout()
+    }
+
+    pub fn takes_files(&self) -> bool {
+        self.is_workspace_hook() && self.filter.needs_files()
+    }
+
+    /// Whether it may run only on the state that its event left.
+    pub fn can_be_superseded(&self) -> bool {
+        self.is_workspace_hook() && !self.filter.takes_any_age()
+    }
+
+    /// Whether its next run gets the files that one has missed. A hook that takes no completed turns
+    /// may be a revert, which must never get another turn's files.
+    pub fn inherits_files(&self) -> bool {
+        self.takes_files() && self.filter.takes(Kind::TurnEnd, Reason::Completed)
+    }
+
     /// How long after its time a run may still start. `None` for no limit.
     pub fn max_age(&self) -> Option<Duration> {
-        let has_no_limit = self.filter.takes_any_age() || self.delay == Delay::QuotaReset;
-        (!has_no_limit).then_some(MAX_AGE)
+        if self.filter.takes_any_age() || self.delay == Delay::QuotaReset {
+            None
+        } else if self.is_workspace_hook() {
+            Some(WORKSPACE_MAX_AGE)
+        } else {
+            Some(MAX_AGE)
+        }
     }
 
     /// The built-in notification of a dialog comes even while the user is looking.
@@ -128,16 +149,27 @@ impl Hook {
         }
     }
 
-    /// The index of the workspace that matched. It follows symlinks, so a dead mount can hang it.
-    pub fn choose_by_real_paths(&self, event: &Event) -> Result<usize, Skip> {
-        let workspace = self.filter.choose_by_real_paths(event)?;
+    /// It follows symlinks, so a dead mount can hang it.
+    pub fn choose_by_real_paths(&self, event: &Event) -> Result<Match, Skip> {
+        let found = self.filter.choose_by(event, Paths::Real)?;
         self.check_timing(event)?;
-        Ok(workspace)
+        Ok(found)
     }
 
     /// For the sample event of `test`, whose times are made up and so hold nothing back.
-    pub fn choose_sample(&self, event: &Event) -> Result<usize, Skip> {
-        self.filter.choose_by_real_paths(event)
+    pub fn choose_sample(&self, event: &Event) -> Result<Match, Skip> {
+        self.filter.choose_by(event, Paths::OfSample)
+    }
+
+    /// Its `files` as they are now, given the index of the workspace that matched. A dead mount can
+    /// hang it.
+    pub fn files(&self, event: &Event, workspace: usize, is_sample: bool) -> Option<Vec<PathBuf>> {
+        let paths = if is_sample {
+            Paths::OfSample
+        } else {
+            Paths::Real
+        };
+        self.filter.files(event, workspace, paths)
     }
 
     fn check_timing(&self, event: &Event) -> Result<(), Skip> {
@@ -189,22 +221,25 @@ impl Hook {
         }
     }
 
-    /// `place` counts from 1.
+    /// `place` counts from 1, and `folder` is the config's.
     pub(super) fn parse(
         table: &Table<'_>,
         place: usize,
-        around: &Surroundings<'_>,
+        folder: &Path,
         warnings: &mut Vec<Problem>,
     ) -> Result<Self, Problem> {
         keys::check(table, keys::HOOK, "[[hook]]")?;
-        let mut filter = Filter::parse(table, around.folder, warnings)?;
+        let mut filter = Filter::parse(table, folder, warnings)?;
         let command = command(table, warnings)?;
-        let cwd = cwd(table, &filter, &command)?;
-        if let Some(field) = local_path(&command, &cwd) {
-            filter.keep_to_this_machine(field, around.this_host);
-        }
-        if command.has_placeholder("files") {
+        let reads = |field| Field::named(field).is_some_and(|it| command.reads_variable(it));
+        if command.has_placeholder("files") || reads("files") {
             filter.require_files();
+        }
+        let cwd = cwd(table, &filter, &command)?;
+        if command.is_only_notify() {
+            filter.take_nested();
+        } else if filter.needs_files() || is_in_workspace(&cwd, &filter, folder) {
+            filter.require_checkout();
         }
         let is_asked_for = |field: &str| -> Result<bool, Problem> {
             let in_cwd = matches!(&cwd, Cwd::Given(cwd) if cwd.has(field));
@@ -214,6 +249,17 @@ impl Hook {
             message: is_asked_for("message")?,
             tool_input: is_asked_for("tool_input")?,
         };
+        for (field, is_given) in [
+            ("message", private.message),
+            ("tool_input", private.tool_input),
+        ] {
+            if reads(field) && !is_given {
+                let variable = field.to_uppercase();
+                warnings.push(table.problem(format!(
+                    "$AGY_{variable} is empty in this hook, as that field is private. Add {field} = true"
+                )));
+            }
+        }
         let (name, key) = match table.get("name") {
             Some(name) => {
                 let name = clean(name.text()?);
@@ -226,6 +272,11 @@ impl Hook {
         };
         let variables = table.get("env").map_or(Ok(Vec::new()), Value::variables)?;
         let timeout = table.duration("timeout", Duration::from_millis(1))?;
+        let default_timeout = if filter.needs_checkout() {
+            WORKSPACE_TIMEOUT
+        } else {
+            DEFAULT_TIMEOUT
+        };
         // A notification fails only for want of a desktop, where a second one would not show either.
         let notify_failure = table
             .flag("notify_failure")?
@@ -237,8 +288,8 @@ impl Hook {
             shows_notification: command.runs_notify(),
             filter,
             command,
-            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
-            folder: around.folder.to_owned(),
+            timeout: timeout.unwrap_or(default_timeout),
+            folder: folder.to_owned(),
             cwd,
             env: variables
                 .into_iter()
@@ -298,7 +349,8 @@ fn command(table: &Table<'_>, warnings: &mut Vec<Problem>) -> Result<Command, Pr
 fn cwd(table: &Table<'_>, filter: &Filter, command: &Command) -> Result<Cwd, Problem> {
     let Some(value) = table.get("cwd") else {
         // A notification uses no folder, and must come for a remote's workspace too.
-        if filter.workspaces().is_empty() || command.is_only_notify() {
+        let is_about_a_project = !filter.workspaces().is_empty() || filter.needs_files();
+        if !is_about_a_project || command.is_only_notify() {
             return Ok(Cwd::ConfigFolder);
         }
         return Ok(Cwd::Workspace);
@@ -310,19 +362,17 @@ fn cwd(table: &Table<'_>, filter: &Filter, command: &Command) -> Result<Cwd, Pro
     Ok(Cwd::Given(template))
 }
 
-/// A field of the event that the hook would take for a path on this machine.
-fn local_path(command: &Command, cwd: &Cwd) -> Option<&'static str> {
-    let is_used = |name: &&str| {
-        let in_cwd = match cwd {
-            Cwd::ConfigFolder => false,
-            Cwd::Workspace => *name == "workspace",
-            // A folder such as ~/code/{project} is the workspace by another name.
-            Cwd::Given(cwd) => cwd.has(name) || (*name == "workspace" && cwd.has("project")),
-        };
-        let in_script = Field::named(name).is_some_and(|field| command.reads_variable(field));
-        in_cwd || in_script || command.has_placeholder(name)
+fn is_in_workspace(cwd: &Cwd, filter: &Filter, config_folder: &Path) -> bool {
+    let template = match cwd {
+        Cwd::ConfigFolder => return false,
+        Cwd::Workspace => return true,
+        Cwd::Given(template) => template,
     };
-    PATH_FIELDS.into_iter().find(is_used)
+    match template.literal().map(|cwd| config_folder.join(cwd)) {
+        Some(cwd) => cwd != config_folder && filter.workspaces().iter().any(|it| it.covers(&cwd)),
+        // A folder such as ~/code/{project} is the workspace by another name.
+        None => template.has("workspace") || template.has("project"),
+    }
 }
 
 /// The key of a hook with no name. Saved runs hold it, so the way it is made must not change.

@@ -92,11 +92,11 @@ pub const HOOK: Keys = &[
     ),
     (
         "files",
-        "Take only a turn that changed a matching file: a glob, or a list of them. A name such as *.rs matches at any depth, and a path such as src/**/*.rs or docs/ starts at the workspace. If the hook also has workspace, both match only inside that workspace. The hook gets only the files that match.",
+        "Take only a turn that changed a matching file: a glob, or a list of them. A name such as *.rs or *.{ts,tsx} matches at any depth of the workspace, and a path such as src/**/*.rs or docs/ starts there. Only a glob that starts with / or ~/ matches outside it. One that starts with !, such as !*.min.js or !vendor, leaves files out. The hook gets only the files that match, and runs in the workspace unless you set cwd.",
     ),
     (
         "host",
-        "Take only the events of this machine or remote: a glob for its name, or a list of them. Without host, a hook takes every machine's events, unless it would use their paths here: that is, unless it runs in the workspace, or its command names the workspace, the files, the transcript or the data directory. Such a hook takes only this machine's.",
+        "Take only the events of this machine or remote: a glob for its name, or a list of them. localhost means this machine. The hook gets the paths of a remote that it names as they are. See Other machines under HOW HOOKS RUN.",
     ),
     (
         "run",
@@ -108,11 +108,11 @@ pub const HOOK: Keys = &[
     ),
     (
         "timeout",
-        "How long the command may run. Then it and its children get SIGTERM, and 2 seconds later SIGKILL. The default is 30s.",
+        "How long the command may run. Then it and its children get SIGTERM, and 2 seconds later SIGKILL. The default is 10m for a workspace hook, and otherwise 30s.",
     ),
     (
         "cwd",
-        "The folder to run in. It may hold placeholders: {workspace} is where agy works. The default is the workspace if the hook has the key workspace, and otherwise the config's folder. See HOW HOOKS RUN.",
+        "The folder to run in. It may hold placeholders: {workspace} is where agy works. The default is the workspace if the hook has the key workspace or takes files, and otherwise the config's folder. See HOW HOOKS RUN.",
     ),
     (
         "env",
@@ -136,7 +136,7 @@ pub const HOOK: Keys = &[
     ),
     (
         "late",
-        "What to do with the events that happened while the daemon was stopped or a remote was out of reach. By default a hook runs for each conversation's last end, and for the events of the last 10 minutes. true runs it for all of them, as a log needs. false runs it for none.",
+        "What to do with the events that happened while the daemon was stopped or a remote was out of reach. By default a hook runs for those of the last 10 minutes and for whatever is still open, and a workspace hook for those of the last minute. false runs it for none. true runs it for all, as a log needs, and a newer turn then does not supersede it.",
     ),
     (
         "subagents",
@@ -144,11 +144,11 @@ pub const HOOK: Keys = &[
     ),
     (
         "nested",
-        "true also takes the events of an agy that a hook started. They are skipped by default, so that a hook cannot loop.",
+        "true also takes the events of an agy that a hook started. They are skipped by default, so that a hook cannot loop. Notifications always take them.",
     ),
     (
         "after",
-        "Wait this long, as in \"5m\", and run only if the conversation has had no newer event by then. The close that follows turn_end:exited does not count. \"reset\" waits until a used-up quota is back, even if agy exits meanwhile, and is skipped after a newer turn or if the error does not say when that is.",
+        "Wait this long, as in \"5m\", and run only if the conversation has had no newer event by then. The close that follows turn_end:exited does not count. \"reset\" waits until a used-up quota is back, even if agy exits meanwhile, and through a pause. It is skipped after a newer turn, or if the error does not say when that is.",
     ),
     (
         "repeat",
@@ -160,7 +160,7 @@ pub const HOOK: Keys = &[
     ),
     (
         "unless_seen",
-        "true, together with after or repeat: do not run once you have seen the turn's end. Until then it still runs if agy has exited. With after = \"5m\", it means \"only if I have not seen it in five minutes\".",
+        "true, together with after or repeat: do not run once you have seen the turn's end. Until then it still runs if agy has exited, and it waits while a subagent of that conversation runs. With after = \"5m\", it means \"only if I have not seen it in five minutes\".",
     ),
     (
         "message",
@@ -172,7 +172,7 @@ pub const HOOK: Keys = &[
     ),
     (
         "notify_failure",
-        "When the command fails or times out, you get one notification for this hook, which goes when it next succeeds. false turns that off, and is the default for a hook that only runs agy-hookd notify.",
+        "When a run fails, times out or is dropped, you get a notification, and status shows it. There is one for each workspace, which goes when the hook next succeeds there. false turns that off, and is the default for a hook that only runs agy-hookd notify.",
     ),
     (
         "ignore_pause",
@@ -180,7 +180,7 @@ pub const HOOK: Keys = &[
     ),
     (
         "payload",
-        "What the command gets on standard input. The default, \"event\", is the event as JSON. \"agy\" is what agy gives its own Stop hooks, so that a script written for agy runs unchanged. There, terminationReason is agy's own where known, and USER_CANCELED for denied, interrupted and exited; executionNum counts within the turn, from 0; and there is no modelName, lastUserInput or continuationActive.",
+        "What the command gets on standard input. The default, \"event\", is the event as JSON. \"agy\" is what agy gives its own Stop hooks, so that a script written for agy runs unchanged. There, terminationReason is agy's own where known, and USER_CANCELED for denied, interrupted and exited; executionNum counts within the turn, from 0; finalModelOutput needs message = true; and there is no modelName, lastUserInput or continuationActive.",
     ),
 ];
 

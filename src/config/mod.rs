@@ -3,8 +3,10 @@
 mod command;
 mod doubts;
 mod error;
+mod files;
 mod filter;
 mod hook;
+mod hosts;
 pub mod keys;
 mod notifications;
 mod patterns;
@@ -23,8 +25,7 @@ use toml::de::DeTable;
 pub use command::{Command, OWN_PROGRAM};
 pub use doubts::doubts;
 pub use error::Error;
-pub use filter::{Choice, Skip};
-use hook::Surroundings;
+pub use filter::{Choice, Match, Skip};
 pub use hook::{Cwd, Delay, Hook, Payload};
 pub use notifications::Notifications;
 pub use remote::Remote;
@@ -150,15 +151,8 @@ impl Config {
                 _ => self.set(value, folder)?,
             }
         }
-        // A remote that has been given this machine's name is still another machine.
-        let this_host = places::this_host()
-            .filter(|name| !self.remotes.iter().any(|remote| remote.name == *name));
-        let around = Surroundings {
-            folder,
-            this_host: this_host.as_deref(),
-        };
         for table in &hooks {
-            let hook = Hook::parse(table, self.hooks.len() + 1, &around, &mut warnings)?;
+            let hook = Hook::parse(table, self.hooks.len() + 1, folder, &mut warnings)?;
             self.add_hook(hook, table)?;
         }
 
@@ -275,6 +269,13 @@ impl Config {
     /// The built-in notifications, and then the user's hooks.
     pub fn all_hooks(&self) -> impl Iterator<Item = &Arc<Hook>> {
         self.built_in.iter().chain(&self.hooks)
+    }
+
+    /// Whether the user wants to hear of the failures of the hook with this key.
+    pub fn notifies_failure_of(&self, key: &str) -> bool {
+        self.hooks
+            .iter()
+            .any(|hook| hook.key == key && hook.notify_failure)
     }
 
     /// The private fields that some hook has asked for.

@@ -1,4 +1,4 @@
-//! The globs of a filter: for a text, for a workspace and for changed files.
+//! The globs of a filter, for a text and for a workspace.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -21,23 +21,6 @@ pub struct Workspace {
     /// As written, since a folder's name may hold brackets.
     folder: PathBuf,
     pattern: Pattern,
-}
-
-/// A glob for the files that a turn changed. It matches what is below a folder too.
-#[derive(Debug)]
-pub struct FileGlob {
-    written: String,
-    start: Start,
-    pattern: Pattern,
-}
-
-/// Which part of a file's path a [`FileGlob`] is compared with.
-#[derive(Debug)]
-enum Start {
-    /// It has no slash, as `*.rs`, and is compared with the file's name.
-    AnyDepth,
-    Workspace,
-    Root,
 }
 
 /// In a path, `*` stops at a slash.
@@ -98,59 +81,6 @@ impl Globs {
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(Pattern::as_str)
-    }
-}
-
-impl FileGlob {
-    pub(super) fn parse(value: Value<'_>) -> Result<Self, Problem> {
-        let written = value.text()?;
-        let (start, glob) = if let Some(rest) = written.strip_prefix("~/") {
-            let home = places::home().map_err(|error| value.problem(error.to_string()))?;
-            let home = Pattern::escape(&home.to_string_lossy());
-            (
-                Start::Root,
-                format!("{}/{rest}", home.trim_end_matches('/')),
-            )
-        } else if written.starts_with('/') {
-            (Start::Root, written.to_owned())
-        } else if written.contains('/') {
-            (
-                Start::Workspace,
-                written.trim_start_matches("./").to_owned(),
-            )
-        } else {
-            (Start::AnyDepth, written.to_owned())
-        };
-        Ok(Self {
-            written: written.to_owned(),
-            start,
-            pattern: pattern(value, glob.trim_end_matches('/'))?,
-        })
-    }
-
-    /// With `stays_inside`, a name such as `*.rs` matches only within the workspaces.
-    pub fn matches(&self, file: &Path, workspaces: &[PathBuf], stays_inside: bool) -> bool {
-        let is_match = |path: &Path| {
-            self.pattern
-                .matches_with(&path.to_string_lossy(), PATH_RULES)
-        };
-        let mut relative = workspaces
-            .iter()
-            .filter_map(|workspace| file.strip_prefix(workspace).ok());
-        match self.start {
-            Start::Root => file.ancestors().any(is_match),
-            Start::Workspace => relative.any(|path| path.ancestors().any(is_match)),
-            Start::AnyDepth => {
-                let name = Path::new(file.file_name().unwrap_or_default());
-                is_match(name) && (!stays_inside || relative.next().is_some())
-            }
-        }
-    }
-}
-
-impl fmt::Display for FileGlob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.written)
     }
 }
 

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::outcome::Record;
-use crate::model::{ConversationId, LinkState, Stored, StoredConversation};
+use crate::model::{ConversationId, HookState, LinkState, Stored, StoredConversation};
 
 /// It rises with each change to this file. After an upgrade the old daemon may still be running.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -70,6 +70,9 @@ pub struct Overview {
     /// When the user saw each last end of this machine that they have seen.
     pub seen: Vec<(ConversationId, Timestamp)>,
     pub links: Vec<LinkState>,
+    /// Those that are running or have failed.
+    #[serde(default)]
+    pub hooks: Vec<HookState>,
 }
 
 #[derive(Serialize)]

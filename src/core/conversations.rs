@@ -1,25 +1,19 @@
 //! All conversations, local and remote. Whatever changes one also brings the outside in line with
 //! it: notifications that are no longer true go, and the user is watched while an end is unseen.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::closed::Closed;
 use super::effects::Action;
 use super::input::Shown;
 use super::saved::Change;
 use super::step::Step;
-use crate::model::{Conversation, ConversationId, Event, Reason, Snapshot, State, Update, Visits};
+use crate::model::{Conversation, ConversationId, Event, Snapshot, State, Update, Visits};
 
-/// A closed conversation is kept for a while, as its end may be unseen or on the screen.
-const MAX_CLOSED: usize = 256;
-/// The same for those whose turns ended in a gap, which can be a great many at once.
-const MAX_CLOSED_IN_A_GAP: usize = 2048;
-const CLOSED_KEPT: SignedDuration = SignedDuration::from_hours(24);
-const LISTED_KEPT: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// Another machine is not trusted to have more open than this. Those beyond it count as closed.
 const MAX_OPEN_ON_A_REMOTE: usize = 1024;
 const MICROSECOND: SignedDuration = SignedDuration::from_micros(1);
@@ -29,6 +23,9 @@ const CLOCK_STEP: SignedDuration = SignedDuration::from_secs(1);
 #[derive(Default)]
 pub struct Conversations {
     all: BTreeMap<ConversationId, Conversation>,
+    in_turn: BTreeSet<ConversationId>,
+    /// Without those that were due to be forgotten while a run was owed in them.
+    closed: Closed,
     visits: Visits,
     last_received: Timestamp,
     /// In this step.
@@ -45,11 +42,11 @@ pub struct Conversations {
 
 impl Conversations {
     pub fn resume(saved: Vec<Conversation>) -> Self {
-        let with_id = |it: Conversation| (it.latest().conversation.clone(), it);
-        Self {
-            all: saved.into_iter().map(with_id).collect(),
-            ..Self::default()
+        let mut conversations = Self::default();
+        for conversation in saved {
+            conversations.insert(&conversation.latest().conversation.clone(), conversation);
         }
+        conversations
     }
 
     pub fn get(&self, id: &ConversationId) -> Option<&Conversation> {
@@ -58,6 +55,11 @@ impl Conversations {
 
     pub fn iter(&self) -> impl Iterator<Item = (&ConversationId, &Conversation)> {
         self.all.iter()
+    }
+
+    /// Those that are running or waiting.
+    pub fn in_turn(&self) -> impl Iterator<Item = &Conversation> {
+        self.in_turn.iter().filter_map(|id| self.all.get(id))
     }
 
     pub fn on_remote(&self, name: &str) -> impl Iterator<Item = (&ConversationId, &Conversation)> {
@@ -145,7 +147,7 @@ impl Conversations {
     }
 
     pub fn forget(&mut self, id: &ConversationId, step: &mut Step) {
-        let Some(old) = self.all.remove(id) else {
+        let Some(old) = self.remove(id) else {
             return;
         };
         step.effects
@@ -157,30 +159,17 @@ impl Conversations {
 
     /// Forgets the closed conversations that are too old or too many, unless they are `needed`.
     pub fn forget_old(&mut self, is_needed: impl Fn(&ConversationId) -> bool, step: &mut Step) {
-        let mut closed = Vec::from_iter(self.iter().filter(|(_, it)| it.state() == State::Closed));
-        closed.sort_by_key(|(_, it)| Reverse((it.is_listed(), it.latest().seq)));
-        let (mut room, mut room_for_gap) = (MAX_CLOSED, MAX_CLOSED_IN_A_GAP);
-        let mut old = Vec::new();
-        for (id, conversation) in closed {
-            let kept = if conversation.is_listed() {
-                LISTED_KEPT
-            } else {
-                CLOSED_KEPT
-            };
-            let age = step.now.wall.duration_since(conversation.latest().received);
-            let room = if is_unseen_from_a_gap(conversation) {
-                &mut room_for_gap
-            } else {
-                &mut room
-            };
-            if *room > 0 && age <= kept {
-                *room -= 1;
-            } else if !is_needed(id) {
-                old.push(id.clone());
+        while let Some(id) = self.closed.remove_old(step.now.wall) {
+            if !is_needed(&id) {
+                self.forget(&id, step);
             }
         }
-        for id in old {
-            self.forget(&id, step);
+    }
+
+    /// Lets [`Self::forget_old`] look again at one that it may have found to be needed.
+    pub fn note_unneeded(&mut self, id: &ConversationId) {
+        if let Some(conversation) = self.all.get(id) {
+            self.closed.insert(conversation);
         }
     }
 
@@ -228,8 +217,24 @@ impl Conversations {
             }
         }
         follow_watch(id, old, Some(&new), step);
-        self.all.insert(id.clone(), new);
+        self.remove(id);
+        self.insert(id, new);
         self.changed.insert(id.clone());
+    }
+
+    fn insert(&mut self, id: &ConversationId, conversation: Conversation) {
+        if conversation.state().is_in_turn() {
+            self.in_turn.insert(id.clone());
+        }
+        self.closed.insert(&conversation);
+        self.all.insert(id.clone(), conversation);
+    }
+
+    fn remove(&mut self, id: &ConversationId) -> Option<Conversation> {
+        let conversation = self.all.remove(id)?;
+        self.in_turn.remove(id);
+        self.closed.remove(&conversation);
+        Some(conversation)
     }
 
     /// A visit since its unseen end. One in the future is from before the clock was set back.
@@ -252,14 +257,6 @@ impl Conversations {
             .filter(|(_, it)| it.state() != State::Closed);
         open.count() >= MAX_OPEN_ON_A_REMOTE
     }
-}
-
-fn is_unseen_from_a_gap(conversation: &Conversation) -> bool {
-    let is_from_a_gap = |end: &Event| end.late && end.reason != Some(Reason::Exited);
-    conversation.is_listed()
-        && conversation
-            .end()
-            .is_some_and(|end| is_from_a_gap(&end.event))
 }
 
 fn follow_watch(

@@ -6,10 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::run_id::RunId;
-use super::saved::Change;
+use super::saved::{Change, Site};
 use crate::config::{Hook, Remote};
 use crate::model::outcome::Record;
-use crate::model::{ConversationId, Event, LinkState, PrivateFields, Terminal};
+use crate::model::{ConversationId, Event, HookState, LinkState, PrivateFields, Terminal};
 
 /// How far back we look for a change that a new one makes needless.
 const RECENT_CHANGES: usize = 16;
@@ -37,9 +37,11 @@ pub struct Transaction {
 
 pub enum Action {
     Start(Box<Start>),
+    /// Stop this run's command now.
+    StopRun(RunId),
     /// Each command that is running gets this much longer.
     StopRuns(Duration),
-    /// Try a hook's `workspace` filter on the real paths.
+    /// Try a hook's `workspace` and `files` on the real paths.
     FollowSymlinks {
         run: RunId,
         hook: Arc<Hook>,
@@ -89,9 +91,8 @@ pub enum Notice {
         why: String,
     },
     HookFailed {
-        hook: Arc<Hook>,
-        event: Arc<Event>,
-        why: String,
+        site: Site,
+        state: Box<HookState>,
     },
     LinkDown {
         link: LinkState,

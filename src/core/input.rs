@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::run_id::RunId;
-use super::saved::SavedRun;
-use crate::config::{Config, Skip};
+use super::saved::{Kept, SavedRun};
+use crate::config::{Config, Match, Skip};
 use crate::model::outcome::Record;
 use crate::model::saved_state::StateChange;
 use crate::model::{ConversationId, Focus, LinkBatch, Pauses, Update, Visits};
@@ -38,6 +38,8 @@ pub enum Input {
         why: String,
     },
 
+    /// What an earlier daemon remembered. It comes before the first config.
+    Kept(Vec<Kept>),
     Config(Arc<Config>),
     /// Why the config cannot be loaded as it is now. `None` once it can.
     ConfigFault(Option<String>),
@@ -50,7 +52,7 @@ pub enum Input {
     /// Answers `Action::FollowSymlinks`.
     Matched {
         run: RunId,
-        workspace: Result<usize, Skip>,
+        workspace: Result<Match, Skip>,
     },
     /// Answers `Action::Start`.
     RunEnded {

@@ -8,6 +8,7 @@ use super::notices::Notices;
 use super::runs::{Runs, Standing};
 use super::saved::Change;
 use super::step::Step;
+use super::subagents::SubagentEdits;
 use crate::config::Config;
 use crate::model::outcome::{Outcome, Record};
 use crate::model::{Conversation, ConversationId, Kind, LinkBatch, Snapshot, State, Update};
@@ -21,13 +22,19 @@ pub struct Intake<'a> {
     pub conversations: &'a mut Conversations,
     pub runs: &'a mut Runs,
     pub notices: &'a mut Notices,
+    pub subagent_edits: &'a mut SubagentEdits,
 }
 
 impl Intake<'_> {
-    pub fn apply(&mut self, update: Update, step: &mut Step) {
+    pub fn apply(&mut self, mut update: Update, step: &mut Step) {
+        self.subagent_edits.add_to(&mut update, step);
         let standings = standings(&update);
         let events = self.conversations.apply(update, step);
         for (event, standing) in events.into_iter().zip(standings) {
+            if event.kind == Kind::TurnStart {
+                self.runs
+                    .note_turn_start(&event, standing != Standing::Open, step);
+            }
             self.runs.add(&event, standing, self.config, step);
             if event.catch_up.follows_lost_turns {
                 let record = Record::new("agy-hookd", Outcome::Dropped, Some(LOST_TURNS));

@@ -1,8 +1,10 @@
 //! Decides everything, and does nothing: inputs and the time go in, and effects come out. There is
 //! no file, clock, thread or process here, so `tests/it/core_simulation` can play crashes and outages.
 
+mod closed;
 mod conversations;
 mod effects;
+mod failures;
 mod input;
 mod intake;
 mod links;
@@ -13,11 +15,12 @@ mod runs;
 mod saved;
 mod state;
 mod step;
+mod subagents;
 mod timers;
 
 pub use effects::{Action, Effects, Notice, Start, Transaction};
 pub use input::{Input, Shown};
 pub use run_id::RunId;
-pub use saved::{Change, Round, SavedRun, SavedStage, Totals};
+pub use saved::{Change, Kept, KeptId, Round, SavedRun, SavedStage, Site, Totals};
 pub use state::{Core, Role};
 pub use timers::{NextWake, Now};

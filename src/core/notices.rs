@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -11,19 +10,16 @@ use jiff::{SignedDuration, Timestamp};
 use super::conversations::Conversations;
 use super::effects::{Action, Notice};
 use super::links::Links;
+use super::saved::Site;
 use super::step::Step;
 use super::timers::Timer;
-use crate::config::{Config, Hook};
-use crate::model::moment::Steady;
-use crate::model::outcome::{Outcome, Record};
-use crate::model::{ConversationId, Event, State};
+use crate::config::Config;
+use crate::model::Conversation;
 
 const CONFIG: &str = "config";
 const QUOTA: &str = "quota";
 const HOOK: &str = "hook ";
 const LINK: &str = "link ";
-/// A hook that keeps failing gets a new banner no more often than this.
-const BETWEEN_FAILURES: Duration = Duration::from_secs(30);
 const OUTAGE: Duration = Duration::from_secs(60);
 /// Conversations that hit one quota work out its reset a little differently.
 const SAME_QUOTA: SignedDuration = SignedDuration::from_mins(2);
@@ -37,21 +33,13 @@ pub struct Notices {
     up: BTreeSet<String>,
     /// Raised, and not yet shown. They stay here during a pause.
     unshown: BTreeMap<String, Notice>,
-    /// By the hook's key.
-    failures: BTreeMap<String, Failures>,
-}
-
-#[derive(Default)]
-struct Failures {
-    conversations: BTreeSet<ConversationId>,
-    next_banner: Steady,
 }
 
 impl Notice {
     pub fn topic(&self) -> String {
         match self {
             Self::BadConfig { .. } => CONFIG.to_owned(),
-            Self::HookFailed { hook, .. } => format!("{HOOK}{}", hook.key),
+            Self::HookFailed { site, .. } => failure_topic(site),
             Self::LinkDown { link, .. } => format!("{LINK}{}", link.name),
             Self::QuotaBack => QUOTA.to_owned(),
         }
@@ -75,51 +63,15 @@ impl Notices {
     }
 
     pub fn follow_config(&mut self, config: &Config, step: &mut Step) {
-        let reports = |key: &str| {
-            config
-                .hooks
-                .iter()
-                .any(|hook| hook.key == key && hook.notify_failure)
+        let is_wanted = |site: &str| {
+            let key = site.split_once('\t').map(|(key, _)| key);
+            key.is_some_and(|key| config.notifies_failure_of(key))
         };
-        self.failures.retain(|key, _| reports(key));
-        self.clear_where(HOOK, |key| !reports(key), step);
+        self.clear_where(HOOK, |site| !is_wanted(site), step);
     }
 
-    /// A failure stays up until the hook has succeeded in each open conversation that it failed in.
-    pub fn note_outcome(
-        &mut self,
-        hook: &Arc<Hook>,
-        event: &Arc<Event>,
-        record: &Record,
-        conversations: &Conversations,
-        step: &mut Step,
-    ) {
-        if !hook.notify_failure {
-            return;
-        }
-        let failures = self.failures.entry(hook.key.clone()).or_default();
-        let is_open = |id: &ConversationId| {
-            conversations
-                .get(id)
-                .is_some_and(|it| it.state() != State::Closed)
-        };
-        failures
-            .conversations
-            .retain(|id| is_open(id) && *id != event.conversation);
-        if record.has_failed() {
-            failures.conversations.insert(event.conversation.clone());
-            if failures.next_banner <= step.now.awake {
-                failures.next_banner = step.now.awake + BETWEEN_FAILURES;
-                self.raise(Notice::HookFailed {
-                    hook: Arc::clone(hook),
-                    event: Arc::clone(event),
-                    why: record.why.clone().unwrap_or_default(),
-                });
-            }
-        } else if record.outcome == Outcome::Ok && failures.conversations.is_empty() {
-            self.failures.remove(&hook.key);
-            self.clear(&format!("{HOOK}{}", hook.key), step);
-        }
+    pub fn clear_failure(&mut self, site: &Site, step: &mut Step) {
+        self.clear(&failure_topic(site), step);
     }
 
     /// Times an outage while something is running or waiting there, and ends the notice of any other.
@@ -188,7 +140,7 @@ impl Notices {
         }
     }
 
-    fn raise(&mut self, notice: Notice) {
+    pub fn raise(&mut self, notice: Notice) {
         self.up.insert(notice.topic());
         self.unshown.insert(notice.topic(), notice);
     }
@@ -211,7 +163,13 @@ impl Notices {
     }
 }
 
+/// A hook's key holds no tab.
+fn failure_topic(site: &Site) -> String {
+    let remote = site.remote.as_deref().unwrap_or_default();
+    format!("{HOOK}{}\t{remote}:{}", site.hook, site.workspace)
+}
+
 fn busy_on(name: &str, conversations: &Conversations) -> usize {
-    let all = conversations.on_remote(name);
-    all.filter(|(_, it)| it.state().is_in_turn()).count()
+    let is_there = |it: &&Conversation| it.latest().conversation.remote.as_deref() == Some(name);
+    conversations.in_turn().filter(is_there).count()
 }

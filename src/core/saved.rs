@@ -1,18 +1,21 @@
 //! What the core needs back after a restart.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::run_id::RunId;
+use crate::config::Hook;
 use crate::model::saved_state::StateChange;
-use crate::model::{Conversation, ConversationId, Event};
+use crate::model::{Conversation, ConversationId, Event, HookState};
 
 /// One change to the journal. `None` forgets.
 pub enum Change {
     Conversation(ConversationId, Option<Conversation>),
     Run(RunId, Option<SavedRun>),
+    Kept(KeptId, Option<Kept>),
     Totals(Totals),
     Source(StateChange),
 }
@@ -48,6 +51,68 @@ pub enum SavedStage {
     Started,
 }
 
+/// What the core remembers from one turn to a later one.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kept {
+    /// For a hook's next run.
+    LeftFiles {
+        site: Site,
+        since: Timestamp,
+        files: Vec<OsString>,
+    },
+    /// For a conversation's next end.
+    SubagentEdits {
+        parent: ConversationId,
+        edits: Vec<Edits>,
+    },
+    Failure {
+        site: Site,
+        conversation: ConversationId,
+        state: Box<HookState>,
+    },
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeptId {
+    LeftFiles(Site),
+    SubagentEdits(ConversationId),
+    Failure(Site),
+}
+
+/// One hook in one workspace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Site {
+    /// The hook's key.
+    pub hook: String,
+    pub remote: Option<String>,
+    pub workspace: String,
+}
+
+/// The files that one turn of a subagent has changed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Edits {
+    pub began: Option<Timestamp>,
+    pub ended: Timestamp,
+    pub files: Vec<OsString>,
+}
+
+impl Site {
+    /// `workspace` is an index among the event's.
+    pub(super) fn of(hook: &Hook, event: &Event, workspace: usize) -> Self {
+        let workspace = event
+            .workspaces
+            .get(workspace)
+            .map(|it| it.to_string_lossy());
+        Self {
+            hook: hook.key.clone(),
+            remote: event.conversation.remote.clone(),
+            workspace: workspace.unwrap_or_default().into_owned(),
+        }
+    }
+}
+
 /// Why a run is owed. After the first round the history has an outcome for it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,8 +126,21 @@ pub enum Round {
 }
 
 impl Change {
+    pub(super) fn keep(kept: Kept) -> Self {
+        let id = match &kept {
+            Kept::LeftFiles { site, .. } => KeptId::LeftFiles(site.clone()),
+            Kept::SubagentEdits { parent, .. } => KeptId::SubagentEdits(parent.clone()),
+            Kept::Failure { site, .. } => KeptId::Failure(site.clone()),
+        };
+        Self::Kept(id, Some(kept))
+    }
+
     pub(super) fn replaces(&self, earlier: &Self) -> bool {
-        matches!((self, earlier), (Self::Run(this, _), Self::Run(that, _)) if this == that)
+        match (self, earlier) {
+            (Self::Run(this, _), Self::Run(that, _)) => this == that,
+            (Self::Kept(this, _), Self::Kept(that, _)) => this == that,
+            _ => false,
+        }
     }
 }
 

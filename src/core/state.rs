@@ -7,18 +7,20 @@ use std::time::Duration;
 
 use super::conversations::Conversations;
 use super::effects::{Action, Effects};
+use super::failures::Failures;
 use super::input::Input;
 use super::intake::Intake;
 use super::links::Links;
 use super::notices::Notices;
 use super::run_id::RunId;
 use super::runs::{Conditions, Runs};
-use super::saved::{Change, Totals};
+use super::saved::{Change, Kept, Totals};
 use super::step::Step;
+use super::subagents::SubagentEdits;
 use super::timers::{NextWake, Now, Timer, Timers};
 use crate::config::{Config, Delay, Hook};
 use crate::model::outcome::Record;
-use crate::model::{Conversation, ConversationId, LinkBatch, LinkState, Pauses, State};
+use crate::model::{Conversation, ConversationId, HookState, LinkBatch, LinkState, Pauses, State};
 
 /// What each run is given after a signal to stop.
 const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -50,6 +52,8 @@ struct Parts {
     runs: Runs,
     links: Links,
     notices: Notices,
+    failures: Failures,
+    subagent_edits: SubagentEdits,
     expects_notifications: bool,
 }
 
@@ -76,6 +80,8 @@ impl Core {
             runs: Runs::default(),
             links: Links::default(),
             notices: Notices::default(),
+            failures: Failures::default(),
+            subagent_edits: SubagentEdits::default(),
             expects_notifications: false,
         };
         Self {
@@ -93,8 +99,13 @@ impl Core {
             timers: &mut self.timers,
             totals: &mut self.totals,
             effects: Effects::default(),
+            endings: Vec::new(),
         };
         self.parts.pauses = self.parts.pauses.at(now.wall);
+        let inputs = Vec::from_iter(inputs);
+        for input in &inputs {
+            self.parts.look_ahead(input, &mut step);
+        }
         for input in inputs {
             self.parts.take_input(input, &mut step);
         }
@@ -126,13 +137,19 @@ impl Core {
         self.parts.links.states().cloned().collect()
     }
 
+    /// The hooks that are running, and then those that have failed.
+    pub fn hooks(&self) -> Vec<HookState> {
+        let failed = self.parts.failures.states().cloned();
+        self.parts.runs.running().chain(failed).collect()
+    }
+
     pub fn takes_events(&self) -> bool {
         self.parts.phase == Phase::Running
     }
 
     /// Whether some hook has as many runs waiting as it may.
     pub fn is_full(&self) -> bool {
-        self.parts.runs.is_full()
+        self.parts.runs.is_full(&self.parts.config)
     }
 
     pub fn owed_runs(&self) -> usize {
@@ -141,22 +158,51 @@ impl Core {
 
     /// Whether a command is running or about to.
     pub fn is_busy(&self) -> bool {
-        self.parts.runs.has_active() || self.parts.runs.has_queued()
+        self.parts.runs.has_active() || self.parts.runs.has_any_in_line()
     }
 
     pub fn is_done(&self) -> bool {
         match self.parts.phase {
             Phase::Running => false,
             Phase::Finishing => self.owed_runs() == 0,
-            Phase::Stopping => !self.is_busy(),
+            Phase::Stopping => !self.parts.runs.has_active() && !self.parts.runs.has_queued(),
             Phase::Stopped => !self.parts.runs.has_active(),
         }
     }
 }
 
 impl Parts {
+    /// Takes from an input what the inputs before it in the same step may need.
+    fn look_ahead(&mut self, input: &Input, step: &mut Step) {
+        match input {
+            Input::Kept(all) => all.iter().for_each(|kept| self.resume(kept.clone())),
+            Input::Update(update) => self.subagent_edits.note(update, step),
+            Input::LinkBatch { connection, batch } if self.links.name_of(*connection).is_some() => {
+                for update in &batch.updates {
+                    self.subagent_edits.note(update, step);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn resume(&mut self, kept: Kept) {
+        match kept {
+            Kept::LeftFiles { site, since, files } => {
+                self.runs.left_files.resume(site, since, files)
+            }
+            Kept::SubagentEdits { parent, edits } => self.subagent_edits.resume(parent, edits),
+            Kept::Failure {
+                site,
+                conversation,
+                state,
+            } => self.failures.resume(site, conversation, state),
+        }
+    }
+
     fn take_input(&mut self, input: Input, step: &mut Step) {
         match input {
+            Input::Kept(_) => {}
             Input::Update(update) => self.intake().apply(update, step),
             Input::SourceState(changes) => {
                 for change in changes {
@@ -224,6 +270,7 @@ impl Parts {
         match timer {
             Timer::RunDue(run) => self.runs.note_due(&run, step),
             Timer::LookupTimeout(run) => self.runs.note_lookup_timeout(&run, step),
+            Timer::NextBanner(site) => self.failures.show(site, &mut self.notices, step),
             Timer::QuotaBack => self
                 .notices
                 .note_quota_back(self.config.notifications.enabled, step),
@@ -247,16 +294,30 @@ impl Parts {
         }
         for id in self.conversations.changed() {
             self.runs.follow_conversation(id, &self.conversations, step);
+            if self.conversations.get(id).is_none() {
+                self.subagent_edits.forget(id, step);
+                self.failures
+                    .follow_conversations(&self.conversations, &mut self.notices, step);
+            }
         }
         let (runs, conditions) = self.runs_and_conditions();
         runs.take_up_unpaused(&conditions, step);
         if matches!(self.phase, Phase::Running | Phase::Finishing) {
             self.queue_due_remote_runs(step);
+        } else {
+            self.runs.hold_back(&self.config);
         }
         if self.phase != Phase::Stopped {
             let (runs, conditions) = self.runs_and_conditions();
             runs.skip_paused(&conditions, step);
             runs.start_queued(&conditions, step);
+        }
+        for ending in mem::take(&mut step.endings) {
+            self.failures
+                .note(&ending, &self.config, &mut self.notices, step);
+            if !self.runs.is_owed_in(&ending.event.conversation) {
+                self.conversations.note_unneeded(&ending.event.conversation);
+            }
         }
         if self.phase == Phase::Running {
             self.notices
@@ -281,6 +342,8 @@ impl Parts {
         self.config = Arc::clone(&config);
         self.runs.follow_config(&config, step);
         self.notices.follow_config(&config, step);
+        self.failures
+            .follow_config(&config, &mut self.notices, step);
         if self.role == Role::Daemon && self.phase == Phase::Running {
             self.links
                 .follow_config(&config.remotes, config.private_fields(), step);
@@ -294,7 +357,7 @@ impl Parts {
 
     fn note_run_ended(&mut self, run: &RunId, record: Record, step: &mut Step) {
         let (runs, conditions) = self.runs_and_conditions();
-        let Some((hook, event)) = runs.note_ended(run, record.clone(), &conditions, step) else {
+        let Some(event) = runs.note_ended(run, record, &conditions, step) else {
             return;
         };
         // It may have put up a notification after its event had passed.
@@ -302,8 +365,6 @@ impl Parts {
             step.effects
                 .act(Action::TakeDown(event.topic(), Some(event.time)));
         }
-        self.notices
-            .note_outcome(&hook, &event, &record, &self.conversations, step);
     }
 
     fn take_batch(&mut self, name: &str, batch: LinkBatch, step: &mut Step) {
@@ -345,8 +406,8 @@ impl Parts {
             .any(|hook| hook.shows_notification());
         let runs = self
             .conversations
-            .iter()
-            .any(|(_, it)| it.state() == State::Running);
+            .in_turn()
+            .any(|it| it.state() == State::Running);
         let expects = notifies && runs;
         if mem::replace(&mut self.expects_notifications, expects) != expects {
             step.effects.act(Action::ExpectNotifications(expects));
@@ -372,6 +433,7 @@ impl Parts {
             conversations: &mut self.conversations,
             runs: &mut self.runs,
             notices: &mut self.notices,
+            subagent_edits: &mut self.subagent_edits,
         }
     }
 

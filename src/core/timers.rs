@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::run_id::RunId;
+use super::saved::Site;
 use crate::model::moment::Steady;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +23,8 @@ pub enum Timer {
     RunDue(RunId),
     /// We give up on following the symlinks of a run's workspace.
     LookupTimeout(RunId),
+    /// A hook that has failed again soon after its last banner gets the next.
+    NextBanner(Site),
     PauseEnd,
     /// The earliest used-up quota comes back.
     QuotaBack,

@@ -87,9 +87,9 @@ fn used_up_quota(resets_at: Option<Timestamp>, now: &ZonedDateTime) -> String {
     }
 }
 
-/// Such as `shop`, or `shop on box`.
+/// Such as `shop`, or `shop (main) on box`.
 pub fn place(event: &Event) -> String {
-    let project = shorten(&event.project().unwrap_or_else(|| "agy".to_owned()), 40);
+    let project = event.checkout_name(40).unwrap_or_else(|| "agy".to_owned());
     match other_host(event) {
         Some(host) => format!("{project} on {host}"),
         None => project,

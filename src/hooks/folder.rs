@@ -36,8 +36,12 @@ enum Origin {
 impl Folder {
     /// Where a hook should run for an event. This touches no path.
     pub fn of(hook: &Hook, event: &Event) -> Result<Self, String> {
+        // Files of another machine say nothing of where to run on this one.
+        let is_elsewhere = hook.filter.hosts().owner_of_paths(event).is_some();
+        let has_no_place = is_elsewhere && hook.filter.workspaces().is_empty();
         match &hook.cwd {
             Cwd::ConfigFolder => Ok(Self::new(hook.folder.clone(), Origin::Config)),
+            Cwd::Workspace if has_no_place => Ok(Self::new(hook.folder.clone(), Origin::Config)),
             Cwd::Workspace => match event.workspace() {
                 Some(workspace) => Ok(Self::new(hook.folder.join(workspace), Origin::Workspace)),
                 None => Err("it runs in the workspace, and this event has none".to_owned()),
@@ -159,19 +163,12 @@ impl Folder {
         command.env(GIT_CEILING, ceilings);
     }
 
-    /// What to add to a failure, where the user may have expected the hook to run elsewhere.
+    /// What to add to a failure in a spare folder.
     pub fn hint(&self, hook: &Hook) -> Option<String> {
-        let shown = &self.shown;
-        match self.origin {
-            Origin::Config if !hook.shows_notification() => Some(format!(
-                "It ran in {shown}: to run it where agy works, add cwd = \"{{workspace}}\""
-            )),
-            Origin::Spare => Some(format!(
-                "It ran in the empty folder {shown}, as the config's folder {} is gone",
-                show(&hook.folder)
-            )),
-            _ => None,
-        }
+        let (shown, gone) = (&self.shown, show(&hook.folder));
+        let hint =
+            || format!("It ran in the empty folder {shown}, as the config's folder {gone} is gone");
+        (self.origin == Origin::Spare).then(hint)
     }
 
     /// Removes a spare folder, unless the hook has left something in it.

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::folder::Folder;
-use super::program;
+use super::{foreign, program};
 use crate::agy::stop_hooks;
 use crate::config::{self, Hook, Payload};
 use crate::model::{Event, FIELDS, Field};
+use crate::platform::checkout::branch_of;
+use crate::platform::session;
 use crate::platform::supervise::{Logging, SHORTEST_QUOTE, Secret};
 use crate::text;
 
@@ -62,19 +64,25 @@ pub fn preview(launch: &Launch) -> Result<Preview, String> {
 pub struct Invocation(Launch);
 
 impl Invocation {
+    /// For a workspace hook, a dead mount can hang it.
     pub fn of(mut launch: Launch) -> Self {
-        let filter = &launch.hook.filter;
-        let files = filter.matching_files(&launch.event, launch.workspace);
-        let files = Vec::from_iter(files.cloned());
-        let mut event = launch.event.with_only(launch.hook.private);
-        if event.files.is_some() {
-            event.files = Some(files);
+        let hook = &launch.hook;
+        let mut event = launch.event.with_only(hook.private);
+        event.files = hook.files(&launch.event, launch.workspace, launch.is_test);
+        if let Some(owner) = hook.filter.hosts().stranger(&launch.event) {
+            foreign::mark_paths(&mut event, owner);
         }
-        if let Some(up_to_the_match) = event.workspaces.get_mut(..=launch.workspace) {
-            up_to_the_match.rotate_right(1);
+        event.prefer_workspace(launch.workspace);
+        if hook.is_workspace_hook() && hook.filter.hosts().owner_of_paths(&event).is_none() {
+            event.branch = event.workspace().and_then(|it| branch_of(it));
         }
         launch.event = event;
         Self(launch)
+    }
+
+    /// Whether all its files have gone since its event.
+    pub fn lacks_files(&self) -> bool {
+        self.0.hook.takes_files() && self.0.event.files.as_ref().is_none_or(Vec::is_empty)
     }
 
     pub fn folder(&self) -> Result<Folder, String> {
@@ -91,7 +99,7 @@ impl Invocation {
         let path = env::var_os("PATH").unwrap_or_else(|| program::DEFAULT_PATH.into());
         let mut command = Command::new(program::find(hook, Some(folder), &path)?);
         command.args(self.arguments());
-        command.envs(environment());
+        session::apply(&mut command, environment());
         folder.enter(&mut command);
         for field in FIELDS {
             match self.variable(field)? {

@@ -1,7 +1,9 @@
 //! Runs a hook's command for one event, and says how it ended. Which hooks run, and when, is
 //! decided elsewhere.
 
+mod complaint;
 mod folder;
+mod foreign;
 mod invocation;
 mod program;
 mod run;

@@ -8,12 +8,15 @@ use std::time::Duration;
 
 use super::folder::Folder;
 use super::invocation::{Invocation, Launch};
-use super::program;
+use super::{complaint, program};
 use crate::config::Hook;
 use crate::model::outcome::{Outcome, Record};
 use crate::platform::process::small_thread;
 use crate::platform::supervise::{self, Ending, Exit, Interest, Started, Stopper};
 use crate::text;
+
+/// Why a command was not started, where that is no failure.
+const NO_FILES: &str = "no file is left";
 
 /// A run that has been started. Dropping this does not stop it.
 pub struct Running(Option<Stopper>);
@@ -74,6 +77,9 @@ fn spawn(
 ) -> Result<Started, String> {
     let name = program::name(&launch.hook).to_owned();
     let invocation = Invocation::of(launch);
+    if invocation.lacks_files() {
+        return Err(NO_FILES.to_owned());
+    }
     let folder = invocation.folder()?.or_spare()?;
     let folder = used.get_or_init(|| folder);
     let mut command = invocation.command(folder)?;
@@ -101,6 +107,9 @@ struct Report {
 
 impl Report {
     fn record(&self, exit: Exit) -> Record {
+        if matches!(&exit.ending, Ending::NotStarted(why) if why == NO_FILES) {
+            return self.hook.filter.no_files().into_record(&self.name);
+        }
         let (outcome, why) = self.judge(&exit);
         let mut record = Record::new(&self.name, outcome, why.as_deref());
         if !matches!(exit.ending, Ending::NotStarted(_)) {
@@ -120,8 +129,8 @@ impl Report {
 
     fn judge(&self, exit: &Exit) -> (Outcome, Option<String>) {
         // A test shows the whole output instead.
-        let last_words = match exit.printed.last_lines.last() {
-            Some(line) if !self.is_test => format!(" ({})", text::shorten(line, 200)),
+        let last_words = match complaint::find(&exit.printed) {
+            Some(complaint) if !self.is_test => format!(" ({complaint})"),
             _ => String::new(),
         };
         let limit = text::duration(self.hook.timeout);

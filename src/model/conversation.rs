@@ -30,7 +30,7 @@ pub struct LastEnd {
 pub enum Seen {
     NotSince(Timestamp),
     At(Timestamp),
-    /// They ended the turn themselves, or it is a subagent's or a hook's.
+    /// They ended the turn themselves, or it is a subagent's.
     NoNeed,
 }
 
@@ -171,7 +171,7 @@ impl Conversation {
 impl Seen {
     fn of_new(end: &Event, now: Timestamp) -> Self {
         let is_own_doing = matches!(end.reason, Some(Reason::Denied | Reason::Interrupted));
-        if is_own_doing || end.parent_id.is_some() || end.nested {
+        if is_own_doing || end.parent_id.is_some() {
             return Self::NoNeed;
         }
         // Another machine's times cannot be compared with those of our visits.

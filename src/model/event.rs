@@ -47,6 +47,7 @@ pub struct Event {
     pub message: Option<String>,
     /// Private.
     pub tool_input: Option<serde_json::Value>,
+    pub branch: Option<String>,
 
     // Hooks get none of the rest.
     /// Its place among all events, from 1. The core gives it, and it never goes back.
@@ -68,6 +69,9 @@ pub struct Terminal {
     pub tmux_socket: Option<PathBuf>,
     /// When agy started. A shell or a tmux server that is younger is a stranger's.
     pub started: Option<Timestamp>,
+    /// agy is in a container, and its folder is not the one of that path here.
+    #[serde(default)]
+    pub in_container: bool,
 }
 
 /// What agy's store has recorded of a dialog, or of a turn that has ended.
@@ -109,6 +113,7 @@ impl Terminal {
             pid: Some(process.pid),
             tty: process.tty.as_ref().map(Into::into),
             started: process.started,
+            in_container: process.in_container,
             tmux_pane: process.tmux_pane.clone(),
             tmux_socket: process.tmux_socket.as_ref().map(Into::into),
         }
@@ -196,6 +201,23 @@ impl Event {
         }
     }
 
+    /// For a subagent, the conversation that started it.
+    pub fn parent(&self) -> Option<ConversationId> {
+        Some(ConversationId {
+            id: self.parent_id.clone()?,
+            ..self.conversation.clone()
+        })
+    }
+
+    /// Makes the workspace with this index the first, which is the one that fields name.
+    pub fn prefer_workspace(&mut self, index: usize) {
+        if index > 0 && index < self.workspaces.len() {
+            self.workspaces[..=index].rotate_right(1);
+            // It was read in the workspace that came first.
+            self.branch = None;
+        }
+    }
+
     pub fn workspace(&self) -> Option<&PathBuf> {
         self.workspaces.first()
     }
@@ -204,6 +226,15 @@ impl Event {
     pub fn project(&self) -> Option<String> {
         let name = self.workspace()?.file_name()?;
         Some(text::clean(&name.to_string_lossy()))
+    }
+
+    /// Such as `api (main)`, which tells one checkout of a project from another.
+    pub fn checkout_name(&self, most: usize) -> Option<String> {
+        let project = text::shorten(&self.project()?, most);
+        Some(match &self.branch {
+            Some(branch) => format!("{project} ({})", text::shorten(branch, most)),
+            None => project,
+        })
     }
 
     /// The detail as it is shown and passed on.

@@ -137,7 +137,7 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "nested",
-        about: "True when a hook started this agy.",
+        about: "True when a run of a hook started this agy. One that you start later, in a tmux server or a terminal that a hook started, is not nested.",
         get: |e| Some(Value::Flag(e.nested)),
         set: |e, member| member.into(&mut e.nested),
     },
@@ -185,7 +185,7 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "files",
-        about: "On turn_end, the files that agy's edit tools changed in that turn, as absolute paths. Files that a shell command changed are not among them. The variable has one to a line. JSON has a list, or null if agy's files do not show them.",
+        about: "On turn_end, the files that agy and its subagents changed with their edit tools in that turn, as absolute paths. Files that a shell command changed are not among them. The variable has one to a line. JSON has a list, or null if agy's files do not show them.",
         get: |e| e.files.as_deref().map(Value::Paths),
         set: |e, member| {
             member.convert_into(&mut e.files, |all: Vec<String>| {
@@ -228,6 +228,12 @@ pub static FIELDS: &[Field] = &[
         about: "For a dialog or a deny, the tool's arguments as agy stored them: an object in JSON, and JSON text elsewhere. It is private: only a hook with tool_input = true or {tool_input} gets it, and it is never logged or stored.",
         get: |e| e.tool_input.as_ref().map(Value::Json),
         set: |e, member| member.into(&mut e.tool_input),
+    },
+    Field {
+        name: "branch",
+        about: "The workspace's git branch, or with none the first 7 characters of the commit. A workspace hook gets it as it is when the hook starts. Elsewhere it is as it was read a moment before, as agy worked, so a workspace's first event and a late one may lack it.",
+        get: |e| e.branch.as_ref().map(Value::borrowed),
+        set: |e, member| member.into_text(&mut e.branch),
     },
 ];
 

@@ -88,7 +88,8 @@ mod tests {
             r#""tmux_pane":"%1","tmux_socket":"/s","nested":true,"host":"h","data_dir":"/d","#,
             r#""transcript":"/d/t","late":true,"needs_review":false,"message":"Done.","#,
             r#""headless":false,"files":["/w/app/a.rs"],"quota":true,"resets_at":"2026-01-03T00:00:00Z","#,
-            r#""model":"m","input_tokens":7,"output_tokens":8,"tool_input":{"CommandLine":"ls"}}"#,
+            r#""model":"m","input_tokens":7,"output_tokens":8,"tool_input":{"CommandLine":"ls"},"#,
+            r#""branch":"main"}"#,
         );
         assert_eq!(serde_json::from_str::<Event>(line).unwrap().to_json(), line);
     }

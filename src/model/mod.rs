@@ -4,6 +4,7 @@
 mod conversation;
 mod event;
 mod fields;
+mod hook_state;
 mod id;
 mod line;
 mod link;
@@ -21,6 +22,7 @@ mod value;
 pub use conversation::{Conversation, LastEnd, Seen};
 pub use event::{CatchUp, Event, PrivateFields, Terminal, TurnRecord};
 pub use fields::{FIELDS, Field};
+pub use hook_state::HookState;
 pub use id::ConversationId;
 pub use line::MAX_LINE;
 pub use link::{LinkBatch, LinkState};

@@ -11,6 +11,8 @@ use crate::text::{self, shorten};
 /// Why a notification is skipped, where no key of the config is the cause.
 pub const PASSED: &str = "passed";
 pub const NO_DESKTOP: &str = "no_desktop";
+/// Why a workspace hook is skipped or stopped when a newer turn has begun.
+pub const SUPERSEDED: &str = "superseded";
 
 /// The names are stored in the history, and shown by `history --json`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,6 +108,9 @@ impl fmt::Display for Record {
             }
             (Outcome::Skipped, ..) if why == PASSED => {
                 write!(f, "skipped, as it was no longer true")
+            }
+            (Outcome::Skipped, ..) if why == SUPERSEDED => {
+                write!(f, "superseded by a newer turn")
             }
             (Outcome::Skipped, ..) if why == NO_DESKTOP => {
                 write!(f, "skipped, as there is no desktop and no terminal")

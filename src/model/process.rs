@@ -22,6 +22,9 @@ pub struct Process {
     pub tmux_socket: Option<OsString>,
     /// A hook started it.
     pub nested: bool,
+    /// It is in a container, and its folder is not the one of that path here.
+    #[serde(default)]
+    pub in_container: bool,
     /// It runs one prompt with no user interface. `None` if its command line cannot be read.
     pub headless: Option<bool>,
 }

@@ -26,6 +26,7 @@ struct Rest {
     began: Option<Timestamp>,
     record: TurnRecord,
     process_started: Option<Timestamp>,
+    in_container: bool,
     origin: Origin,
     catch_up: CatchUp,
     /// Given where the line, which has one workspace and only UTF-8, loses something.
@@ -58,6 +59,7 @@ impl Rest {
             began: event.began,
             record: event.record.clone(),
             process_started: event.terminal.started,
+            in_container: event.terminal.in_container,
             origin: Origin {
                 remote: event.conversation.remote.clone(),
                 folder: event.conversation.data_dir.clone(),
@@ -79,6 +81,7 @@ impl Rest {
         event.began = self.began;
         event.record = self.record;
         event.terminal.started = self.process_started;
+        event.terminal.in_container = self.in_container;
         event.conversation.remote = self.origin.remote;
         event.conversation.data_dir = self.origin.folder;
         event.catch_up = self.catch_up;

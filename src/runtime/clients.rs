@@ -11,7 +11,7 @@ use super::settings::Settings;
 use crate::control::{About, Overview, PROTOCOL, Response, Sample};
 use crate::core::Core;
 use crate::desktop::bus::BUS_VARIABLE;
-use crate::model::{Conversation, Event, LinkState, Seen, StoredConversation};
+use crate::model::{Conversation, Event, HookState, LinkState, Seen, StoredConversation};
 use crate::platform::session::Session;
 use crate::platform::stdio::QueuedStderr;
 use crate::sources::local::Feed;
@@ -26,6 +26,7 @@ pub struct Clients {
     version: u64,
     waiting: Vec<(Option<u64>, Sender<Response>)>,
     links: Vec<LinkState>,
+    hooks: Vec<HookState>,
 }
 
 impl Clients {
@@ -34,6 +35,7 @@ impl Clients {
             version: Timestamp::now().as_microsecond().unsigned_abs(),
             waiting: Vec::new(),
             links: Vec::new(),
+            hooks: Vec::new(),
         }
     }
 
@@ -49,9 +51,14 @@ impl Clients {
     }
 
     pub fn answer(&mut self, core: &Core, is_watching: bool) {
-        let links = core.links();
-        if links != self.links {
+        // A client that comes later is compared with the last version that any was given.
+        if self.waiting.is_empty() {
+            return;
+        }
+        let (links, hooks) = (core.links(), core.hooks());
+        if links != self.links || hooks != self.hooks {
             self.links = links;
+            self.hooks = hooks;
             self.note_change();
         }
         let version = self.version;
@@ -74,6 +81,7 @@ impl Clients {
                     .collect(),
                 seen: core.conversations().filter_map(seen).collect(),
                 links: self.links.clone(),
+                hooks: self.hooks.clone(),
             }));
         }
     }

@@ -108,7 +108,7 @@ impl Daemon {
         signals: Receiver<Signal>,
     ) -> Result<Self> {
         std::sync::LazyLock::force(&OWN_PATH);
-        let mut inputs = Vec::new();
+        let mut inputs = vec![Input::Kept(saved.kept)];
         let files = Files::start(settings, role, store.as_ref(), saved.runs, &mut inputs)?;
         Ok(Self {
             core: Core::new(role, saved.conversations, saved.totals),
@@ -311,6 +311,7 @@ impl Daemon {
                 let config = self.files.settings.config();
                 workers.start_run(*start, config, unstarted.unwrap_or_default());
             }
+            Action::StopRun(run) => workers.stop_run(&run),
             Action::StopRuns(grace) => workers.stop_runs(grace),
             Action::FollowSymlinks { run, hook, event } => {
                 workers.follow_symlinks(run, hook, event)

@@ -1,4 +1,4 @@
-//! Tries `workspace` filters on real paths, which hangs on a dead mount.
+//! Tries a hook's `workspace` and `files` on real paths, which hangs on a dead mount.
 //!
 //! Each hook and workspace has one thread at most. So a dead folder holds up only the runs that
 //! need it, and costs one thread however many events come.

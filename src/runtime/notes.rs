@@ -58,10 +58,13 @@ fn of_notice(notice: &Notice) -> Note {
                 &shorten(&why, 400),
             )
         }
-        Notice::HookFailed { hook, event, why } => {
-            let summary = format!("{}: the hook {} failed", wording::place(event), hook.name);
-            let mut note = Note::problem(&topic, &summary, &shorten(why, 400));
-            note.terminal = event.terminal.clone();
+        Notice::HookFailed { state, .. } => {
+            let place = wording::place(&state.event);
+            let summary = format!("{place}: the hook {} failed", state.hook);
+            let why = shorten(state.failure.as_deref().unwrap_or_default(), 400);
+            let body = format!("{why}. For more, run agy-hookd history --failed");
+            let mut note = Note::problem(&topic, &summary, &body);
+            note.terminal = state.event.terminal.clone();
             note
         }
         Notice::LinkDown { link, busy } => {

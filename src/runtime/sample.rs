@@ -24,23 +24,7 @@ pub fn plan(
     event: &Event,
     session: &Session,
 ) -> Vec<Result<Launch, Box<Record>>> {
-    let plan_one = |hook: &Arc<Hook>| match hook.choose_sample(event) {
-        Ok(workspace) => {
-            let session = session.clone();
-            Ok(Launch {
-                hook: Arc::clone(hook),
-                name: hook.name.clone(),
-                event: event.clone(),
-                workspace,
-                is_test: true,
-                environment: Arc::new(move || session.variables()),
-            })
-        }
-        Err(skip) => {
-            let record = skip.into_record(&hook.name);
-            Err(Box::new(record.compared_with(event)))
-        }
-    };
+    let plan_one = |hook| plan_one(hook, event, session);
     match which {
         Hooks::All => config
             .all_hooks()
@@ -63,6 +47,36 @@ pub fn plan(
     }
 }
 
+/// The hooks that `test EVENT` only shows.
+pub fn plan_workspace_hooks(
+    config: &Config,
+    event: &Event,
+    session: &Session,
+) -> Vec<Result<Launch, Box<Record>>> {
+    let hooks = config.hooks.iter().filter(|hook| hook.is_workspace_hook());
+    hooks.map(|hook| plan_one(hook, event, session)).collect()
+}
+
+fn plan_one(hook: &Arc<Hook>, event: &Event, session: &Session) -> Result<Launch, Box<Record>> {
+    match hook.choose_sample(event) {
+        Ok(matched) => {
+            let session = session.clone();
+            Ok(Launch {
+                hook: Arc::clone(hook),
+                name: hook.name.clone(),
+                event: event.clone(),
+                workspace: matched.workspace,
+                is_test: true,
+                environment: Arc::new(move || session.variables()),
+            })
+        }
+        Err(skip) => {
+            let record = skip.into_record(&hook.name);
+            Err(Box::new(record.compared_with(event)))
+        }
+    }
+}
+
 /// As in the history, the built-in notifications are left out for an event that never has one.
 fn is_worth_listing(hook: &Hook, event: &Event) -> bool {
     let is_other_event = hook
@@ -71,7 +85,8 @@ fn is_worth_listing(hook: &Hook, event: &Event) -> bool {
     !(hook.is_built_in() && is_other_event)
 }
 
-/// Runs them one after another. A signal stops the one that is running, and the rest do not start.
+/// Runs them one after another, but no workspace hook unless it is named.
+/// A signal stops the one that is running, and the rest do not start.
 pub fn run(
     config: &Config,
     which: &Hooks,
@@ -85,7 +100,23 @@ pub fn run(
         Desktop::start(dir, move || session.variables())
     };
     let mut records = Vec::new();
-    for planned in plan(config, which, event, session) {
+    let mut plan = plan(config, which, event, session);
+    if matches!(which, Hooks::All) {
+        let is_only_shown = |name: &String| {
+            config
+                .hooks
+                .iter()
+                .any(|it| it.name == *name && it.is_workspace_hook())
+        };
+        plan.retain(|planned| {
+            !is_only_shown(
+                planned
+                    .as_ref()
+                    .map_or_else(|skip| &skip.hook, |it| &it.name),
+            )
+        });
+    }
+    for planned in plan {
         let launch = match planned {
             Ok(launch) => launch,
             Err(skip) => {

@@ -110,6 +110,12 @@ impl Workers {
         self.commands.remove(run);
     }
 
+    pub fn stop_run(&self, run: &RunId) {
+        if let Some(command) = self.commands.get(run) {
+            command.stop_within(Duration::ZERO);
+        }
+    }
+
     pub fn stop_runs(&self, grace: Duration) {
         if !self.commands.is_empty() && !grace.is_zero() {
             info!("stopping: hooks have {} s to end", grace.as_secs());

@@ -9,6 +9,7 @@ use log::warn;
 use super::inferred::Inferred;
 use crate::lines;
 use crate::model::{Event, Update};
+use crate::platform::places::this_host;
 
 /// The input is read no faster than its updates are taken. The channel closes at its end.
 pub fn listen() -> io::Result<Receiver<Update>> {
@@ -32,9 +33,8 @@ fn read(mut input: impl BufRead, updates: &Sender<Update>) {
         };
         match line.and_then(parse) {
             Ok(event) => {
-                let host = event.host.clone();
                 if updates
-                    .send(snapshots.update_for(event.into_remote(host)))
+                    .send(snapshots.update_for(as_remote(event)))
                     .is_err()
                 {
                     return;
@@ -44,5 +44,15 @@ fn read(mut input: impl BufRead, updates: &Sender<Update>) {
                 "skipped line {number} of the events: {why}. Each line must come from `agy-hookd watch --json`"
             ),
         }
+    }
+}
+
+/// A line is this machine's if it names this machine, or none. Its remote then has no name.
+fn as_remote(event: Event) -> Event {
+    let host = event.host.clone();
+    let other_machine = host.clone().filter(|_| host != this_host());
+    Event {
+        host,
+        ..event.into_remote(other_machine)
     }
 }

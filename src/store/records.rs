@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `conversation ID` | a conversation, without its title and commands |
 //! | `run SEQ HOOK` | an owed run, with its event |
+//! | `kept ID` | files for a later run or turn, or a hook's failure; only with a history |
 //! | `totals` | the last event's number, and the like |
 //! | `unrecorded NUMBER` | a batch that the history may still lack |
 //! | `folder ...`, `pairs ...`, `link ...` | what a source has saved |
@@ -14,12 +15,13 @@ use log::warn;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::core::{Change, Round, RunId, SavedRun, SavedStage, Totals};
+use crate::core::{Change, Kept, Round, RunId, SavedRun, SavedStage, Totals};
 use crate::model::saved_state::{self, SavedState, StateChange};
 use crate::model::{Conversation, Event, Reason, State, Stored, StoredConversation};
 
 const CONVERSATION: &str = "conversation";
 pub const RUN: &str = "run";
+const KEPT: &str = "kept";
 const TOTALS: &str = "totals";
 pub const UNRECORDED: &str = "unrecorded";
 
@@ -28,6 +30,7 @@ pub const UNRECORDED: &str = "unrecorded";
 pub struct Saved {
     pub conversations: Vec<Conversation>,
     pub runs: Vec<SavedRun>,
+    pub kept: Vec<Kept>,
     pub totals: Totals,
     /// False if something could not be read.
     pub is_whole: bool,
@@ -57,6 +60,10 @@ pub fn encode(change: Change, has_history: bool) -> StateChange {
             )
         }
         Change::Run(id, run) => (run_key(&id), run.map(store_run).as_ref().map(json)),
+        Change::Kept(id, kept) => {
+            let kept = kept.filter(|_| has_history);
+            (format!("{KEPT} {}", json(&id)), kept.as_ref().map(json))
+        }
         Change::Totals(totals) => (TOTALS.to_owned(), Some(json(&totals))),
         Change::Source(change) => change,
     }
@@ -66,12 +73,14 @@ pub fn decode(journal: &SavedState) -> Saved {
     let mut is_whole = true;
     let conversations: Vec<StoredConversation> = all_under(journal, CONVERSATION, &mut is_whole);
     let runs: Vec<StoredRun> = all_under(journal, RUN, &mut is_whole);
+    let kept = all_under(journal, KEPT, &mut is_whole);
     if !is_whole {
         warn!("cannot read all that an earlier daemon saved, so some delayed runs may be lost");
     }
     let mut saved = Saved {
         conversations: conversations.into_iter().map(Conversation::from).collect(),
         runs: runs.into_iter().map(load_run).collect(),
+        kept,
         totals: journal
             .get(TOTALS)
             .and_then(|value| serde_json::from_str(value).ok())
@@ -90,6 +99,7 @@ pub fn unreadable(journal: &SavedState) -> Vec<String> {
     let is_unreadable = |(key, value): &(&String, &String)| match key.split(' ').next() {
         Some(CONVERSATION) => serde_json::from_str::<StoredConversation>(value).is_err(),
         Some(RUN) => serde_json::from_str::<StoredRun>(value).is_err(),
+        Some(KEPT) => serde_json::from_str::<Kept>(value).is_err(),
         _ => false,
     };
     journal

@@ -66,6 +66,8 @@ struct ProcessFields {
     tmux_pane: Option<String>,
     tmux_socket: Option<OsString>,
     nested: bool,
+    #[serde(default)]
+    in_container: bool,
     headless: Option<bool>,
 }
 

@@ -293,7 +293,6 @@ fn end_with_files(world: &World, files: &[String]) -> String {
 #[test]
 fn files_picks_the_turns_and_the_files_that_a_hook_gets() {
     let world = World::new();
-    world.write("app/file", "");
     let files = [
         "app/a b.py",
         "app/src/b.rs",
@@ -301,10 +300,10 @@ fn files_picks_the_turns_and_the_files_that_a_hook_gets() {
         "app/x/src/d.rs",
         "other/e.py",
     ];
-    let files = files.map(|file| world.path(file).display().to_string());
+    let files = files.map(|file| world.write(file, "").display().to_string());
     let cases: [(&str, &[usize]); 9] = [
-        ("", &[0, 1, 2, 3, 4]),
-        ("files = '*.py'", &[0, 4]),
+        ("", &[0, 1, 2, 3]),
+        ("files = '*.py'", &[0]),
         ("files = '*.py'\nworkspace = '~/app'", &[0]),
         ("files = 'src/*.rs'", &[1]),
         ("files = './src/**/*.rs'", &[1, 2]),
@@ -323,7 +322,7 @@ fn files_picks_the_turns_and_the_files_that_a_hook_gets() {
         let wanted = Vec::from_iter(wanted.iter().map(|&index| files[index].clone()));
         assert_eq!(listed(&world, &format!("case{number}")), wanted, "{keys}");
     }
-    let python = [files[0].as_str(), &files[4]];
+    let python = [files[0].as_str()];
     assert_eq!(lines(world.path("variable")), python);
     let input: Value = serde_json::from_str(&read(world.path("input"))).unwrap();
     assert_eq!(input["files"], json!(python));
@@ -338,9 +337,14 @@ fn very_many_files_or_a_line_end_in_a_name_give_the_right_arguments_or_a_clear_f
         "[[hook]]\nname = 'by-variable'\non = 'turn_end'\nshell = 'touch ~/misled; echo $AGY_FILES'
         [[hook]]\nname = 'by-input'\non = 'turn_end'\nshell = 'cat > ~/input; env > ~/environment'";
     world.config(file_lister("by-arguments", "") + others);
-    let many =
-        Vec::from_iter((0..5000).map(|number| format!("/w/app/some/long/way/down/{number}.py")));
-    let odd = vec!["/w/app/two\nlines.py".to_owned(), "/w/app/-rf *".to_owned()];
+    let make = |name: String| {
+        world
+            .write(&format!("app/{name}"), "")
+            .display()
+            .to_string()
+    };
+    let many = Vec::from_iter((0..5000).map(|number| make(format!("long/way/down/{number}.py"))));
+    let odd = Vec::from(["two\nlines.py", "-rf *"].map(String::from).map(make));
     for (files, obstacle) in [(many, "over 128 KiB"), (odd, "a line end in its name")] {
         assert_has(
             &end_with_files(&world, &files),
@@ -354,9 +358,12 @@ fn very_many_files_or_a_line_end_in_a_name_give_the_right_arguments_or_a_clear_f
     }
 
     // The arguments may take a quarter of the stack's limit.
-    let folder = "f".repeat(3500);
-    let too_many = Vec::from_iter((0..160).map(|number| format!("/{folder}/{number}")));
-    let end = event("turn_end:limit", json!({ "files": too_many }));
+    let folder = format!("{}/", "f".repeat(249)).repeat(14);
+    let too_many = Vec::from_iter((0..160).map(|number| make(format!("{folder}{number}"))));
+    let end = event(
+        "turn_end:limit",
+        json!({ "workspace": world.path("app"), "files": too_many }),
+    );
     world.write("events", format!("{end}\n"));
     let mut relay = world.program("sh");
     relay.args([

@@ -153,7 +153,7 @@ fn a_hook_that_cannot_start_or_fails_names_the_cause_and_harms_no_other() {
         ),
         (
             "shell = 'seq 100000; echo oh no >&2; exit 3'",
-            "exit code 3 (oh no)",
+            "exit code 3 (99999 | 100000 | oh no)",
         ),
         ("shell = 'kill -9 $$'", "killed by signal 9"),
         ("run = 'true'", "ok"),

@@ -40,6 +40,7 @@ mod tracking;
 mod turns;
 mod unseen;
 mod upgrade;
+mod workspace_hooks;
 mod world;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_agy-hookd");

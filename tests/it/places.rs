@@ -38,13 +38,15 @@ fn a_hook_runs_in_the_workspace_that_it_names_and_otherwise_beside_the_config() 
         assert_eq!(lines(world.path(file)), [shown(&world, folder)]);
     }
     assert_eq!(outcomes[1], "2-sh failed exit code 1");
-    assert_has(
-        &outcomes[2],
-        &[
-            "exit code 2 (no Makefile)",
-            "~/.config/agy-hookd",
-            r#"cwd = "{workspace}""#,
-        ],
+    assert_eq!(outcomes[2], "3-sh failed exit code 2 (no Makefile)");
+    let advice =
+        r#"It runs in ~/.config/agy-hookd. To run it where agy works, add cwd = "{workspace}""#;
+    assert_eq!(
+        world
+            .output(&["history", "--failed"])
+            .matches(advice)
+            .count(),
+        1
     );
 }
 
@@ -105,32 +107,27 @@ fn git_finds_no_repository_above_the_configs_folder() {
             world.env.push(("GIT_DIR".into(), shown(&world, ".git")));
         }
         let outcomes = end_turn(&world, json!({ "workspace": world.path("api/src") }));
-        assert_has(&outcomes[0], &["failed", "not a git repository", "cwd = "]);
+        assert_has(&outcomes[0], &["failed", "not a git repository"]);
         assert!(!world.path(repository).join(".git/index").exists());
         assert_eq!(lines(world.path("found")), [shown(&world, "api")]);
     }
 }
 
 #[test]
-fn a_hook_that_uses_an_events_paths_takes_another_machines_only_by_host() {
+fn a_workspace_hook_takes_another_machines_only_by_host() {
     let world = World::new();
-    world.write("api/file", "");
+    world.write("api/a.rs", "");
     let only_here = [
         "cwd = '{workspace}'\nrun = 'true'",
         "cwd = '~/{project}'\nrun = 'true'",
         "workspace = '~/api'\nrun = 'true'",
-        "run = 'true {workspace}'",
-        "run = 'true --log={transcript}'",
-        "run = 'true {data_dir}'",
         "run = 'true {files}'",
-        "shell = 'cd \"${AGY_WORKSPACE}\"'",
-        "shell = ': $AGY_TRANSCRIPT'",
+        "files = '*.rs'\nrun = 'true'",
         "run = ['sh', '-c', ': $AGY_FILES']",
     ];
     let everywhere = [
-        "run = 'true {project} {host}'",
+        "run = 'true {project} {host} {workspace} --log={transcript}'",
         "shell = ': $AGY_PROJECT $AGY_WORKSPACES_OF_MINE'",
-        "files = '*.rs'\nrun = 'true'",
         "workspace = '~/api'\ncwd = '~'\nrun = 'true'",
         "host = '*'\ncwd = '{workspace}'\nrun = 'true'",
     ];
@@ -154,7 +151,7 @@ fn a_hook_that_uses_an_events_paths_takes_another_machines_only_by_host() {
     }
     assert_has(
         &world.output(&["history"]),
-        &["uses the workspace as a local path (set `host` to take others), got a-box"],
+        &[r#"a folder of this machine (to take this one, set host = "a-box"), got a-box"#],
     );
 }
 

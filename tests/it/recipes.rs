@@ -175,21 +175,34 @@ mod readme {
     }
 
     #[test]
-    fn format_the_files_that_agy_changed() {
-        let [hook, trial] = blocks(README, "Format the files that agy changed");
-        let mut stage = Stage::daemon(hook);
+    fn format_the_files_that_agy_changed_then_test() {
+        let [hooks, trial] = blocks(README, "Format the files that agy changed, then test");
+        let mut stage = Stage::daemon(hooks);
         mock(&stage.world, "ruff");
+        stage
+            .world
+            .executable("bin/make", "#!/bin/sh\ncp ~/ruff ~/before-the-tests");
+        let files = ["a b.py", "notes.md", "lib/c.py"]
+            .map(|file| stage.world.write(&format!("code/api/{file}"), ""));
+        let files = files.each_ref().map(|file| file.to_str().unwrap());
+        stage.c.workspace_uris = workspace_uris(&stage.world.path("code/api"));
         stage.start();
-        for file in ["/w/a b.py", "/w/notes.md", "/w/lib/c.py"] {
+        for file in files {
             stage.agy.does(stage.c.edit(file));
         }
         stage.end(Ending::Reply, "turn_end:completed");
         assert_eq!(
-            stage.world.await_lines("ruff", 4),
-            ["format", "--", "/w/a b.py", "/w/lib/c.py"]
+            stage.world.await_lines("before-the-tests", 5),
+            ["format", "--force-exclude", "--", files[0], files[2]]
         );
-        let command = format!("ruff format -- {}", stage.world.path("app.py").display());
-        assert_has(&output(&stage.world, trial), &[&command]);
+        let command = format!(
+            "--force-exclude -- {}",
+            stage.world.path("code/api/app.py").display()
+        );
+        assert_has(
+            &output(&stage.world, &format!("cd code/api; {trial}")),
+            &[&command, "make test"],
+        );
     }
 
     #[test]
@@ -205,7 +218,7 @@ mod readme {
         stage.start();
         assert_fields(
             &stage.ask(),
-            json!({ "host": "box", "detail": "rm -rf build", "data_dir": stage.world.data }),
+            json!({ "host": "box", "detail": "rm -rf build", "data_dir": format!("box:{}", stage.world.data.display()) }),
         );
     }
 
@@ -229,14 +242,14 @@ fn a_script_after_some_denies() {
     let [hook] = blocks(RECIPES, "A script after some denies");
     let mut stage = Stage::daemon(hook);
     mock(&stage.world, "after-deny");
-    for command in ["ls", "git push --force"] {
+    for command in ["ls", "git add -A && git push --force"] {
         stage.start();
         stage.act(|c| c.ask_permission(command), "waiting:permission");
         stage.end(DENY, "answered:denied turn_end:denied");
     }
     assert_eq!(
         stage.world.await_lines("after-deny", 2),
-        ["c", "git push --force"]
+        ["c", "git add -A && git push --force"]
     );
 }
 
@@ -270,7 +283,8 @@ fn format_the_changed_files() {
     let mut daemon = relay(&world, hook);
     for project in ["code/web", "code/api"] {
         let workspace = world.path(project);
-        let files = ["a/b.css", "src/c.ts", "test/d.ts"].map(|file| workspace.join(file));
+        let files = ["a/b.css", "a/b.min.css", "src/c.ts", "test/d.ts"]
+            .map(|file| world.write(&format!("{project}/{file}"), ""));
         daemon.send(&event(
             "turn_end:completed",
             json!({ "workspace": workspace, "files": files }),
@@ -284,7 +298,25 @@ fn format_the_changed_files() {
 }
 
 #[test]
-fn tests_after_each_turn_run_one_at_a_time_and_leave_no_lock_with_a_server() {
+fn fix_then_format() {
+    let [hooks] = blocks(RECIPES, "Fix, then format");
+    let world = World::new();
+    world.executable(
+        "bin/ruff",
+        "#!/bin/sh\necho $1 >> ~/ruff; sleep 0.1; echo over >> ~/ruff",
+    );
+    let mut daemon = relay(&world, hooks);
+    let fields = json!({ "workspace": world.path("api"), "files": [world.write("api/a.py", "")] });
+    daemon.send(&event("turn_end:completed", fields));
+    daemon.stop();
+    assert_eq!(
+        lines(world.path("ruff")),
+        ["check", "over", "format", "over"]
+    );
+}
+
+#[test]
+fn tests_after_each_turn_run_one_at_a_time_and_are_not_held_up_by_a_server() {
     let [hook] = blocks(RECIPES, "Tests after each turn");
     let world = World::new();
     world.write("code/api/Makefile", "");

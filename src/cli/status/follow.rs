@@ -45,7 +45,7 @@ pub fn run(options: &Options, state: &StateDir, form: &Form) -> Result<()> {
     loop {
         let pauses = state.pauses();
         let rows = row::all(&overview, form.has_message().then_some(&mut feed));
-        let render = |now| form.render(&rows, overview.links(), pauses, now);
+        let render = |now| form.render(&rows, &overview, pauses, now);
         // The passing of time alone is no change.
         if printed
             .as_ref()

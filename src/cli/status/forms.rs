@@ -8,14 +8,16 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::row::Row;
+use crate::cli::overview::Overview;
 use crate::config::Template;
 use crate::desktop::wording;
-use crate::model::{Field, LinkState, Pauses};
+use crate::model::moment::between;
+use crate::model::{Field, HookState, Pauses};
 use crate::screen::{Palette, Tone, describe_pauses, other_host};
 use crate::text::{self, printable, shorten};
 
 /// The placeholders that are about all conversations together.
-const TOTALS: [&str; 7] = [
+const TOTALS: [&str; 8] = [
     "waiting",
     "running",
     "idle",
@@ -23,6 +25,7 @@ const TOTALS: [&str; 7] = [
     "unseen",
     "open",
     "paused",
+    "failed",
 ];
 /// Those that are about one, besides an event's fields.
 const OF_A_ROW: [&str; 3] = ["state", "since", "last_reason"];
@@ -46,20 +49,27 @@ impl Form {
     pub fn render(
         &self,
         rows: &[Row],
-        links: &[LinkState],
+        overview: &Overview,
         pauses: Pauses,
         now: Timestamp,
     ) -> String {
         let notes = || {
-            links
+            let hooks = overview.hooks().iter().map(|hook| describe_hook(hook, now));
+            let links = overview.links().iter().map(|link| link.describe(now));
+            hooks.chain(links).chain(describe_pauses(pauses))
+        };
+        let count = |total: &str| match total {
+            "failed" => overview
+                .hooks()
                 .iter()
-                .map(|link| link.describe(now))
-                .chain(describe_pauses(pauses))
+                .filter(|it| it.failure.is_some())
+                .count(),
+            total => rows.iter().filter(|row| row.counts_as(total)).count(),
         };
         let text = match self {
-            Self::Line(format) => line(format, rows, pauses.silence_notifications(), now),
+            Self::Line(format) => line(format, rows, count, pauses.silence_notifications(), now),
             Self::Json => Value::from_iter(rows.iter().map(|row| row.to_json(now))).to_string(),
-            Self::Waybar => waybar(rows, notes(), now).to_string(),
+            Self::Waybar => waybar(rows, count, notes(), now).to_string(),
             Self::List => Vec::from_iter(list(rows, now).into_iter().chain(notes())).join("\n"),
         };
         text + "\n"
@@ -76,7 +86,7 @@ fn list(rows: &[Row], now: Timestamp) -> Vec<String> {
         [
             row.state_name().to_owned(),
             event.conversation.short(),
-            shorten(&event.project().unwrap_or_default(), 30),
+            event.checkout_name(30).unwrap_or_default(),
             place.unwrap_or_default(),
             event.duration.map(text::duration).unwrap_or_default(),
         ]
@@ -111,20 +121,33 @@ fn list(rows: &[Row], now: Timestamp) -> Vec<String> {
     lines
 }
 
-fn count(rows: &[Row], total: &str) -> usize {
-    rows.iter().filter(|row| row.counts_as(total)).count()
+fn describe_hook(hook: &HookState, now: Timestamp) -> String {
+    let (name, place) = (&hook.hook, wording::place(&hook.event));
+    let time = text::duration(between(Some(hook.since), Some(now)).unwrap_or_default());
+    printable(&match &hook.failure {
+        Some(why) => format!(
+            "hook {name} failed in {place} {time} ago: {}",
+            shorten(why, 120)
+        ),
+        None => format!("hook {name} is running in {place}, for {time}"),
+    })
 }
 
-fn waybar(rows: &[Row], notes: impl Iterator<Item = String>, now: Timestamp) -> Value {
-    let mut classes = vec!["waiting", "unreachable", "unseen", "running"];
-    classes.retain(|class| count(rows, class) > 0);
+fn waybar(
+    rows: &[Row],
+    count: impl Fn(&str) -> usize,
+    notes: impl Iterator<Item = String>,
+    now: Timestamp,
+) -> Value {
+    let mut classes = vec!["waiting", "failed", "unreachable", "unseen", "running"];
+    classes.retain(|class| count(class) > 0);
     if classes.is_empty() && !rows.is_empty() {
         classes.push("idle");
     }
     let counts = Vec::from_iter(
         classes
             .iter()
-            .map(|class| format!("{} {class}", count(rows, class))),
+            .map(|class| format!("{} {class}", count(class))),
     );
     let line = |row: &Row| {
         let line = format!(
@@ -143,11 +166,17 @@ fn waybar(rows: &[Row], notes: impl Iterator<Item = String>, now: Timestamp) -> 
     })
 }
 
-fn line(format: &Template, rows: &[Row], is_paused: bool, now: Timestamp) -> String {
+fn line(
+    format: &Template,
+    rows: &[Row],
+    count: impl Fn(&str) -> usize,
+    is_paused: bool,
+    now: Timestamp,
+) -> String {
     let total = |name: &str| match name {
         "paused" if is_paused => "paused".to_owned(),
         "paused" => String::new(),
-        name => count(rows, name).to_string(),
+        name => count(name).to_string(),
     };
     let fill = |value: &dyn Fn(&str) -> String| {
         let filled = format.fill_with(|name| defuse(&value(name)));

@@ -20,16 +20,18 @@ use forms::Form;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A JSON list of objects, each with an event's fields and four more
+    /// A JSON list of objects, each with an event's fields and five more
     ///
     /// They are `state` (waiting, running, idle, unreachable or closed), `since` (when its dialog or its
     /// turn began, or else when its last turn ended, in RFC 3339), `last_reason` (why its last turn
-    /// ended) and `unseen`.
+    /// ended), `unseen` and `hooks`: those that run or have failed in its workspace, each with `hook`,
+    /// `state` (running or failed), `since` and `why`.
     #[arg(long, group = "form")]
     json: bool,
     /// One line for a status bar, such as '{waiting} waiting, {unseen} done'
     ///
-    /// {waiting}, {running}, {idle}, {unreachable}, {unseen} and {open} are counts. {paused} is
+    /// {waiting}, {running}, {idle}, {unreachable}, {unseen} and {open} are counts of
+    /// conversations. {failed} counts each hook that has failed, once for each workspace. {paused} is
     /// "paused" during either kind of pause, and otherwise empty.
     ///
     /// With {state}, {since}, {last_reason} or an event's field, such as {project} or {message}, the
@@ -37,7 +39,7 @@ pub struct Arguments {
     /// is there only if the notifications or one of your hooks use messages.
     #[arg(long, value_name = "F", value_parser = forms::parse_format, group = "form")]
     format: Option<Arc<Template>>,
-    /// One line of JSON for waybar, with text, tooltip and a class: waiting, unreachable, unseen, running or idle
+    /// One line of JSON for waybar, with text, tooltip and a class: waiting, failed, unreachable, unseen, running or idle
     #[arg(long, group = "form")]
     waybar: bool,
     /// Print again at each change, until nothing reads the output
@@ -79,6 +81,6 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
         }
     }
     let rows = row::all(&overview, form.has_message().then_some(&mut feed));
-    let text = form.render(&rows, overview.links(), state.pauses(), now);
+    let text = form.render(&rows, &overview, state.pauses(), now);
     Ok(io::stdout().write_all(text.as_bytes())?)
 }

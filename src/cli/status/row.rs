@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::cli::overview::Overview;
 use crate::model::moment::between;
-use crate::model::{Conversation, Event, Kind, PrivateFields, Reason, State};
+use crate::model::{Conversation, Event, HookState, Kind, PrivateFields, Reason, State};
 use crate::screen::local_time;
 use crate::sources::local::Feed;
 use crate::text::shorten;
@@ -19,6 +19,8 @@ pub struct Row {
     since: Option<Timestamp>,
     last_reason: Option<Reason>,
     is_unseen: bool,
+    /// Those that run or have failed in its workspaces.
+    hooks: Vec<HookState>,
 }
 
 /// Those that need the user most come first. With a feed, each gets its message.
@@ -79,7 +81,16 @@ impl Row {
             event.quota = end.event.quota;
             event.resets_at = end.event.resets_at;
         }
+        let is_here = |hook: &&HookState| {
+            let is_in_workspace = hook
+                .event
+                .workspace()
+                .is_some_and(|it| event.workspaces.contains(it));
+            hook.event.host == event.host
+                && (is_in_workspace || hook.event.conversation.id == event.conversation.id)
+        };
         Self {
+            hooks: overview.hooks().iter().filter(is_here).cloned().collect(),
             is_unreachable: state.is_in_turn() && !overview.is_reachable(&event.conversation),
             event,
             state,
@@ -115,6 +126,11 @@ impl Row {
         object["since"] = self.since.map(|since| format!("{since:.6}")).into();
         object["last_reason"] = json!(self.last_reason);
         object["unseen"] = self.is_unseen.into();
+        let to_json = |it: &HookState| {
+            let since = format!("{:.6}", it.since);
+            json!({ "hook": it.hook, "state": it.state_name(), "since": since, "why": it.failure })
+        };
+        object["hooks"] = self.hooks.iter().map(to_json).collect();
         object
     }
 

@@ -1,18 +1,22 @@
 //! Takes each run from its event to its outcome.
 //!
 //! ```text
-//! event -> Delayed -> Checking -> Queued -> AskingFocus -> Started -> outcome
-//!             ^---------- Paused <--'           |             |
-//!             '---------- looking --------------'-- repeat ---'
+//!       .-> Settling -> Confirming -.
+//! event +-> Delayed --> Checking ---+-> Queued -> AskingFocus -> Started -> outcome
+//!             ^------------- Paused <------'           |             |
+//!             '------------- looking ------------------'-- repeat ---'
 //! ```
 //!
 //! A handler takes a run out of the queues, and ends with `keep` or `forget`, which tell the journal.
 
 mod age;
 mod choosing;
+mod left_files;
+mod order;
 mod queues;
 mod run;
 mod starting;
+mod superseding;
 mod waiting;
 
 use std::collections::BTreeSet;
@@ -24,26 +28,29 @@ use jiff::{SignedDuration, Timestamp};
 use super::conversations::Conversations;
 use super::effects::Action;
 use super::saved::{Change, Round};
-use super::step::Step;
+use super::step::{Ending, Step};
 use super::timers::{Deadline, Timer};
-use crate::config::{Choice, Config, Hook};
-use crate::model::outcome::Outcome;
-use crate::model::{ConversationId, Event, Pauses, State};
+use crate::config::{Choice, Config, Hook, Match};
+use crate::model::outcome::{Outcome, Record};
+use crate::model::{ConversationId, Event, HookState, Pauses, State};
+use age::LastEnds;
 pub use age::Standing;
-use queues::Queues;
+use left_files::LeftFiles;
+pub use left_files::each_once;
+use queues::{Group, Queues};
 use run::{Run, Stage};
 
-/// A run that is this far overdue is no use to anyone.
-const MAX_OVERDUE: Duration = Duration::from_secs(600);
 /// A closed conversation may never have another event, nor be seen.
 const REPEATS_AFTER_CLOSE: SignedDuration = SignedDuration::from_hours(24);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
-const OVERDUE: &str = "it was over 10 minutes overdue";
 const REMOVED: &str = "its hook was removed from the config";
 const CHANGED: &str = "its hook was changed, and no longer wants this event";
+
 #[derive(Default)]
 pub struct Runs {
     queues: Queues,
+    pub left_files: LeftFiles,
+    last_ends: LastEnds,
 }
 
 /// What runs depend on, and cannot change.
@@ -74,32 +81,51 @@ impl Conditions<'_> {
 
 impl Runs {
     pub fn count(&self) -> usize {
-        self.queues.all().count()
+        self.queues.all().len()
     }
 
-    pub fn is_full(&self) -> bool {
-        self.queues.is_full()
+    pub fn is_full(&self, config: &Config) -> bool {
+        config
+            .all_hooks()
+            .any(|hook| self.queues.is_full(&hook.key))
     }
 
     pub fn has_active(&self) -> bool {
-        self.queues.all().any(|run| run.stage.has_slot())
+        self.queues.has(&Group::Active)
     }
 
+    /// Whether some run could start, were there a slot.
     pub fn has_queued(&self) -> bool {
-        self.queues
-            .all()
-            .any(|run| matches!(run.stage, Stage::Queued { .. }))
+        self.queues.heads().next().is_some()
+    }
+
+    /// Whether some run is due, and has yet to start. It looks at all runs.
+    pub fn has_any_in_line(&self) -> bool {
+        self.queues.all().any(|run| run.stage.is_in_line())
     }
 
     pub fn has_any_in(&self, conversation: &ConversationId) -> bool {
-        self.queues.of(conversation).next().is_some()
+        self.is_owed_in(conversation) || self.queues.has(&Group::Changeable(conversation.clone()))
     }
 
     /// Whether a run of this conversation has yet to have its first outcome.
     pub fn is_owed_in(&self, conversation: &ConversationId) -> bool {
+        self.queues.has(&Group::Owed(conversation.clone()))
+    }
+
+    /// The user's commands that are running.
+    pub fn running(&self) -> impl Iterator<Item = HookState> {
         self.queues
-            .of(conversation)
-            .any(|run| run.round == Round::First)
+            .group(&Group::Active)
+            .filter_map(|run| match run.stage {
+                Stage::Started { at, .. } if !run.hook.only_notifies() => Some(HookState::new(
+                    &run.name,
+                    &run.event,
+                    run.workspace(),
+                    at.wall,
+                )),
+                _ => None,
+            })
     }
 
     pub fn conversations(&self) -> BTreeSet<ConversationId> {
@@ -111,10 +137,7 @@ impl Runs {
 
     /// The conversations whose due runs wait for [`Self::queue_checked`].
     pub fn being_checked(&self) -> Vec<ConversationId> {
-        let checking = self
-            .queues
-            .all()
-            .filter(|run| matches!(run.stage, Stage::Checking { .. }));
+        let checking = self.queues.group(&Group::Checking);
         checking.map(|run| run.event.conversation.clone()).collect()
     }
 
@@ -127,13 +150,12 @@ impl Runs {
         at: &Conditions,
         step: &mut Step,
     ) {
-        step.effects
-            .record_outcome(&run.event, run.record(outcome, why));
+        record(&run, run.record(outcome, why), step);
         self.repeat_or_forget(run, at, step);
     }
 
     fn repeat_or_forget(&mut self, mut run: Run, at: &Conditions, step: &mut Step) {
-        let Ok((hook, workspace)) = hook_for(&run.hook.key, &run.event, at.config) else {
+        let Ok((hook, matched)) = hook_for(&run.hook.key, &run.event, at.config) else {
             return forget(&run, step);
         };
         let is_edited = !Arc::ptr_eq(&hook, &run.hook);
@@ -148,15 +170,27 @@ impl Runs {
             return forget(&run, step);
         };
         if is_edited {
-            run.workspace = workspace;
+            run.matched = matched;
             follow_symlinks(&run, step);
         }
         let elapsed = match run.stage {
-            Stage::Started { at } => step.now.awake.since(at.awake),
+            Stage::Started { at, .. } => step.now.awake.since(at.awake),
             _ => Duration::ZERO,
         };
         run.round = Round::Repeat;
         self.delay(run, interval.saturating_sub(elapsed), step);
+    }
+
+    /// Gives a run that is due its place in line. One that needs the state which its event left
+    /// first makes sure that no newer turn is on its way to us.
+    fn line_up(&mut self, mut run: Run, may_be_outdated: bool, step: &mut Step) {
+        let (since, wait) = (step.now, run.time_to_settle());
+        run.stage = Stage::Queued { since };
+        if !wait.is_zero() || (run.hook.can_be_superseded() && may_be_outdated) {
+            step.timers.set(Timer::RunDue(run.id()), since.after(wait));
+            run.stage = Stage::Settling { since };
+        }
+        self.keep(run, step);
     }
 
     fn delay(&mut self, mut run: Run, delay: Duration, step: &mut Step) {
@@ -186,22 +220,22 @@ fn hook_for(
     key: &str,
     event: &Event,
     config: &Config,
-) -> Result<(Arc<Hook>, Option<usize>), &'static str> {
+) -> Result<(Arc<Hook>, Option<Match>), &'static str> {
     let hook = config
         .all_hooks()
         .find(|hook| hook.key == key)
         .ok_or(REMOVED)?;
     match hook.choose(event) {
-        Choice::Run { workspace } => Ok((Arc::clone(hook), Some(workspace))),
+        Choice::Run(matched) => Ok((Arc::clone(hook), Some(matched))),
         Choice::NeedsRealPaths => Ok((Arc::clone(hook), None)),
         Choice::Skip(_) => Err(CHANGED),
     }
 }
 
-/// Asks for a run's workspace, unless that is known.
+/// Has a run's filter tried on the real paths, unless the answer is known.
 fn follow_symlinks(run: &Run, step: &mut Step) {
     let timer = Timer::LookupTimeout(run.id());
-    if run.workspace.is_some() {
+    if run.matched.is_some() {
         return step.timers.stop(&timer);
     }
     step.timers.set(timer, step.now.after(LOOKUP_TIMEOUT));
@@ -215,10 +249,20 @@ fn follow_symlinks(run: &Run, step: &mut Step) {
 /// Ends a run for good. After its first round the history has an outcome already, which stays.
 fn give_up(run: Run, outcome: Outcome, why: &str, step: &mut Step) {
     if run.round == Round::First {
-        step.effects
-            .record_outcome(&run.event, run.record(outcome, why));
+        record(&run, run.record(outcome, why), step);
     }
     forget(&run, step);
+}
+
+/// Tells the history and the rest of the core what has become of a run.
+fn record(run: &Run, record: Record, step: &mut Step) {
+    step.effects.record_outcome(&run.event, record.clone());
+    step.endings.push(Ending {
+        hook: Arc::clone(&run.hook),
+        event: Arc::clone(&run.event),
+        workspace: run.workspace(),
+        record,
+    });
 }
 
 fn forget(run: &Run, step: &mut Step) {

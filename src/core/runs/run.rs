@@ -1,11 +1,12 @@
 //! One run that a hook is owed for one event.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::config::{Delay, Hook};
+use crate::config::{Delay, Hook, Match};
 use crate::core::run_id::RunId;
 use crate::core::saved::{Round, SavedRun, SavedStage};
 use crate::core::timers::Now;
@@ -15,14 +16,16 @@ use crate::model::{Conversation, Event, Kind, Reason};
 
 /// The terminal keeps the focus when its user walks away, so we think again after this long.
 pub const AFTER_FOCUS: Duration = Duration::from_secs(20);
+/// agy starts a queued prompt up to 0.5 s after a turn's end, so a workspace hook waits this long.
+const BEFORE_NEXT_PROMPT: Duration = Duration::from_millis(600);
 
 pub struct Run {
     pub hook: Arc<Hook>,
     /// The hook's name in the history. A hook with none of its own gets another when it is moved.
     pub name: String,
     pub event: Arc<Event>,
-    /// Which of the event's workspaces the filter matched. `None` while symlinks are being followed.
-    pub workspace: Option<usize>,
+    /// `None` while its paths are being looked up.
+    pub matched: Option<Match>,
     pub round: Round,
     pub stage: Stage,
 }
@@ -30,31 +33,40 @@ pub struct Run {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
     /// Until its timer fires.
-    Delayed {
-        due: Timestamp,
-    },
+    Delayed { due: Timestamp },
     /// It is due, unless its source has a newer event that we have not read yet.
-    Checking {
-        due: Timestamp,
-    },
+    Checking { due: Timestamp },
     /// Until the pause ends.
     Paused,
+    /// It has its place in line, and waits in case a queued prompt begins another turn.
+    Settling { since: Now },
+    /// It has its place in line, and starts unless its source has a newer turn that we have not read yet.
+    Confirming { since: Now },
     /// Until it has a slot.
-    Queued {
-        since: Now,
-    },
+    Queued { since: Now },
     /// It has a slot, and starts unless the user is looking.
-    AskingFocus {
-        since: Now,
-    },
+    AskingFocus { since: Now },
     Started {
         at: Now,
+        /// We have asked it to stop, as a turn has begun.
+        is_superseded: bool,
     },
 }
 
 impl Stage {
     pub fn has_slot(self) -> bool {
         matches!(self, Self::AskingFocus { .. } | Self::Started { .. })
+    }
+
+    pub fn is_in_line(self) -> bool {
+        matches!(
+            self,
+            Self::Settling { .. } | Self::Confirming { .. } | Self::Queued { .. }
+        )
+    }
+
+    pub fn has_started(self) -> bool {
+        matches!(self, Self::Started { .. })
     }
 }
 
@@ -76,12 +88,39 @@ impl Run {
             stage: match self.stage {
                 Stage::Delayed { due } | Stage::Checking { due } => SavedStage::Delayed { due },
                 Stage::Paused => SavedStage::Paused,
-                Stage::Queued { since } | Stage::AskingFocus { since } => {
-                    SavedStage::Queued { since: since.wall }
-                }
+                Stage::Settling { since }
+                | Stage::Confirming { since }
+                | Stage::Queued { since }
+                | Stage::AskingFocus { since } => SavedStage::Queued { since: since.wall },
                 Stage::Started { .. } => SavedStage::Started,
             },
         }
+    }
+
+    /// The index of the event's workspace that it is about.
+    pub fn workspace(&self) -> usize {
+        self.matched.as_ref().map_or(0, |it| it.workspace)
+    }
+
+    /// The workspace that it needs to itself, if any.
+    pub fn checkout(&self) -> Option<&Path> {
+        self.matched.as_ref()?.checkout.as_deref()
+    }
+
+    /// How long it must leave the checkout alone after its event.
+    pub fn time_to_settle(&self) -> Duration {
+        if self.hook.can_be_superseded() && self.event.kind == Kind::TurnEnd {
+            BEFORE_NEXT_PROMPT
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    /// Whether it will start whatever its conversation does next.
+    pub fn is_certain(&self) -> bool {
+        let has_condition =
+            self.hook.only_notifies() || self.hook.unless_seen || self.hook.can_be_superseded();
+        self.round == Round::First && matches!(self.stage, Stage::Queued { .. }) && !has_condition
     }
 
     pub fn repeat(&self) -> Option<Duration> {
@@ -91,16 +130,16 @@ impl Run {
     /// The longest that it waits in this round, unless it waits for a quota.
     pub fn longest_wait(&self) -> Duration {
         match (self.round, self.hook.delay) {
-            (Round::First, Delay::For(delay)) => delay,
+            (Round::First, Delay::For(delay)) => delay.max(self.time_to_settle()),
             (Round::First | Round::AfterPause, _) => Duration::ZERO,
             (Round::AfterFocus, _) => AFTER_FOCUS,
             (Round::Repeat, _) => self.repeat().unwrap_or_default(),
         }
     }
 
-    /// Whether it is no use once it is long overdue. A notification is of use for as long as it is true.
-    pub fn can_expire(&self) -> bool {
-        !self.hook.is_built_in() && self.hook.delay != Delay::QuotaReset
+    /// How far overdue it may be. A notification is of use for as long as it is true.
+    pub fn max_overdue(&self) -> Option<Duration> {
+        self.hook.max_age().filter(|_| !self.hook.is_built_in())
     }
 
     pub fn record(&self, outcome: Outcome, why: &str) -> Record {
@@ -110,8 +149,8 @@ impl Run {
     /// Why it must not start any more, as the key of the config that says so.
     pub fn reason_to_skip(&self, conversation: Option<&Conversation>) -> Option<&'static str> {
         let is_current = conversation.is_some_and(|it| it.is_current(&self.event));
-        let is_due = self.round == Round::First
-            && matches!(self.stage, Stage::Queued { .. } | Stage::AskingFocus { .. });
+        let is_due =
+            self.round == Round::First && (self.stage.is_in_line() || self.stage.has_slot());
         let has_passed = if self.hook.is_built_in() {
             !is_current
         } else {

@@ -1,30 +1,38 @@
 //! Starts runs, unless the user is looking, and takes their outcomes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::queues::Group;
 use super::run::{AFTER_FOCUS, Run, Stage};
-use super::{Conditions, MAX_OVERDUE, OVERDUE, Runs};
-use crate::config::Hook;
+use super::superseding::is_in_the_way;
+use super::{Conditions, Runs, age, order, record};
 use crate::core::effects::{Action, Start};
 use crate::core::run_id::RunId;
 use crate::core::saved::Round;
 use crate::core::step::Step;
-use crate::model::outcome::{Outcome, Record};
-use crate::model::{ConversationId, Event, Focus, Kind};
+use crate::model::moment::Steady;
+use crate::model::outcome::{Outcome, Record, SUPERSEDED};
+use crate::model::{Conversation, ConversationId, Event, Focus, Kind};
+
+/// A run that waits for a subagent looks again no more often than this.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 
 impl Runs {
     /// Starts each queued run that can have a slot.
     pub fn start_queued(&mut self, at: &Conditions, step: &mut Step) {
-        while let Some(mut run) = self
-            .queues
-            .remove_next(at.config.max_parallel, at.config.hooks.len())
+        while let Some(mut run) =
+            order::next(&self.queues, at.config).and_then(|id| self.queues.remove(&id))
         {
             let Stage::Queued { since } = run.stage else {
                 continue;
             };
-            let is_overdue = step.now.awake.since(since.awake) > MAX_OVERDUE;
-            if is_overdue && run.can_expire() && !at.source_waits {
-                self.end_round(run, Outcome::Dropped, OVERDUE, at, step);
+            let overdue = self.overdue(&run, since.awake, step.now.awake);
+            if let Some(why) = overdue.filter(|_| !at.source_waits) {
+                self.end_round(run, Outcome::Dropped, &why, at, step);
+            } else if waits_for_subagent(&run, at) {
+                let wait = run.longest_wait().max(BETWEEN_LOOKS);
+                self.delay(run, wait, step);
             } else if focus_to_skip(&run).is_some() {
                 step.effects.act(Action::AskFocus(
                     run.event.conversation.clone(),
@@ -38,6 +46,19 @@ impl Runs {
         }
     }
 
+    /// Why a run that has been in line since then is dropped, if it is.
+    fn overdue(&self, run: &Run, since: Steady, now: Steady) -> Option<String> {
+        let mut active = self.queues.group(&Group::Active);
+        if active.any(|other| other.hook.key == run.hook.key) {
+            return None;
+        }
+        let since = self
+            .last_ends
+            .before(run)
+            .map_or(since, |end| end.max(since));
+        age::overdue(run, now.since(since))
+    }
+
     pub fn note_focus(
         &mut self,
         conversation: &ConversationId,
@@ -45,7 +66,8 @@ impl Runs {
         at: &Conditions,
         step: &mut Step,
     ) {
-        for mut run in self.queues.remove_of(conversation, |run| {
+        let changeable = Group::Changeable(conversation.clone());
+        for mut run in self.queues.remove_from(&changeable, |run| {
             matches!(run.stage, Stage::AskingFocus { .. })
         }) {
             let is_looking = focus_to_skip(&run).is_some_and(|least| focus >= least);
@@ -53,8 +75,7 @@ impl Runs {
             if !is_looking {
                 self.start(run, at, step);
             } else if needs_user && run.repeat().is_none() && at.may_wait(&run, Round::AfterFocus) {
-                step.effects
-                    .record_outcome(&run.event, run.record(Outcome::Skipped, "unless_focused"));
+                record(&run, run.record(Outcome::Skipped, "unless_focused"), step);
                 run.round = Round::AfterFocus;
                 self.delay(run, AFTER_FOCUS, step);
             } else {
@@ -63,34 +84,73 @@ impl Runs {
         }
     }
 
-    /// Returns the run's hook and event.
+    /// Returns the run's event.
     pub fn note_ended(
         &mut self,
         id: &RunId,
-        record: Record,
+        mut outcome: Record,
         at: &Conditions,
         step: &mut Step,
-    ) -> Option<(Arc<Hook>, Arc<Event>)> {
+    ) -> Option<Arc<Event>> {
         let run = self.queues.remove(id)?;
-        let (hook, event) = (Arc::clone(&run.hook), Arc::clone(&run.event));
-        step.effects.record_outcome(&event, record);
+        let event = Arc::clone(&run.event);
+        if matches!(
+            run.stage,
+            Stage::Started {
+                is_superseded: true,
+                ..
+            }
+        ) && outcome.has_failed()
+        {
+            outcome = Record {
+                duration_ms: outcome.duration_ms,
+                ..run.record(Outcome::Skipped, SUPERSEDED)
+            };
+        }
+        self.last_ends.note(&run, step.now.awake);
+        record(&run, outcome, step);
         self.repeat_or_forget(run, at, step);
-        Some((hook, event))
+        Some(event)
     }
 
     fn start(&mut self, mut run: Run, at: &Conditions, step: &mut Step) {
+        if is_in_the_way(&run, at) {
+            return self.supersede(run, step);
+        }
+        // The branch is read aside, and may have come after the event.
+        if run.event.branch.is_none()
+            && let Some(now) = at
+                .conversations
+                .get(&run.event.conversation)
+                .map(Conversation::about)
+            && now.branch.is_some()
+            && now.workspace() == run.event.workspace()
+        {
+            Arc::make_mut(&mut run.event).branch = now.branch.clone();
+        }
         let start = Start {
             run: run.id(),
             hook: Arc::clone(&run.hook),
             name: run.name.clone(),
             event: run.event_at(step.now.wall),
-            workspace: run.workspace.unwrap_or_default(),
+            workspace: run.workspace(),
             grace: at.grace,
         };
         step.effects.start(start);
-        run.stage = Stage::Started { at: step.now };
+        run.stage = Stage::Started {
+            at: step.now,
+            is_superseded: false,
+        };
         self.keep(run, step);
     }
+}
+
+/// `unless_seen` calls the user to the last end, and a subagent that still runs will wake its parent.
+fn waits_for_subagent(run: &Run, at: &Conditions) -> bool {
+    let calls_user = run.hook.unless_seen && run.event.kind == Kind::TurnEnd;
+    let is_subagent =
+        |it: &Conversation| it.about().parent().as_ref() == Some(&run.event.conversation);
+    calls_user && !at.is_last_round && at.conversations.in_turn().any(is_subagent)
 }
 
 /// How sure we must be that the user is looking, to skip this run. An end is held back only once.

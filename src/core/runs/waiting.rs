@@ -1,8 +1,9 @@
 //! Runs that wait: for their time, for a pause to end, or until their conversation moves on.
 
+use super::queues::Group;
 use super::run::{Run, Stage};
-use super::{Conditions, Runs, forget, give_up};
-use crate::config::Hook;
+use super::{Conditions, Runs, forget, give_up, record};
+use crate::config::{Config, Delay, Hook};
 use crate::core::conversations::Conversations;
 use crate::core::effects::Action;
 use crate::core::run_id::RunId;
@@ -20,45 +21,53 @@ impl Runs {
         step: &mut Step,
     ) {
         let why = |run: &Run| run.reason_to_skip(conversations.get(id));
-        let is_over = |run: &Run| !matches!(run.stage, Stage::Started { .. }) && why(run).is_some();
-        for run in self.queues.remove_of(id, is_over) {
+        let is_over = |run: &Run| !run.stage.has_started() && why(run).is_some();
+        for run in self
+            .queues
+            .remove_from(&Group::Changeable(id.clone()), is_over)
+        {
             let why = why(&run).unwrap_or_default();
+            if run.round == Round::First {
+                self.left_files.add(&run, step);
+            }
             give_up(run, Outcome::Skipped, why, step);
         }
     }
 
     pub fn skip_paused(&mut self, at: &Conditions, step: &mut Step) {
-        if at.pauses == Pauses::default() {
-            return;
+        for hook in at.config.all_hooks().filter(|hook| at.is_paused(hook)) {
+            let startable = Group::Startable(hook.key.clone());
+            for run in self.queues.remove_from(&startable, |_| true) {
+                self.pause(run, at, step);
+            }
         }
-        let is_about_to_start = |run: &Run| {
-            run.workspace.is_some()
-                && matches!(run.stage, Stage::Queued { .. } | Stage::AskingFocus { .. })
-        };
-        for mut run in self
-            .queues
-            .remove_where(|run| at.is_paused(&run.hook) && is_about_to_start(run))
-        {
-            if run.round != Round::AfterPause {
-                step.effects
-                    .record_outcome(&run.event, run.record(Outcome::Skipped, "pause"));
-                count_skip(&run, at.pauses, step);
-            }
-            let outlasts_pause = run.event.kind == Kind::Waiting || run.repeat().is_some();
-            if outlasts_pause && at.may_wait(&run, Round::AfterPause) {
-                run.round = Round::AfterPause;
-                run.stage = Stage::Paused;
-                self.keep(run, step);
-            } else {
-                forget(&run, step);
-            }
+    }
+
+    fn pause(&mut self, mut run: Run, at: &Conditions, step: &mut Step) {
+        // It has waited hours for a quota, and can wait for the pause too.
+        let is_put_off = run.hook.delay == Delay::QuotaReset && run.round == Round::First;
+        if is_put_off && at.may_wait(&run, Round::First) {
+            run.stage = Stage::Paused;
+            return self.keep(run, step);
+        }
+        if run.round != Round::AfterPause {
+            record(&run, run.record(Outcome::Skipped, "pause"), step);
+            count_skip(&run, at.pauses, step);
+        }
+        let outlasts_pause = run.event.kind == Kind::Waiting || run.repeat().is_some();
+        if outlasts_pause && at.may_wait(&run, Round::AfterPause) {
+            run.round = Round::AfterPause;
+            run.stage = Stage::Paused;
+            self.keep(run, step);
+        } else {
+            forget(&run, step);
         }
     }
 
     pub fn take_up_unpaused(&mut self, at: &Conditions, step: &mut Step) {
         for run in self
             .queues
-            .remove_where(|run| run.stage == Stage::Paused && !at.is_paused(&run.hook))
+            .remove_from(&Group::Paused, |run| !at.is_paused(&run.hook))
         {
             self.check(run, step);
         }
@@ -76,20 +85,44 @@ impl Runs {
         is_chosen: impl Fn(&Hook) -> bool,
         step: &mut Step,
     ) {
-        for mut run in self.queues.remove_of(conversation, |run| {
-            matches!(run.stage, Stage::Checking { .. }) && is_chosen(&run.hook)
-        }) {
-            run.stage = Stage::Queued { since: step.now };
+        let is_checked = |run: &Run| {
+            matches!(run.stage, Stage::Checking { .. } | Stage::Confirming { .. })
+                && is_chosen(&run.hook)
+        };
+        for mut run in self
+            .queues
+            .remove_from(&Group::Changeable(conversation.clone()), is_checked)
+        {
+            let since = match run.stage {
+                Stage::Confirming { since } => since,
+                _ => step.now,
+            };
+            run.stage = Stage::Queued { since };
             self.keep(run, step);
+        }
+    }
+
+    /// A daemon that is stopping reads no more events, so it cannot know of a newer turn. The runs
+    /// that one would supersede stay owed.
+    pub fn hold_back(&mut self, config: &Config) {
+        for hook in config.hooks.iter().filter(|hook| hook.can_be_superseded()) {
+            let startable = Group::Startable(hook.key.clone());
+            for mut run in self.queues.remove_from(&startable, |_| true) {
+                if let Stage::Queued { since } | Stage::AskingFocus { since } = run.stage {
+                    run.stage = Stage::Confirming { since };
+                }
+                self.queues.insert(run);
+            }
         }
     }
 
     /// No more events will come: only what is owed once still runs.
     pub fn drop_later_rounds(&mut self, step: &mut Step) {
-        let is_later =
-            |run: &Run| run.round != Round::First && !matches!(run.stage, Stage::Started { .. });
+        let is_later = |run: &Run| {
+            (run.round != Round::First && !run.stage.has_started()) || run.stage == Stage::Paused
+        };
         for run in self.queues.remove_where(is_later) {
-            forget(&run, step);
+            give_up(run, Outcome::Skipped, "pause", step);
         }
     }
 
@@ -99,7 +132,10 @@ impl Runs {
             step.effects
                 .act(Action::ReadAgain(run.event.conversation.clone()));
         }
-        run.stage = Stage::Checking { due: step.now.wall };
+        run.stage = match run.stage {
+            Stage::Settling { since } => Stage::Confirming { since },
+            _ => Stage::Checking { due: step.now.wall },
+        };
         self.keep(run, step);
     }
 }

@@ -1,5 +1,6 @@
 //! What is about Linux: `/proc`, processes, files, clocks and paths. A port would replace this folder.
 
+pub mod checkout;
 mod children;
 pub mod clock;
 pub mod files;

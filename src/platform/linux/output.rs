@@ -179,9 +179,15 @@ impl Output {
             if words.len() >= SHORTEST_QUOTE && secret.text.contains(words) {
                 return format!("[{}]", secret.name);
             }
-            if secret.text.len() <= line.len() {
-                line = line.replace(&secret.text, &format!("[{}]", secret.name));
-            }
+            let mask = format!("[{}]", secret.name);
+            line = if secret.text.len() >= SHORTEST_QUOTE {
+                line.replace(&secret.text, &mask)
+            } else if words == secret.text {
+                mask
+            } else {
+                // A word such as "no" is in other text by chance, unless it is in quotes.
+                line.replace(&format!("\"{}\"", secret.text), &format!("\"{mask}\""))
+            };
         }
         printable(&line)
     }

@@ -1,6 +1,7 @@
 //! From file events to our events, for any number of data directories. It runs nothing, so `watch`,
 //! `wait` and `status` use it too.
 
+mod branches;
 mod folder;
 mod news;
 pub mod trace;
@@ -20,6 +21,7 @@ use crate::platform::clock::Stamper;
 use crate::platform::places::{real, show};
 use crate::platform::watch::{Hints, WatchKind, raises_events};
 use crate::text;
+use branches::Branches;
 use folder::Folder;
 pub use news::News;
 use trace::Trace;
@@ -56,6 +58,7 @@ pub struct Feed {
     next_poll: Option<Instant>,
     lacks_watches: bool,
     stamper: Stamper,
+    branches: Branches,
 }
 
 impl Feed {
@@ -193,6 +196,9 @@ impl Feed {
             all.updates.extend(news.updates);
             all.changes.extend(news.changes);
         }
+        self.branches.await_answers();
+        self.branches.take_answers();
+        self.branches.fill_in(&mut all.updates);
         all
     }
 
@@ -238,6 +244,7 @@ impl Feed {
         {
             event.time = self.stamper.stamp(event.time);
         }
+        self.add_branches(&mut news.updates);
         if news.has_events() {
             news.changes.extend(self.read_until());
         }
@@ -254,6 +261,19 @@ impl Feed {
                 .put_off_busy_folders(Some(Instant::now() + WHILE_STREAMING));
         }
         news
+    }
+
+    /// Also adds an update for each open conversation whose branch has changed.
+    fn add_branches(&mut self, updates: &mut Vec<Update>) {
+        let changed = self.branches.take_answers();
+        self.branches.ask(updates, &self.hints.waker());
+        self.branches.fill_in(updates);
+        if !changed.is_empty() {
+            let has_changed =
+                |pair: &Event| pair.workspace().is_some_and(|it| changed.contains(it));
+            let open = self.all_open().into_iter();
+            updates.extend(open.filter(|update| update.snapshot.pairs.iter().any(has_changed)));
+        }
     }
 
     fn take_hints(&mut self) {
@@ -298,7 +318,9 @@ impl Feed {
 
     /// An update with no events for each conversation in which something is open.
     pub fn all_open(&self) -> Vec<Update> {
-        self.folders.iter().flat_map(Folder::all_open).collect()
+        let mut open = Vec::from_iter(self.folders.iter().flat_map(Folder::all_open));
+        self.branches.fill_in(&mut open);
+        open
     }
 
     /// The data directories, as a [`ConversationId`] names them.

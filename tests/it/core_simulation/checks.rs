@@ -8,6 +8,7 @@ use agy_hookd::model::outcome::{Outcome, Record};
 use agy_hookd::model::{ConversationId, Event, Kind, LinkState, Pauses};
 use jiff::Timestamp;
 
+use super::checkouts::Checkouts;
 use super::configs::EVERY_EVENT;
 
 #[derive(Debug, Default)]
@@ -18,6 +19,9 @@ pub struct Tally {
     pub repeats: u64,
     pub crashes: u64,
     pub crashes_with_runs: u64,
+    pub workspace_runs: u64,
+    pub stops: u64,
+    pub inherited_files: u64,
     pub outages: u64,
     pub notifications: u64,
     pub outcomes: BTreeMap<String, u64>,
@@ -61,6 +65,7 @@ struct Story {
 
 pub struct Ledger<'a> {
     pub tally: &'a mut Tally,
+    pub checkouts: Checkouts,
     stories: BTreeMap<ConversationId, Story>,
     last_seq: u64,
     history: BTreeMap<(u64, String), Record>,
@@ -76,6 +81,7 @@ impl<'a> Ledger<'a> {
     pub fn new(tally: &'a mut Tally) -> Self {
         Self {
             tally,
+            checkouts: Checkouts::default(),
             stories: BTreeMap::new(),
             last_seq: 0,
             history: BTreeMap::new(),
@@ -102,7 +108,8 @@ impl<'a> Ledger<'a> {
         told
     }
 
-    pub fn note_commit(&mut self, told: Told, transaction: &Transaction) {
+    pub fn note_commit(&mut self, told: Told, transaction: &Transaction, now: Now) {
+        self.checkouts.note_commit(transaction, now);
         for (id, open) in told.found_open {
             let story = self.stories.entry(id.clone()).or_default();
             assert!(story.open.is_empty(), "a pair never closed in {id:?}");
@@ -155,6 +162,7 @@ impl<'a> Ledger<'a> {
             hook,
             conversation,
         } = &start.run;
+        self.checkouts.note_start(start, now, self.tally);
         self.tally.starts += 1;
         self.tally.notifications += u64::from(start.hook.shows_notification());
         let key = (*seq, start.name.clone());
@@ -202,6 +210,7 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn note_end(&mut self, run: &RunId) {
+        self.checkouts.note_end(run);
         self.running
             .remove(&(run.hook.clone(), run.conversation.clone()));
     }
@@ -221,6 +230,7 @@ impl<'a> Ledger<'a> {
             self.clock_lost = now.awake;
         }
         self.running.clear();
+        self.checkouts.note_crash();
     }
 
     /// For a moment at which nothing is on its way.

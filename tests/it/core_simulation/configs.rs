@@ -10,8 +10,19 @@ pub const DATA_DIRS: [&str; 2] = ["home", "work"];
 pub const REMOTES: [&str; 2] = ["box", "vm"];
 /// It is in every config, and nothing but a crash or a full queue may keep it from running.
 pub const EVERY_EVENT: &str = "every-event";
+pub const FORMAT: &str = "format";
+pub const REVERT: &str = "revert";
+pub const TESTS: &str = "tests";
+/// In the order in which they must run. All but the last take files.
+pub const WORKSPACE_HOOKS: [&str; 4] = ["fix", FORMAT, REVERT, TESTS];
 
-const ALWAYS: &str = "name = 'every-event'\nignore_pause = true\nsubagents = true
+const IN_WORKSPACE: [&str; 4] = [
+    "name = 'tests'\non = 'turn_end'\nworkspace = '/w'",
+    "name = 'fix'\non = 'turn_end:completed'\nfiles = '*.py'",
+    "name = 'format'\non = 'turn_end'\nfiles = '*.py'",
+    "name = 'revert'\non = 'turn_end:denied'\nfiles = '*.py'",
+];
+const ALWAYS: &str = "name = 'every-event'\nlate = true\nignore_pause = true\nsubagents = true
     on = ['conversation_open', 'turn_start', 'waiting', 'answered', 'turn_end', 'conversation_close']";
 const SOMETIMES: [&str; 10] = [
     "name = 'plain'\non = ['waiting', 'turn_end']",
@@ -39,6 +50,7 @@ pub fn random(dice: &mut Dice, is_built_in: bool, has_all_sources: bool) -> Setu
     let mut text = format!("max_parallel = {}\n", dice.pick(&[1, 2, 8]));
     for keys in [ALWAYS]
         .into_iter()
+        .chain(IN_WORKSPACE)
         .chain(SOMETIMES.into_iter().filter(|_| !dice.one_in(4)))
     {
         text += &format!("[[hook]]\n{keys}\nrun = 'true'\n");

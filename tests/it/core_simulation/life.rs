@@ -31,7 +31,8 @@ fn make_a_move(machine: &mut Machine, is_built_in: bool) {
     match machine.dice.below(100) {
         0..50 => {
             for _ in 0..=machine.dice.below(3) {
-                machine.pass(Duration::from_millis(1500));
+                let pause = machine.dice.pick(&[200, 1500, 1500]);
+                machine.pass(Duration::from_millis(pause));
                 let nth = machine.dice.below(machine.sources.len());
                 let has_started = machine.sources[nth].live(&mut machine.dice, machine.now.wall);
                 machine.ledger.tally.turns += u64::from(has_started);
@@ -47,7 +48,7 @@ fn make_a_move(machine: &mut Machine, is_built_in: bool) {
             check_screen(machine, is_built_in);
         }
         78..84 => {
-            let seconds = machine.dice.pick(&[6, 25, 70]);
+            let seconds = machine.dice.pick(&[1, 6, 25, 70]);
             let_time_pass(machine, Duration::from_secs(seconds));
         }
         84..88 => {

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use agy_hookd::config::Skip;
+use agy_hookd::config::{Match, Skip};
 use agy_hookd::core::{
-    Action, Change, Core, Input, Now, Role, RunId, SavedRun, SavedStage, Shown, Start, Totals,
-    Transaction,
+    Action, Change, Core, Input, Kept, KeptId, Now, Role, RunId, SavedRun, SavedStage, Shown,
+    Start, Totals, Transaction,
 };
 use agy_hookd::model::moment::Steady;
 use agy_hookd::model::outcome::{Outcome, Record};
@@ -22,6 +22,7 @@ use super::source::{Reader, Source};
 pub struct Journal {
     conversations: BTreeMap<ConversationId, Conversation>,
     pub runs: BTreeMap<RunId, SavedRun>,
+    kept: BTreeMap<KeptId, Kept>,
     totals: Totals,
     sources: BTreeMap<String, String>,
 }
@@ -47,7 +48,8 @@ struct Link {
 /// What another thread has been asked for, and has yet to answer.
 enum Job {
     Run(Box<Start>),
-    Lookup(RunId),
+    /// With the answer if the filter passes.
+    Lookup(RunId, Match),
     Focus(ConversationId),
     ReadAgain(ConversationId),
 }
@@ -134,6 +136,7 @@ impl<'a> Machine<'a> {
 
     fn boot(&mut self) {
         self.process = Process::new(&self.journal);
+        self.give(Input::Kept(self.journal.kept.values().cloned().collect()));
         self.reload(self.setup.clone());
         self.give(Input::OwedRuns(
             self.journal.runs.values().cloned().collect(),
@@ -253,16 +256,16 @@ impl<'a> Machine<'a> {
         let answer = match self.process.jobs.remove(nth) {
             Job::Run(start) => self.finish_run(*start),
             // A dead mount.
-            Job::Lookup(_) if self.dice.one_in(8) => return true,
-            Job::Lookup(run) => {
+            Job::Lookup(..) if self.dice.one_in(8) => return true,
+            Job::Lookup(run, found) => {
                 let skip = Skip {
                     key: "workspace",
                     wanted: String::new(),
                 };
-                let workspace = if self.dice.one_in(3) {
+                let workspace = if run.hook.starts_with("linked") && self.dice.one_in(3) {
                     Err(skip)
                 } else {
-                    Ok(0)
+                    Ok(found)
                 };
                 Input::Matched { run, workspace }
             }
@@ -305,7 +308,7 @@ impl<'a> Machine<'a> {
             return self.restart();
         }
         let mut actions = effects.save(|transaction| {
-            self.ledger.note_commit(told, &transaction);
+            self.ledger.note_commit(told, &transaction, self.now);
             self.commit(transaction);
         });
         if crashes {
@@ -317,6 +320,7 @@ impl<'a> Machine<'a> {
         if crashes {
             self.restart();
         }
+        self.ledger.checkouts.check_all_are_stopped();
     }
 
     pub fn has_inputs(&self) -> bool {
@@ -339,6 +343,7 @@ impl<'a> Machine<'a> {
             match change {
                 Change::Conversation(id, value) => set(&mut self.journal.conversations, id, value),
                 Change::Run(id, value) => set(&mut self.journal.runs, id, value),
+                Change::Kept(id, value) => set(&mut self.journal.kept, id, value),
                 Change::Totals(totals) => self.journal.totals = totals,
                 Change::Source((key, value)) => set(&mut self.journal.sources, key, value),
             }
@@ -364,7 +369,15 @@ impl<'a> Machine<'a> {
                 }
                 process.jobs.push(Job::Run(start));
             }
-            Action::FollowSymlinks { run, .. } => process.jobs.push(Job::Lookup(run)),
+            Action::StopRun(run) => self.ledger.checkouts.note_stop(&run, self.ledger.tally),
+            Action::FollowSymlinks { run, event, .. } => {
+                let checkout = event.workspace().filter(|_| event.kind == Kind::TurnEnd);
+                let found = Match {
+                    workspace: 0,
+                    checkout: checkout.cloned(),
+                };
+                process.jobs.push(Job::Lookup(run, found));
+            }
             Action::ReadAgain(id) => process.jobs.push(Job::ReadAgain(id)),
             Action::AskFocus(id, _) => process.jobs.push(Job::Focus(id)),
             Action::WatchUser(id, ..) => drop(process.watched.insert(id)),

@@ -4,6 +4,7 @@
 //!
 //! `CORE_TURNS` and `CORE_SEED` widen it.
 
+mod checkouts;
 mod checks;
 mod configs;
 mod dice;
@@ -36,12 +37,14 @@ fn random_lives_keep_every_promise() {
     // The lives must reach what they are meant to try.
     assert!(tally.crashes_with_runs > 0);
     assert!(tally.repeats > 0 && tally.outages > 0 && tally.notifications > 0);
+    assert!(tally.workspace_runs > 0 && tally.stops > 0 && tally.inherited_files > 0);
     for outcome in [
         "Ok",
         "Failed",
         "Dropped",
         "Skipped after",
         "Skipped pause",
+        "Skipped superseded",
         "Skipped unless_focused",
         "Skipped unless_seen",
     ] {

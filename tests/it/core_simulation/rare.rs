@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use agy_hookd::config::Config;
-use agy_hookd::core::{Action, Core, Input, Notice, Now, Role, Totals};
+use agy_hookd::core::{Action, Core, Input, Notice, Now, Role, RunId, Totals};
 use agy_hookd::model::moment::Steady;
-use agy_hookd::model::{Event, Kind, LinkBatch, Reason, Snapshot, Update};
+use agy_hookd::model::outcome::{Outcome, Record};
+use agy_hookd::model::{Event, Kind, LinkBatch, Pause, Pauses, Reason, Snapshot, Update};
 use jiff::Timestamp;
 
 fn time(second: i64) -> Timestamp {
@@ -167,4 +168,94 @@ fn a_quota_that_came_back_long_ago_is_no_news() {
         assert_eq!(actions.iter().any(is_back), is_news, "{gap} {is_late}");
         assert_eq!(core.next_wake(), Default::default());
     }
+}
+
+/// Answers all that the core asks for but the end of a run, and returns the runs that start.
+fn starts(core: &mut Core, second: i64, inputs: Vec<Input>) -> Vec<RunId> {
+    let (mut started, mut answers) = (Vec::new(), Vec::new());
+    for action in step(core, second, inputs) {
+        match action {
+            Action::Start(start) if !start.hook.is_built_in() => started.push(start.run),
+            Action::ReadAgain(id) => answers.push(Input::UpToDate(id)),
+            Action::FollowSymlinks { run, hook, event } => {
+                let workspace = hook.choose_by_real_paths(&event);
+                answers.push(Input::Matched { run, workspace });
+            }
+            _ => {}
+        }
+    }
+    if !answers.is_empty() {
+        started.extend(starts(core, second, answers));
+    }
+    started
+}
+
+fn end_in(id: &str, workspace: &str) -> Input {
+    let mut end = Event::new(Kind::TurnEnd, id, time(0));
+    end.reason = Some(Reason::Error);
+    end.workspaces = vec![workspace.into()];
+    end.resets_at = Some(time(100));
+    Input::Update(update(end))
+}
+
+fn success(run: &RunId) -> Vec<Input> {
+    let record = Record::new(&run.hook, Outcome::Ok, None);
+    vec![Input::RunEnded {
+        run: run.clone(),
+        record,
+    }]
+}
+
+#[test]
+fn a_run_that_waits_behind_its_own_hook_is_not_dropped_for_its_age() {
+    for keys in ["", "cwd = '{workspace}'"] {
+        let (mut core, _) = started(&format!(
+            "max_parallel = 1\n[[hook]]\non = 'turn_end'\nrun = 'true'\n{keys}"
+        ));
+        let mut runs = starts(&mut core, 1, vec![end_in("a", "/w"), end_in("b", "/w")]);
+        runs.extend(starts(&mut core, 2, Vec::new()));
+        assert_eq!(runs.len(), 1);
+        assert_eq!(starts(&mut core, 3600, success(&runs[0])).len(), 1);
+    }
+}
+
+#[test]
+fn a_run_that_is_dropped_for_want_of_a_slot_is_notified() {
+    let (mut core, _) = started(
+        "max_parallel = 1\n[[hook]]\non = 'turn_end'\nrun = 'true'
+         [[hook]]\nname = 'tests'\non = 'turn_end'\nworkspace = '/w'\nrun = 'true'",
+    );
+    let runs = starts(&mut core, 1, vec![end_in("a", "/w")]);
+    assert_eq!(starts(&mut core, 2, Vec::new()), []);
+    let told = step(&mut core, 70, success(&runs[0]))
+        .into_iter()
+        .find_map(|action| match action {
+            Action::Show(Notice::HookFailed { state, .. }) => {
+                Some((state.hook, state.failure.unwrap()))
+            }
+            _ => None,
+        });
+    assert_eq!(
+        told,
+        Some(("tests".into(), "it was over 1m overdue".into()))
+    );
+}
+
+#[test]
+fn a_pause_puts_off_a_run_at_the_quotas_reset() {
+    let (mut core, _) =
+        started("[[hook]]\non = 'turn_end'\nafter = 'reset'\ncwd = '{workspace}'\nrun = 'true'");
+    let pauses = Pauses {
+        all: Some(Pause {
+            since: time(1),
+            until: Some(time(30_000)),
+        }),
+        notifications: None,
+    };
+    assert_eq!(
+        starts(&mut core, 1, vec![Input::Pauses(pauses), end_in("a", "/w")]),
+        []
+    );
+    assert_eq!(starts(&mut core, 100, Vec::new()), []);
+    assert_eq!(starts(&mut core, 30_000, Vec::new()).len(), 1);
 }

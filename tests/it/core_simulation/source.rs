@@ -96,7 +96,15 @@ impl Source {
         event.conversation = self.id(nth);
         event.reason = reason;
         event.host = Some(if self.is_remote { self.name } else { "here" }.to_owned());
-        event.workspaces = vec!["/w/app".into()];
+        event.workspaces = vec![if nth == 0 {
+            "/w/app".into()
+        } else {
+            format!("/w/{}", self.name).into()
+        }];
+        if kind == Kind::TurnEnd {
+            let file = format!("{}-{}.py", self.name, self.log.len());
+            event.files = Some(vec![event.workspaces[0].join(file)]);
+        }
         event.step_count = Some(self.first_mark + self.log.len() as i64);
         event.began = (!kind.closes()).then_some(now);
         event.terminal.tty = (!self.is_remote && nth > 0).then(|| "/dev/pts/1".into());
@@ -140,8 +148,10 @@ impl Source {
             Some(next) => {
                 for (at, update) in self.log.iter().enumerate().skip(next) {
                     let mut update = update.clone();
-                    update.events[0].late = at < reader.late_until;
-                    update.events[0].time = now;
+                    let event = &mut update.events[0];
+                    event.late = at < reader.late_until;
+                    event.catch_up.happened = event.late.then_some(event.time);
+                    event.time = now;
                     updates.push(update);
                 }
             }

@@ -258,7 +258,7 @@ fn filters_and_fields_see_as_much_of_a_boxs_event_as_of_our_own() {
     );
     assert_fields(
         &end,
-        json!({ "files": ["/w/api/a.rs"], "tool_input": null }),
+        json!({ "files": ["box:/w/api/a.rs"], "tool_input": null }),
     );
 }
 

@@ -6,10 +6,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use super::locks::identity;
-use super::processes::{start_ticks, time_of_ticks, variables};
+use super::processes::{start_ticks, stat, time_of_ticks, variables};
 use super::terminals::{as_seen_by, terminal};
 use crate::model::Process;
 use crate::text::clean_some;
+
+/// In clock ticks: how soon after a terminal's program a hook's own command starts in it.
+const STARTED_WITH_TERMINAL: u64 = 100;
 
 pub fn process(pid: i32) -> Option<Process> {
     let ticks = start_ticks(pid)?;
@@ -23,19 +26,37 @@ pub fn process(pid: i32) -> Option<Process> {
         tmux_pane = None;
         tmux_socket = None;
     }
+    let cwd = fs::read_link(format!("/proc/{pid}/cwd")).ok();
     Some(Process {
         pid,
         ticks,
         started: time_of_ticks(ticks),
-        cwd: fs::read_link(format!("/proc/{pid}/cwd"))
-            .ok()
-            .map(Into::into),
+        in_container: cwd
+            .as_ref()
+            .is_some_and(|cwd| !is_the_same_file_here(pid, cwd)),
+        cwd: cwd.map(Into::into),
         tty: terminal(pid).map(Into::into),
         tmux_pane,
         tmux_socket,
-        nested: event.is_some(),
+        nested: event.is_some() && !is_later_in_a_terminal(pid).unwrap_or(false),
         headless: None,
     })
+}
+
+/// A hook has no terminal, but it may start a program that makes them, such as a tmux server. That
+/// hands the hook's variables to all that the user starts in it later.
+fn is_later_in_a_terminal(pid: i32) -> Option<bool> {
+    let own = stat(pid).filter(|own| own.tty != 0)?;
+    let first_on_terminal = stat(own.session)?;
+    let maker = stat(first_on_terminal.parent)?;
+    // A shell gives each command that is typed a process group of its own.
+    let is_typed = own.group != own.session;
+    let asked_for = if is_typed {
+        own.ticks
+    } else {
+        first_on_terminal.ticks
+    };
+    Some(asked_for.saturating_sub(maker.ticks) > STARTED_WITH_TERMINAL)
 }
 
 /// `$TMUX` is SOCKET,PID,SESSION, where the socket's path may hold commas too.

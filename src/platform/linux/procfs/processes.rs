@@ -20,6 +20,7 @@ pub(super) struct Stat {
     /// Its process group is the one that its terminal's keys go to.
     pub is_in_foreground: bool,
     pub parent: i32,
+    pub group: i32,
     pub session: i32,
     /// The device number of its controlling terminal, or 0.
     pub tty: u64,
@@ -41,6 +42,7 @@ pub(super) fn stat(pid: i32) -> Option<Stat> {
         is_stopped: fields.first() == Some(&"T"),
         is_in_foreground: number(5).is_some() && number(5) == number(8),
         parent: number(4)?.try_into().ok()?,
+        group: number(5).unwrap_or(0).try_into().ok()?,
         session: number(6).unwrap_or(0).try_into().ok()?,
         tty: number(7).unwrap_or(0),
         ticks: number(22)?,
