@@ -104,6 +104,44 @@ fn it_outlasts_restarts_and_kills_and_its_hooks_get_a_desktop_that_came_later() 
 }
 
 #[test]
+fn a_hook_loses_the_variables_that_the_manager_has_unset_and_keeps_the_units_own() {
+    let login = Login::new(
+        "[[hook]]\non = 'turn_start'\nshell = 'echo ${WAYLAND_DISPLAY-unset} ${SWAYSOCK-unset} ${BROWSER-unset} >> ~/log'",
+    );
+    let drop_in = ".config/systemd/user/agy-hookd.service.d";
+    login.0.write(
+        &format!("{drop_in}/own.conf"),
+        "[Service]\nEnvironment=BROWSER=lynx\n",
+    );
+    login.shell("systemctl --user set-environment WAYLAND_DISPLAY=wayland-1 SWAYSOCK=/old");
+    login.0.output(&["service", "install"]);
+    login.shell("systemctl --user unset-environment WAYLAND_DISPLAY SWAYSOCK");
+    let mut agy = login.0.agy();
+    agy.does(Script::new("c").prompt());
+    let log = login.0.await_lines("log", 1);
+    fs::remove_dir_all(login.0.path(drop_in)).unwrap();
+    assert_eq!(log, ["unset unset lynx"]);
+}
+
+#[test]
+fn it_starts_again_after_an_upgrade_and_the_end_of_the_installing_shell() {
+    let login = Login::new("[[hook]]\non = 'turn_start'\nrun = 'npx'");
+    login.shell(&format!(
+        "mkdir -p bin node Cellar/1; cp {BINARY} Cellar/1; ln -s ../Cellar/1/agy-hookd bin
+        ln -s ~/node $XDG_RUNTIME_DIR/shell"
+    ));
+    login.0.executable("node/npx", "#!/bin/sh\necho >> ~/log");
+    login.shell("PATH=$XDG_RUNTIME_DIR/shell:$PATH agy-hookd service install");
+    login.shell(
+        "rm $XDG_RUNTIME_DIR/shell; mv Cellar/1 Cellar/2; ln -sf ../Cellar/2/agy-hookd bin
+        systemctl --user restart agy-hookd",
+    );
+    let mut agy = login.0.agy();
+    agy.does(Script::new("c").prompt());
+    login.0.await_lines("log", 1);
+}
+
+#[test]
 fn a_typo_at_login_heals_at_the_next_good_save_and_uninstall_leaves_no_failed_unit() {
     let login = Login::new(LOG);
     let world = &login.0;
@@ -207,6 +245,26 @@ fn uninstall_ends_all_that_is_ours_and_names_what_a_hook_has_left() {
 
     login.shell("echo > ~/gate");
     world.await_lines("lived", 1);
+    until_true("the end of the unit", || has_no_trace(&login));
+}
+
+#[test]
+fn uninstall_spares_a_script_that_is_named_like_us() {
+    let login = Login::new(
+        "[[hook]]\nname = 'h'\non = 'turn_end'\nshell = '~/agy-hookd-backup.sh >/dev/null 2>&1 &'",
+    );
+    let script = "#!/bin/sh\necho $$ > ~/pid; read line < ~/gate";
+    login.0.executable("agy-hookd-backup.sh", script);
+    login.shell("mkfifo ~/gate");
+    login.0.output(&["service", "install"]);
+    login.0.output(&["test", "turn_end", "--hook", "h"]);
+    let pid = login.0.await_lines("pid", 1).remove(0);
+    assert_has(
+        &login.0.output(&["service", "uninstall"]),
+        &["still runs", "agy-hookd-back"],
+    );
+    assert!(is_alive(&pid));
+    login.shell("echo > ~/gate");
     until_true("the end of the unit", || has_no_trace(&login));
 }
 
