@@ -169,7 +169,10 @@ impl Checkouts {
         tally.stops += 1;
         self.must_stop.remove(run);
         self.stopped.insert(run.clone());
-        let here = self.running[run].clone();
+        // It may have ended already, and the core has yet to hear of that.
+        let Some(here) = self.running.get(run).cloned() else {
+            return;
+        };
         // A later run that this very step has brought has the files already.
         match self.last_format.get(&here) {
             Some(&last) if run.hook == FORMAT && last == run.seq => self.leave_files(run.seq, here),

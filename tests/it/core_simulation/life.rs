@@ -81,7 +81,16 @@ fn make_a_move(machine: &mut Machine, is_built_in: bool) {
         }
         // A stall.
         98 => machine.pass(Duration::from_secs(700)),
-        _ if machine.crash_odds.is_some() => machine.restart(),
+        // An outage, in which agy works on.
+        _ if machine.crash_odds.is_some() => {
+            for source in &mut machine.sources {
+                let has_started = source.live(&mut machine.dice, machine.now.wall);
+                machine.ledger.tally.turns += u64::from(has_started);
+            }
+            let seconds = machine.dice.pick(&[0, 90, 90, 7200]);
+            machine.pass(Duration::from_secs(seconds));
+            machine.restart();
+        }
         _ => {}
     }
 }
