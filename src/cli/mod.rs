@@ -64,13 +64,15 @@ enum Command {
     Demo,
     /// Write a config with examples to uncomment, unless you have one
     Init,
-    /// Find mistakes in the config, and show where each hook runs and which notifications you get
+    /// Find mistakes in the config, and show where each hook runs, which are workspace hooks, and
+    /// which notifications you get
     Check,
     /// List the conversations, with those that need you first
     ///
     /// Each is waiting, running or idle, and shows what agy asks, the tool that it is running, or how
-    /// its last turn ended. An end that you have not seen yet is marked unseen. Remotes are listed
-    /// while the daemon runs, each with the state of its connection.
+    /// its last turn ended. An end that you have not seen yet is marked unseen. While the daemon
+    /// runs, the list also has the remotes with the state of each connection, and the hooks that are
+    /// running or have failed.
     ///
     /// A conversation is unreachable if it was in a turn when the connection to its remote was lost. It
     /// is closed if agy has left it, and you have not seen that agy died in mid-turn or finished during
@@ -89,13 +91,17 @@ enum Command {
     /// Exits 0 if the turn completed, 3 if denied, 4 if interrupted, 5 for any other reason, and 124 if
     /// the time ran out. Given an id, it also exits 5 if that conversation closes or is not open. An id
     /// or a folder that does not exist is an error. A subagent's turn counts only if you give its id.
+    /// While a subagent runs, the wait goes on to the turn that its end starts, or for 3 seconds past it.
     Wait(wait::Arguments),
     /// Show a sample notification, or run your hooks on a sample event
     ///
     /// The hooks run inside the daemon if there is one, so that they get its environment, and their
-    /// output is shown here. The sample's workspace is the current folder. Each runs once, in turn and
-    /// with no delay, whatever a pause, min_duration, after, repeat or unless_focused says. Exits 1 if
-    /// a hook fails, if the sample notification cannot be shown, or if a hook calls it.
+    /// output is shown here. Each runs once, in turn and with no delay, whatever a pause, min_duration,
+    /// after, repeat or unless_focused says. Exits 1 if a hook fails, if the sample notification cannot
+    /// be shown, or if a hook calls it.
+    ///
+    /// Without --hook it touches no checkout. The sample's workspace is an empty temporary folder.
+    /// Workspace hooks are only shown, as they would run from the current folder.
     Test(test::Arguments),
     /// Show recent events, and why each hook ran, failed or was skipped
     History(history::Arguments),
@@ -115,7 +121,8 @@ enum Command {
     ///
     /// Hooks with ignore_pause still run. The pause starts at once and outlasts a restart, and events
     /// are still recorded. When it ends, each dialog that still waits gets its notification and its
-    /// hooks, and repeats go on. Other hooks that were due during the pause never run.
+    /// hooks, repeats go on, and hooks with after = "reset" run. Other hooks that were due during the
+    /// pause never run.
     Pause(pause::Arguments),
     /// End any pause, and say how many runs of your hooks it skipped
     Resume,

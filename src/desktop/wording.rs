@@ -122,7 +122,7 @@ pub fn body(event: &Event) -> String {
     }
     if event.catch_up.has_skipped_hooks {
         lines.push(
-            "This happened while agy-hookd was not listening, so your hooks were not run."
+            "This happened while agy-hookd was not listening, so some hooks were not run."
                 .to_owned(),
         );
     } else if event.late {

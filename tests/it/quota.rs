@@ -97,6 +97,8 @@ fn that_notification_waits_for_the_end_of_a_pause_and_outlasts_a_restart_in_it()
     let mut stage = Stage::with(world.daemon(&format!("{RETRY}{RECORDER}")), world);
     use_up(&mut stage, Some("1s"));
     stage.world.await_lines("retried", 1);
+    // A run that the kill cut short would be notified too.
+    stage.world.outcomes("turn_end:error");
     stage.restart(|_| {});
     assert!(desktop.sent().is_empty());
     stage.world.output(&["resume"]);

@@ -67,7 +67,7 @@ fn an_old_end_is_notified_and_says_that_hooks_were_not_run() {
     daemon.send(&event("turn_end:completed", fields));
     assert_has(
         &desktop.await_only("api (feat): done").body,
-        &["your hooks were not run"],
+        &["hooks were not run"],
     );
 }
 
