@@ -12,7 +12,7 @@ use crate::platform::places::show;
 use crate::text::printable;
 
 pub fn run(options: &Options) -> Result<()> {
-    let config = options.origin()?.load()?;
+    let config = options.in_force()?.origin.load()?;
     let mut out = io::stdout();
     writeln!(out, "ok: {}", config.summary())?;
     writeln!(out, "  notifications: {}", config.describe_notifications())?;

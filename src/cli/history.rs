@@ -62,7 +62,8 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
         events: arguments.event.clone(),
         failed: arguments.failed,
     };
-    let (config, daemon) = options.daemons_config(&state).ok().unzip();
+    let in_force = options.in_force()?;
+    let (config, daemon) = (in_force.origin.load().ok(), in_force.daemon.ok());
     let mut reader = Reader::new(&state);
     let ids = reader.find(&query)?;
     let (palette, mut out, mut separator) = (

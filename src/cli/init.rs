@@ -12,7 +12,7 @@ use crate::platform::places::show;
 const EXAMPLE: &str = include_str!("../../config.example.toml");
 
 pub fn run(options: &Options) -> Result<()> {
-    let path = options.origin()?.path;
+    let path = options.in_force()?.origin.path;
     let shown = show(&path);
     let cannot = || format!("cannot write {shown}; name another place with --config");
     if let Some(folder) = path.parent() {

@@ -81,7 +81,7 @@ enum Command {
     /// Go to the agy that needs you: a command for a key binding
     ///
     /// It selects agy's pane and tab, and raises its window, as far as your desktop allows. It picks
-    /// the dialog that has waited longest, or else the oldest end that you have not seen, and with
+    /// the dialog that has waited longest, or else the oldest unseen end that `status` lists, and with
     /// neither it exits 1. Press it again for the next one. A remote's conversations come last, since
     /// it can only print their names. The end that it picks counts as seen, even if it could not go
     /// there.
@@ -113,9 +113,12 @@ enum Command {
     Doctor,
     /// Show the event on standard input as a notification: a command for a hook
     ///
-    /// You need it only to choose the events yourself, with a hook's filters. A config with a hook that
-    /// runs it gets none of the built-in notifications. Exits 1 if there is no desktop to show it and
-    /// no terminal to ring.
+    /// A hook that is exactly `run = "agy-hookd notify"`, with no env, takes the place of the built-in
+    /// notifications, so that its filters choose the events. The daemon then shows them itself.
+    ///
+    /// Any other hook or script can call it too. That leaves the built-in ones on, and an event that
+    /// both show at once appears once. Given an answered event, it takes the dialog's notification
+    /// down. Exits 1 if there is no desktop to show it and no terminal to ring.
     Notify,
     /// Skip your hooks and the notifications for a while, or only the notifications
     ///

@@ -21,8 +21,8 @@ pub fn run(options: &Options) -> Result<()> {
         return Ok(());
     }
     // A notification comes even while the config is wrong.
-    let config = options.daemons_config(&state);
-    let settings = config.map(|(config, _)| config.notifications);
+    let config = options.in_force()?.origin.load();
+    let settings = config.map(|config| config.notifications);
     let mut note = Note::of(event, &settings.unwrap_or_default());
     note.may_repeat = true;
     let (done, delivery) = crossbeam_channel::bounded(1);

@@ -15,12 +15,21 @@ use crate::store::{self, Saved, StateDir};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Options {
-    /// The config, instead of $XDG_CONFIG_HOME/agy-hookd/config.toml
+    /// The config, instead of the running daemon's or $XDG_CONFIG_HOME/agy-hookd/config.toml
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// agy's data directory, instead of the config's; repeat it for several
+    /// agy's data directory, instead of the running daemon's or the config's; repeat it for several
     #[arg(long, global = true, value_name = "DIR")]
     data_dir: Vec<PathBuf>,
+}
+
+/// The config and the data directories that a command is about.
+pub struct InForce {
+    pub origin: Origin,
+    /// They override the config's, unless there are none.
+    pub data_dirs: Vec<PathBuf>,
+    /// What the daemon says of itself, if it runs with this config.
+    pub daemon: Result<Option<About>>,
 }
 
 impl Options {
@@ -39,45 +48,58 @@ impl Options {
             .collect()
     }
 
-    pub fn settings(&self) -> Result<Settings> {
-        let origin = self.origin()?;
-        let config = origin.load()?;
-        // A pipe can be read only once.
-        let can_reload = origin.path.is_file() || !origin.path.exists();
-        Ok(Settings::new(
-            config,
-            can_reload.then_some(origin),
-            self.data_dirs()?,
-        ))
-    }
-
-    /// The config that the daemon uses, with what that says of itself, unless the user names another.
-    pub fn daemons_config(&self, state: &StateDir) -> Result<(Config, Option<About>)> {
-        let mut origin = self.origin()?;
+    /// The running daemon's, unless a flag says otherwise.
+    pub fn in_force(&self) -> Result<InForce> {
+        let mut in_force = self.without_daemon()?;
+        let origin = &mut in_force.origin;
         let is_meant =
             |about: &About| !origin.is_explicit || origin.path == Path::new(&about.config_file);
-        let daemon = control::about(state)?.filter(is_meant);
-        if let Some(about) = &daemon {
-            origin.path = about.config_file.clone().into();
+        in_force.daemon = control::about(&StateDir::locate()?).map(|it| it.filter(is_meant));
+        if let Ok(Some(about)) = &in_force.daemon {
+            // A daemon that has read its config from a pipe names none.
+            if !about.config_file.is_empty() {
+                origin.path = about.config_file.clone().into();
+            }
+            if in_force.data_dirs.is_empty() {
+                in_force.data_dirs = about.data_dirs.iter().map(PathBuf::from).collect();
+            }
         }
-        Ok((origin.load()?, daemon))
+        Ok(in_force)
+    }
+
+    /// For what starts a daemon, or reads for one on another machine.
+    pub fn without_daemon(&self) -> Result<InForce> {
+        Ok(InForce {
+            origin: self.origin()?,
+            data_dirs: self.data_dirs()?,
+            daemon: Ok(None),
+        })
+    }
+}
+
+impl InForce {
+    pub fn settings(&self) -> Result<Settings> {
+        let config = self.origin.load()?;
+        // A pipe can be read only once.
+        let can_reload = self.origin.path.is_file() || !self.origin.path.exists();
+        let origin = can_reload.then(|| self.origin.clone());
+        Ok(Settings::new(config, origin, self.data_dirs.clone()))
     }
 
     /// For commands that need only the data directories. While the config is being edited and is
     /// wrong, those are the ones that the daemon goes on with.
-    pub fn reader_settings(&self) -> Result<Settings> {
-        self.settings().or_else(|refusal| {
-            let Some(about) = control::about(&StateDir::locate()?)
-                .ok()
-                .flatten()
-                .filter(|_| !self.are_given())
-            else {
-                return Err(refusal);
-            };
-            warn!("{refusal:#} (the daemon's data directories are used)");
-            let data_dirs = about.data_dirs.into_iter().map(PathBuf::from).collect();
-            Ok(Settings::new(Config::parse("", None)?, None, data_dirs))
-        })
+    pub fn reader_settings(self) -> Result<Settings> {
+        match self.settings() {
+            Err(refusal) if matches!(self.daemon, Ok(Some(_))) => {
+                warn!("{refusal:#} (the daemon's data directories are used)");
+                Ok(Settings::new(
+                    Config::parse("", None)?,
+                    None,
+                    self.data_dirs,
+                ))
+            }
+            settings => settings,
+        }
     }
 }
 

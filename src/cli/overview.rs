@@ -45,7 +45,8 @@ impl Overview {
         daemon: Option<control::Overview>,
     ) -> Result<(Self, Feed)> {
         let mut feed = Feed::default();
-        let mut overview = Self::from_journal(&mut feed, &options.reader_settings()?, state);
+        let mut overview =
+            Self::from_journal(&mut feed, &options.in_force()?.reader_settings()?, state);
         overview.read_first(&mut feed);
         overview.note_visits(&state.visits());
         overview.add_daemons(daemon);

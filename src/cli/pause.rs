@@ -18,7 +18,7 @@ use crate::text::count;
 pub struct Arguments {
     /// Silence only the notifications, and let your hooks run
     ///
-    /// This includes hooks that only run `agy-hookd notify`. A notification of a failed hook, a lost
+    /// This includes hooks that are exactly `agy-hookd notify`. A notification of a failed hook, a lost
     /// remote or a quota that is back waits until the pause ends.
     #[arg(long)]
     notifications: bool,
@@ -49,7 +49,7 @@ pub fn pause(options: &Options, arguments: &Arguments) -> Result<()> {
         writeln!(out, "{line}")?;
     }
     // A pause holds even while the config is wrong.
-    if let Ok((config, _)) = options.daemons_config(&state)
+    if let Ok(config) = options.in_force()?.origin.load()
         && !arguments.notifications
     {
         let skipped = config.hooks.iter().filter(|hook| !hook.ignore_pause);

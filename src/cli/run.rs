@@ -35,7 +35,7 @@ pub struct Arguments {
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     let state = StateDir::locate()?;
-    let settings = match options.settings() {
+    let settings = match options.without_daemon()?.settings() {
         Ok(settings) => settings,
         Err(error) => match error.downcast_ref::<config::Error>() {
             Some(refusal) if arguments.service => {

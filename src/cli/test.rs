@@ -22,7 +22,7 @@ use crate::platform::checkout::branch_of;
 use crate::platform::places::{absolute, show, this_host};
 use crate::platform::session::Session;
 use crate::platform::{procfs, signals};
-use crate::runtime::{Settings, sample};
+use crate::runtime::sample;
 use crate::screen::Palette;
 use crate::store::StateDir;
 use crate::text::{clean_lines, clean_some, printable};
@@ -81,15 +81,15 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     }
 
     let state = StateDir::locate()?;
-    let (config, daemon) = options.daemons_config(&state)?;
-    let settings = Settings::new(config, None, options.data_dirs()?);
+    let in_force = options.in_force()?;
+    let settings = in_force.settings()?;
+    let daemon = in_force.daemon?;
     let config = settings.config();
     let hooks = chosen_hooks(arguments, config)?;
 
-    let daemons_dir = daemon.as_ref().and_then(|about| about.data_dirs.first());
-    let own_dir = settings.data_dirs().first().map(AsRef::as_ref);
+    let data_dir = settings.data_dirs().first().map(AsRef::as_ref);
     let reason = arguments.reason.or(possible.first().copied());
-    let mut event = sample_event(kind, reason, daemons_dir.map(Path::new).or(own_dir));
+    let mut event = sample_event(kind, reason, data_dir);
     // A click or a bell comes to this terminal.
     event.terminal = Terminal::of(&process);
     event.tool = arguments.tool.as_deref().map_or(event.tool, clean_some);
@@ -185,7 +185,7 @@ fn show_plan(plan: Vec<Result<Launch, Box<Record>>>) -> Result<ExitCode> {
     for planned in plan {
         match planned {
             Err(skip) => writeln!(out, "{}", history::line(Palette::of(&out), &skip))?,
-            Ok(launch) if launch.hook.is_built_in() => {
+            Ok(launch) if launch.hook.shows_notification() => {
                 writeln!(out, "{}: would show a notification", launch.name)?
             }
             Ok(launch) => match hooks::preview(&launch) {

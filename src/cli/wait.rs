@@ -55,7 +55,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
             .transpose()?,
     };
     let state = StateDir::locate()?;
-    let settings = options.reader_settings()?;
+    let settings = options.in_force()?.reader_settings()?;
     let mut feed = Feed::default();
     options::resume_feed(&mut feed, &settings, &state);
     feed.watch(settings.config().poll_interval)?;

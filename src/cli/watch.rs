@@ -41,7 +41,11 @@ pub struct Arguments {
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     stdio::exit_with_reader()?;
-    let settings = options.settings()?;
+    let settings = if arguments.link {
+        options.without_daemon()?.settings()?
+    } else {
+        options.in_force()?.reader_settings()?
+    };
     let mut feed = Feed::default();
     if let Some(path) = &arguments.trace {
         let trace = Trace::create(path)

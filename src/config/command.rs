@@ -37,7 +37,7 @@ pub enum Command {
         arguments: Vec<Template>,
     },
     Shell(String),
-    /// The daemon shows it, and starts no process.
+    /// The daemon shows a notification, and starts no process.
     BuiltInNotification,
 }
 
@@ -130,6 +130,10 @@ impl Command {
         Ok(Self::Shell(script.to_owned()))
     }
 
+    pub fn is_notification(&self) -> bool {
+        matches!(self, Self::BuiltInNotification)
+    }
+
     pub fn has_placeholder(&self, name: &str) -> bool {
         match self {
             Self::Run { arguments, .. } => arguments.iter().any(|word| word.has(name)),
@@ -144,23 +148,12 @@ impl Command {
         self.text().split(is_separator).any(|word| word == variable)
     }
 
-    /// Whether it runs `agy-hookd notify`: by any path, in a script, or behind a program such as `env`.
-    pub(super) fn runs_notify(&self) -> bool {
-        let text = self.text();
-        let is_separator = |c: char| c.is_whitespace() || ";|&()<>`'\"\\".contains(c);
-        let words: Vec<&str> = text
-            .lines()
-            .flat_map(|line| line.split(is_separator).take_while(|word| *word != "#"))
-            .filter(|word| !word.is_empty())
-            .collect();
-        (0..words.len()).any(|start| is_notify(&words[start..]))
-    }
-
-    /// Whether it is `agy-hookd notify` and no more.
-    pub(super) fn is_only_notify(&self) -> bool {
-        let text = self.text();
-        let words: Vec<&str> = text.split_whitespace().collect();
-        words.len() == 2 && is_notify(&words)
+    /// Whether it is `agy-hookd notify` and no more, by any path.
+    pub(super) fn is_exactly_notify(&self) -> bool {
+        match &Vec::from_iter(self.text().split_whitespace())[..] {
+            [program, "notify"] => program_name(program) == OWN_PROGRAM,
+            _ => false,
+        }
     }
 
     /// As it was written, near enough to search.
@@ -195,24 +188,6 @@ impl Command {
 
 fn program_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or_default()
-}
-
-/// Whether the words start with our program and its command `notify`.
-fn is_notify(words: &[&str]) -> bool {
-    let [program, rest @ ..] = words else {
-        return false;
-    };
-    if !program_name(program).starts_with(OWN_PROGRAM) {
-        return false;
-    }
-    let mut rest = rest;
-    loop {
-        rest = match rest {
-            ["--config" | "--data-dir", _, more @ ..] => more,
-            [option, more @ ..] if option.starts_with('-') => more,
-            _ => return rest.first() == Some(&"notify"),
-        };
-    }
 }
 
 /// The places of the words that a shell would run as code, wherever the shell stands in the

@@ -47,7 +47,6 @@ pub struct Hook {
     pub notify_failure: bool,
     pub ignore_pause: bool,
     pub payload: Payload,
-    shows_notification: bool,
 }
 
 /// Where a hook runs.
@@ -76,18 +75,14 @@ pub enum Payload {
 }
 
 impl Hook {
+    /// Whether it stands for the notifications that need no config.
     pub fn is_built_in(&self) -> bool {
-        matches!(self.command, Command::BuiltInNotification)
+        self.place == 0
     }
 
-    /// Whether it is built in, or runs `agy-hookd notify`.
+    /// Whether it is built in, or is exactly `agy-hookd notify`. It then runs no command.
     pub fn shows_notification(&self) -> bool {
-        self.shows_notification
-    }
-
-    /// Whether that is all that it does, so that to skip it loses no work.
-    pub fn only_notifies(&self) -> bool {
-        self.is_built_in() || self.command.is_only_notify()
+        self.command.is_notification()
     }
 
     /// Whether it runs in the workspace, or takes the turn's files.
@@ -119,14 +114,6 @@ impl Hook {
         } else {
             Some(MAX_AGE)
         }
-    }
-
-    /// The built-in notification of a dialog comes even while the user is looking.
-    pub fn unless_focused_for(&self, event: &Event) -> Option<Focus> {
-        if self.is_built_in() && event.kind != Kind::TurnEnd {
-            return None;
-        }
-        self.unless_focused
     }
 
     /// `None` also for an event after which nothing would end the repeat.
@@ -217,7 +204,6 @@ impl Hook {
             notify_failure: false,
             ignore_pause: false,
             payload: Payload::Event,
-            shows_notification: true,
         }
     }
 
@@ -230,13 +216,17 @@ impl Hook {
     ) -> Result<Self, Problem> {
         keys::check(table, keys::HOOK, "[[hook]]")?;
         let mut filter = Filter::parse(table, folder, warnings)?;
-        let command = command(table, warnings)?;
+        let mut command = command(table, warnings)?;
+        // Only a process can have the variables of `env`.
+        if command.is_exactly_notify() && table.get("env").is_none() {
+            command = Command::BuiltInNotification;
+        }
         let reads = |field| Field::named(field).is_some_and(|it| command.reads_variable(it));
         if command.has_placeholder("files") || reads("files") {
             filter.require_files();
         }
         let cwd = cwd(table, &filter, &command)?;
-        if command.is_only_notify() {
+        if command.is_notification() {
             filter.take_nested();
         } else if filter.needs_files() || is_in_workspace(&cwd, &filter, folder) {
             filter.require_checkout();
@@ -280,12 +270,11 @@ impl Hook {
         // A notification fails only for want of a desktop, where a second one would not show either.
         let notify_failure = table
             .flag("notify_failure")?
-            .unwrap_or(!command.is_only_notify());
+            .unwrap_or(!command.is_notification());
         let hook = Self {
             name,
             key,
             place,
-            shows_notification: command.runs_notify(),
             filter,
             command,
             timeout: timeout.unwrap_or(default_timeout),
@@ -350,7 +339,7 @@ fn cwd(table: &Table<'_>, filter: &Filter, command: &Command) -> Result<Cwd, Pro
     let Some(value) = table.get("cwd") else {
         // A notification uses no folder, and must come for a remote's workspace too.
         let is_about_a_project = !filter.workspaces().is_empty() || filter.needs_files();
-        if !is_about_a_project || command.is_only_notify() {
+        if !is_about_a_project || command.is_notification() {
             return Ok(Cwd::ConfigFolder);
         }
         return Ok(Cwd::Workspace);

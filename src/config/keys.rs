@@ -45,7 +45,7 @@ pub const TOP: Keys = &[
 pub const NOTIFICATIONS: Keys = &[
     (
         "enabled",
-        "false turns the built-in notifications off. They are also off if a hook of yours runs agy-hookd notify, so that nothing is shown twice.",
+        "false turns the built-in notifications off. A hook that is exactly run = \"agy-hookd notify\" takes their place, with its own filters. It follows message, sound and urgent.",
     ),
     (
         "message",
@@ -172,7 +172,7 @@ pub const HOOK: Keys = &[
     ),
     (
         "notify_failure",
-        "When a run fails, times out or is dropped, you get a notification, and status shows it. There is one for each workspace, which goes when the hook next succeeds there. false turns that off, and is the default for a hook that only runs agy-hookd notify.",
+        "When a run fails, times out or is dropped, you get a notification, and status shows it. There is one for each workspace, which goes when the hook next succeeds there. false turns that off, and is the default for a hook that is exactly agy-hookd notify.",
     ),
     (
         "ignore_pause",

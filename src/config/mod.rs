@@ -159,8 +159,8 @@ impl Config {
         let table = entries.iter().find(|value| value.key == "notifications");
         match (self.notifications.enabled, self.own_notifier(), table) {
             (true, None, _) => self.add_built_in(),
-            (true, Some(hook), Some(table)) => warnings.push(table.key_problem(format!(
-                "[notifications] has no effect, as the hook {} runs `agy-hookd notify` in their place. Remove one of the two",
+            (true, Some(hook), Some(table)) if self.notifications.min_duration.is_some() => warnings.push(table.key_problem(format!(
+                "`min_duration` under [notifications] has no effect, as the hook {} chooses the events. Move it to that hook",
                 hook.name
             ))),
             (false, _, Some(table)) if self.hooks.is_empty() => warnings.push(table.key_problem(
@@ -300,7 +300,7 @@ impl Config {
         }
     }
 
-    /// The first of the user's hooks that runs `agy-hookd notify`.
+    /// The first of the user's hooks that is exactly `agy-hookd notify`.
     fn own_notifier(&self) -> Option<&Arc<Hook>> {
         self.hooks.iter().find(|hook| hook.shows_notification())
     }

@@ -113,7 +113,7 @@ impl Effects {
     }
 
     pub(super) fn start(&mut self, start: Start) {
-        if !start.hook.is_built_in() {
+        if !start.hook.shows_notification() {
             self.transaction.starting.push(start.run.clone());
         }
         self.act(Action::Start(Box::new(start)));

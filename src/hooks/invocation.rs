@@ -159,7 +159,6 @@ impl Invocation {
         let Launch { hook, event, .. } = &self.0;
         let line = match hook.payload {
             Payload::Agy => stop_hooks::payload(event),
-            Payload::Event if hook.shows_notification() => with_line_ends(event),
             Payload::Event => event.to_json(),
         };
         line + "\n"
@@ -177,16 +176,6 @@ impl Invocation {
             secrets: if *is_test { Vec::new() } else { secrets(event) },
         }
     }
-}
-
-/// The event's JSON with its message as agy wrote it, as a notification reads it as Markdown.
-fn with_line_ends(event: &Event) -> String {
-    let Some(message) = &event.message else {
-        return event.to_json();
-    };
-    let mut json = serde_json::to_value(event).unwrap_or_default();
-    json["message"] = Json::from(message.as_str());
-    json.to_string()
 }
 
 /// The event's private text, in each form in which the hook has it.

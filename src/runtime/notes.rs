@@ -2,23 +2,29 @@
 
 use std::time::Instant;
 
-use crate::config::Notifications;
+use crate::config::{Hook, Notifications};
 use crate::core::Notice;
 use crate::desktop::{Delivery, Desktop, Note, wording};
-use crate::model::Event;
 use crate::model::outcome::{NO_DESKTOP, Outcome, Record};
+use crate::model::{Event, Kind};
 use crate::platform::places::home;
 use crate::text::{count, shorten};
 
 /// Shows an event as `[notifications]` says. `name` is what the record calls it.
 pub fn show_event(
     desktop: &Desktop,
-    event: Event,
+    hook: &Hook,
+    event: &Event,
     settings: &Notifications,
     name: String,
     on_end: impl FnOnce(Record) + Send + 'static,
 ) {
-    let note = Note::of(event, settings);
+    // The core has taken the dialog's notification down, and there is nothing to add.
+    if event.kind == Kind::Answered {
+        return on_end(Record::new(&name, Outcome::Ok, None));
+    }
+    let mut note = Note::of(event.with_only(hook.private), settings);
+    note.may_repeat = !hook.is_built_in();
     let started = Instant::now();
     desktop.show(note, move |delivery| {
         let mut record = match delivery {

@@ -126,10 +126,11 @@ pub fn run(
         };
         let (sender, ended) = crossbeam_channel::bounded(1);
         let on_end = move |record| drop(sender.send(record));
-        if launch.hook.is_built_in() {
+        if launch.hook.shows_notification() {
             notes::show_event(
                 &desktop,
-                launch.event,
+                &launch.hook,
+                &launch.event,
                 &config.notifications,
                 launch.name,
                 on_end,

@@ -60,10 +60,11 @@ impl Workers {
     pub fn start_run(&mut self, start: Start, config: &Config, unstarted: Unstarted) {
         let (answer, run) = (self.answer.clone(), start.run.clone());
         let on_end = move |record| drop(answer.send(Input::RunEnded { run, record }));
-        if start.hook.is_built_in() {
+        if start.hook.shows_notification() {
             return notes::show_event(
                 &self.desktop,
-                start.event,
+                &start.hook,
+                &start.event,
                 &config.notifications,
                 start.name,
                 on_end,

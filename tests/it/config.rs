@@ -390,15 +390,13 @@ fn notifications_are_on_with_any_config_unless_it_turns_them_off_or_shows_its_ow
             BUILT_IN,
         ),
         (hook("run = 'agy-hookd notify'"), OWN),
+        (hook("run = ['~/.cargo/bin/agy-hookd', 'notify']"), OWN),
+        (hook("shell = 'agy-hookd notify'"), OWN),
+        (hook("shell = 'echo \"try agy-hookd notify\"'"), BUILT_IN),
+        (hook("run = 'timeout 5 agy-hookd notify'"), BUILT_IN),
         (
-            hook("run = ['~/.cargo/bin/agy-hookd', '--config', 'x', 'notify']"),
-            OWN,
-        ),
-        (hook("run = 'env LANG=C timeout 5 agy-hookd notify'"), OWN),
-        (hook("run = ['sh', '-c', 'agy-hookd notify; true']"), OWN),
-        (
-            hook("shell = 'true && \"$HOME/my bin/agy-hookd\" notify>/dev/null'"),
-            OWN,
+            hook("run = 'agy-hookd notify'\nenv = { A = 'b' }"),
+            BUILT_IN,
         ),
         (
             "[notifications]\nenabled = false".to_owned(),
@@ -417,12 +415,12 @@ fn notifications_are_on_with_any_config_unless_it_turns_them_off_or_shows_its_ow
     world.config("[notifications]\nenabled = false");
     assert_has(&world.run(&["check"]).err, &["nothing will run"]);
     world.config(format!(
-        "[notifications]\nsound = true\n{}",
+        "[notifications]\nmin_duration = 30\n{}",
         hook("run = 'agy-hookd notify'")
     ));
     assert_has(
         &world.run(&["check"]).err,
-        &["config.toml:1: [notifications] has no effect"],
+        &["config.toml:1: `min_duration` under [notifications] has no effect"],
     );
 }
 
@@ -537,7 +535,7 @@ fn runs(world: &World, name: &str) -> Vec<String> {
     let outcomes = world.outcomes(name);
     let ran = outcomes
         .iter()
-        .filter(|outcome| !outcome.contains(" skipped "));
+        .filter(|outcome| !outcome.contains(" skipped ") || outcome.ends_with("no_desktop"));
     let mut names =
         Vec::from_iter(ran.map(|outcome| outcome.split(' ').next().unwrap().to_owned()));
     names.sort();

@@ -518,18 +518,3 @@ fn tool_input_goes_only_to_a_hook_that_asks_and_is_whole_on_stdin_at_any_size() 
     assert_eq!(plain.matches(r#""tool_input":null"#).count(), 2);
     assert!(!daemon.log().contains("SECRET"));
 }
-
-#[test]
-fn only_a_hook_that_runs_notify_gets_the_message_with_its_line_ends() {
-    let world = World::new();
-    let mut daemon = world.relay(
-        "[[hook]]\non = 'turn_end'\nmessage = true\nshell = 'cat > ~/other'
-         [[hook]]\non = 'turn_end'\nmessage = true\nshell = 'cat > ~/notifier || agy-hookd notify'",
-    );
-    daemon.send(&event("turn_end", json!({ "message": "# Done\n- one" })));
-    daemon.stop();
-    let message =
-        |file| serde_json::from_str::<Value>(&read(world.path(file))).unwrap()["message"].clone();
-    assert_eq!(message("other"), "# Done - one");
-    assert_eq!(message("notifier"), "# Done\n- one");
-}

@@ -225,3 +225,35 @@ fn follow_stays_right_while_the_daemon_is_frozen() {
         );
     });
 }
+
+#[test]
+fn every_command_takes_the_daemons_config_and_folder_unless_a_flag_names_another() {
+    let world = World::new();
+    world.write("mine.toml", RECORDER);
+    let run = ["run", "--config", "mine.toml", "--data-dir", "elsewhere"];
+    let mut daemon = world.start(&mut world.command(&run));
+    let mut watch = world.watch();
+    let (mut agy, mut c) = (world.agy_in("elsewhere"), Script::new("c"));
+    agy.does(c.open());
+    daemon.expect("conversation_open");
+    watch.expect("conversation_open");
+    agy.does([c.prompt(), c.ask_permission("ls")].concat());
+    daemon.expect("turn_start waiting:permission");
+
+    assert_has(&world.output(&["status", "--waybar"]), &["1 waiting"]);
+    assert_eq!(world.json(&["status", "--json"])[0]["state"], "waiting");
+    assert_has(&world.run(&["jump"]).err, &["cannot go to app (c)"]);
+    assert_eq!(world.run(&["wait", "c", "--timeout", "10ms"]).code, 124);
+    for command in ["check", "doctor", "test turn_end --dry-run"] {
+        let said = world.run(&Vec::from_iter(command.split(' '))).out;
+        assert_has(&said, &["mine.toml"]);
+    }
+
+    world.write("other.toml", "");
+    for [flag, value] in [["--config", "other.toml"], ["--data-dir", "other"]] {
+        assert_eq!(
+            world.output(&["status", "--json", flag, value]).trim(),
+            "[]"
+        );
+    }
+}

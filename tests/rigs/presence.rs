@@ -129,7 +129,7 @@ impl Scene {
 impl Drop for Scene {
     /// The daemon goes first, or it would leave a notification of agy's death for the next test.
     fn drop(&mut self) {
-        self.stage.watch.signal(Signal::SIGKILL);
+        let _ = self.stage.watch.child.kill();
         session("/job/user close-all");
     }
 }
@@ -426,6 +426,32 @@ mod on_gnome {
 
     mod on_wayland {
         use super::*;
+
+        /// The shell is still 48, and only says that it is older.
+        #[test]
+        fn before_gnome_46_nothing_is_posted_under_terminals_name_and_jump_says_why() {
+            let method = "Main.notificationDaemon._fdoNotificationDaemon.GetServerInformation";
+            session(&format!(
+                r#"/job/user gnome "{method} = () => ['gnome-shell', 'GNOME', '42.9', '1.2']""#
+            ));
+            let mut scene = Scene::new(GNOME_TERMINAL);
+            let report = scene.doctor_in("gnome-terminal --");
+            let _other = scene.open_other_window();
+            scene.stage.start();
+            let waiting = scene.stage.ask();
+            scene.stage.world.notification_of(&waiting);
+            let sources = session(
+                "/job/user gnome 'Main.messageTray.getSources().map(it => it.title).join()'",
+            );
+            let jump = scene.stage.world.run(&["jump", "c"]);
+            scene.stage.end(DENY, "answered:denied turn_end:denied");
+            scene.stage.watch.stop();
+            session(&format!("/job/user gnome 'delete {method}'"));
+
+            assert_eq!(sources.trim(), "agy-hookd");
+            assert_has(&jump.err, &["GNOME lets no program raise"]);
+            assert_has(&report, &["nothing can raise agy's window. From GNOME 46"]);
+        }
 
         #[test]
         fn in_a_terminal_that_gnome_hides_only_keys_count_and_jump_says_so() {

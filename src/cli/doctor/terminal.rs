@@ -75,10 +75,10 @@ fn describe_window(window: &WindowKind, server: Option<&Server>) -> String {
             };
             let tabs = match program {
                 Some(program) => format!("We know which window and tab of {program} is in front"),
-                None => "We know whether it is in front, and tell its tabs apart only by where you type".to_owned(),
+                None => "We know whether it is in front, but its tab only by where you type".to_owned(),
             };
-            let input = if knows_idle_time { "keys and the mouse" } else { "keys, but not the mouse," };
-            format!("{desktop}: {raising}. {tabs}, and {input} show that you are there")
+            let input = if knows_idle_time { "Keys and the mouse" } else { "Keys, but not the mouse," };
+            format!("{desktop}: {raising}. {tabs}. {input} show that you are there")
         }
     }
 }

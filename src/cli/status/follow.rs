@@ -25,7 +25,7 @@ const CHECK_DAEMON: Duration = Duration::from_secs(2);
 
 pub fn run(options: &Options, state: &StateDir, form: &Form) -> Result<()> {
     stdio::exit_with_reader()?;
-    let settings = options.reader_settings()?;
+    let settings = options.in_force()?.reader_settings()?;
     let own_files = [
         control::socket_file(state),
         state.pause_file(),

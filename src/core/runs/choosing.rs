@@ -115,10 +115,14 @@ impl Runs {
             return self.end_round(run, Outcome::Dropped, &why, at, step);
         }
         match saved.stage {
-            // The sender shows one event once, however often it is asked.
-            SavedStage::Started if run.hook.is_built_in() => self.delay(run, Duration::ZERO, step),
+            // The helper shows one event once, however often it is asked.
+            SavedStage::Started if run.hook.shows_notification() => {
+                self.delay(run, Duration::ZERO, step)
+            }
             SavedStage::Started => self.end_round(run, Outcome::Dropped, KILLED, at, step),
-            SavedStage::Queued { .. } if run.round == Round::First && !run.hook.is_built_in() => {
+            SavedStage::Queued { .. }
+                if run.round == Round::First && !run.hook.shows_notification() =>
+            {
                 self.line_up(run, true, step)
             }
             SavedStage::Queued { .. } => self.delay(run, Duration::ZERO, step),

@@ -69,7 +69,7 @@ pub struct Conditions<'a> {
 impl Conditions<'_> {
     fn is_paused(&self, hook: &Hook) -> bool {
         let is_covered = self.pauses.all.is_some()
-            || (self.pauses.notifications.is_some() && hook.only_notifies());
+            || (self.pauses.notifications.is_some() && hook.shows_notification());
         is_covered && !hook.ignore_pause
     }
 
@@ -118,12 +118,9 @@ impl Runs {
         self.queues
             .group(&Group::Active)
             .filter_map(|run| match run.stage {
-                Stage::Started { at, .. } if !run.hook.only_notifies() => Some(HookState::new(
-                    &run.name,
-                    &run.event,
-                    run.workspace(),
-                    at.wall,
-                )),
+                Stage::Started { at, .. } if !run.hook.shows_notification() => Some(
+                    HookState::new(&run.name, &run.event, run.workspace(), at.wall),
+                ),
                 _ => None,
             })
     }

@@ -18,7 +18,7 @@ const NOTIFICATION_SLOTS: usize = 16;
 pub fn next(queues: &Queues, config: &Config) -> Option<RunId> {
     let (notifications, commands): (Vec<&Run>, Vec<&Run>) = queues
         .group(&Group::Active)
-        .partition(|run| run.hook.is_built_in());
+        .partition(|run| run.hook.shows_notification());
     let busy_hooks = BTreeSet::from_iter(commands.iter().map(|run| &run.hook.key));
     let free = config.max_parallel.saturating_sub(commands.len());
     // Slots are kept back for the hooks that have none, so that one that hangs cannot take all.
@@ -27,7 +27,7 @@ pub fn next(queues: &Queues, config: &Config) -> Option<RunId> {
 
     let is_busy = |run: &Run| busy_hooks.contains(&run.hook.key);
     let has_slot = |run: &&Run| {
-        if run.hook.is_built_in() {
+        if run.hook.shows_notification() {
             notifications.len() < NOTIFICATION_SLOTS
         } else if is_busy(run) {
             free > kept_back

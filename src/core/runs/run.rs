@@ -118,8 +118,9 @@ impl Run {
 
     /// Whether it will start whatever its conversation does next.
     pub fn is_certain(&self) -> bool {
-        let has_condition =
-            self.hook.only_notifies() || self.hook.unless_seen || self.hook.can_be_superseded();
+        let has_condition = self.hook.shows_notification()
+            || self.hook.unless_seen
+            || self.hook.can_be_superseded();
         self.round == Round::First && matches!(self.stage, Stage::Queued { .. }) && !has_condition
     }
 
@@ -139,7 +140,9 @@ impl Run {
 
     /// How far overdue it may be. A notification is of use for as long as it is true.
     pub fn max_overdue(&self) -> Option<Duration> {
-        self.hook.max_age().filter(|_| !self.hook.is_built_in())
+        self.hook
+            .max_age()
+            .filter(|_| !self.hook.shows_notification())
     }
 
     pub fn record(&self, outcome: Outcome, why: &str) -> Record {
@@ -151,12 +154,7 @@ impl Run {
         let is_current = conversation.is_some_and(|it| it.is_current(&self.event));
         let is_due =
             self.round == Round::First && (self.stage.is_in_line() || self.stage.has_slot());
-        let has_passed = if self.hook.is_built_in() {
-            !is_current
-        } else {
-            conversation.is_none()
-        };
-        if self.hook.only_notifies() && has_passed {
+        if self.hook.shows_notification() && !is_current {
             Some(PASSED)
         } else if is_due && !self.hook.unless_seen {
             None

@@ -153,11 +153,11 @@ fn waits_for_subagent(run: &Run, at: &Conditions) -> bool {
     calls_user && !at.is_last_round && at.conversations.in_turn().any(is_subagent)
 }
 
-/// How sure we must be that the user is looking, to skip this run. An end is held back only once.
+/// How sure we must be that the user is looking, to skip this run. An end is held back only once,
+/// and so is the built-in notification of a dialog.
 fn focus_to_skip(run: &Run) -> Option<Focus> {
-    let was_held = run.round == Round::AfterFocus && run.event.kind == Kind::TurnEnd;
+    let is_held_once = run.event.kind == Kind::TurnEnd || run.hook.is_built_in();
+    let was_held = run.round == Round::AfterFocus && is_held_once;
     let can_be_looked_at = run.event.terminal.is_known() && !was_held;
-    run.hook
-        .unless_focused_for(&run.event)
-        .filter(|_| can_be_looked_at)
+    run.hook.unless_focused.filter(|_| can_be_looked_at)
 }

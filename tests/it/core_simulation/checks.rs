@@ -166,9 +166,9 @@ impl<'a> Ledger<'a> {
         self.tally.starts += 1;
         self.tally.notifications += u64::from(start.hook.shows_notification());
         let key = (*seq, start.name.clone());
-        // The sender shows one event once, however often it is asked.
+        // The helper shows one event once, however often it is asked.
         if let Some(last) = self.started.insert(key, now.awake)
-            && !start.hook.is_built_in()
+            && !start.hook.shows_notification()
         {
             let run = &start.run;
             let interval = start.hook.repeat;
@@ -256,7 +256,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The same, with the built-in notifications on and no pause. `can_be_late` names the hosts
-    /// whose first contact we are still waiting for.
+    /// whose first contact we are still waiting for, and the dialogs that are held back.
     pub fn check_every_dialog_is_shown(
         &self,
         screen: &BTreeMap<String, Banner>,

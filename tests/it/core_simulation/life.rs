@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agy_hookd::core::{Input, NextWake};
+use agy_hookd::core::{Input, NextWake, Round};
 use agy_hookd::model::{ConversationId, Pause, Pauses};
 use jiff::SignedDuration;
 
@@ -140,9 +140,19 @@ fn check_screen(machine: &Machine, is_built_in: bool) {
                 .iter()
                 .any(|link| Some(&link.name) == id.remote.as_ref() && !link.is_up)
         };
+        // One that the user was looking at follows later.
+        let is_held_back = |id: &ConversationId| {
+            let mut runs = machine.journal.runs.values();
+            runs.any(|run| {
+                let is_its_own = run.event.conversation == *id && run.hook_name == "notifications";
+                is_its_own && run.round == Round::AfterFocus
+            })
+        };
         machine
             .ledger
-            .check_every_dialog_is_shown(&machine.screen, is_connecting);
+            .check_every_dialog_is_shown(&machine.screen, |id| {
+                is_connecting(id) || is_held_back(id)
+            });
     }
 }
 

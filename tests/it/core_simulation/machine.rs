@@ -281,10 +281,6 @@ impl<'a> Machine<'a> {
 
     fn finish_run(&mut self, start: Start) -> Input {
         let has_failed = !start.hook.shows_notification() && self.dice.one_in(10);
-        if start.hook.shows_notification() && !start.hook.is_built_in() {
-            self.screen
-                .insert(start.event.topic(), Banner::of(&start.event));
-        }
         self.ledger.note_end(&start.run);
         let outcome = if has_failed {
             Outcome::Failed
@@ -363,7 +359,7 @@ impl<'a> Machine<'a> {
                 );
                 self.ledger
                     .note_start(&start, self.pauses.at(self.now.wall), self.now);
-                if start.hook.is_built_in() {
+                if start.hook.shows_notification() {
                     self.screen
                         .insert(start.event.topic(), Banner::of(&start.event));
                 }

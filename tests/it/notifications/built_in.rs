@@ -331,3 +331,32 @@ fn doctor_says_that_a_desktop_without_sound_plays_none() {
     world.config("[notifications]\nsound = true");
     assert_has(&world.run(&["doctor"]).out, &["this dunst plays no sounds"]);
 }
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_hook_that_is_exactly_notify_is_shown_by_the_daemon_with_its_own_filters() {
+    let mut world = World::new();
+    let desktop = Desktop::start(&mut world);
+    // As a command, this program could not start.
+    let hook = "[[hook]]\non = 'turn_end:denied'\nrun = '/none/agy-hookd notify'";
+    let mut daemon = world.relay(&format!("[notifications]\nsound = true\n{hook}"));
+    let about = |id| json!({ "conversation_id": id, "message": "secret" });
+    daemon.send(&event("turn_end:completed", about("first")));
+    daemon.send(&event("turn_end:denied", about("second")));
+    let shown = desktop.await_only("denied");
+    assert_eq!((&*shown.body, shown.sound.is_some()), ("", true));
+    assert_eq!(summaries_so_far(&world, &desktop), ["agy: denied"]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_script_that_calls_notify_leaves_them_on_and_doubles_none() {
+    let script = "[[hook]]\nname = 'mine'\non = 'waiting'\nshell = 'true && agy-hookd notify'";
+    let (mut stage, desktop) = in_a_turn(script);
+    let waiting = stage.ask();
+    assert_eq!(stage.world.outcomes_of(&waiting)[0], "mine ok");
+    assert_eq!(stage.world.notification_of(&waiting).unwrap(), "ok");
+    desktop.await_only("needs permission");
+    stage.end(DENY, "answered:denied turn_end:denied");
+    desktop.await_up(&[]);
+}

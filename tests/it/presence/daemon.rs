@@ -141,6 +141,34 @@ fn a_quiet_end_that_is_seen_stays_quiet_and_going_to_the_window_takes_a_notifica
 }
 
 #[test]
+#[ignore = "needs Xvfb, dunst, openbox, xterm and xdotool"]
+fn a_dialog_is_held_back_while_the_user_looks_and_follows_if_it_is_not_answered() {
+    let mut office = Office::new("");
+    office.stage.start();
+    // A busy machine can miss the second in which the focus must be known.
+    until("a dialog that is held back", || {
+        office.touch_keyboard();
+        let waiting = office.stage.ask();
+        let outcome = office.stage.world.notification_of(&waiting).unwrap();
+        if outcome == "skipped unless_focused" {
+            return Ok(());
+        }
+        office.stage.act(Script::approve, "answered:approved");
+        Err(outcome)
+    });
+    office.desktop.await_up(&[]);
+    within(
+        60,
+        "the notification, although the user still looks",
+        || {
+            office.xdotool("key shift sleep 0.5");
+            office.desktop.up().pop().ok_or_else(String::new)
+        },
+    );
+    office.desktop.await_only("needs permission");
+}
+
+#[test]
 #[ignore = "needs tmux"]
 fn a_push_repeats_after_agy_has_died_until_the_user_goes_to_its_pane() {
     const PUSH: &str = "[[hook]]\nname = 'push'\non = 'turn_end:exited'\nafter = '1s'\nrepeat = '1s'\nunless_seen = true\nshell = 'echo >>~/pushed'\n";

@@ -265,3 +265,26 @@ impl Screen {
         Ok(reply.value32().into_iter().flatten().collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_secret_is_that_of_this_host_and_display() {
+        let entry = |family: &[u8], host: &str, display: &str, secret: &str| {
+            let fields = [host, display, "MIT-MAGIC-COOKIE-1", secret];
+            let fields = fields.map(|text| [&[0, text.len() as u8], text.as_bytes()].concat());
+            [family, &fields.concat()].concat()
+        };
+        let file = [
+            entry(&[1, 0], "other", "0", "a"),
+            entry(&[1, 0], "here", "0", "b"),
+            entry(&[255, 255], "", "1", "c"),
+        ]
+        .concat();
+        let secret = |file, display| Some(super::authority_in(file, b"here", display)?.1);
+        assert_eq!(secret(&file, 0), Some(b"b".to_vec()));
+        assert_eq!(secret(&file, 1), Some(b"c".to_vec()));
+        assert_eq!(secret(&file, 2), None);
+        assert_eq!(secret(&file[..file.len() - 1], 1), None);
+    }
+}
