@@ -74,6 +74,7 @@ pub struct Ledger<'a> {
     /// The last restart that followed a step of the clock.
     clock_lost: Steady,
     has_clock_stepped: bool,
+    is_resuming: bool,
     running: BTreeSet<(String, ConversationId)>,
 }
 
@@ -88,6 +89,7 @@ impl<'a> Ledger<'a> {
             started: BTreeMap::new(),
             clock_lost: Steady::default(),
             has_clock_stepped: false,
+            is_resuming: false,
             running: BTreeSet::new(),
         }
     }
@@ -110,6 +112,9 @@ impl<'a> Ledger<'a> {
 
     pub fn note_commit(&mut self, told: Told, transaction: &Transaction, now: Now) {
         self.checkouts.note_commit(transaction, now);
+        if std::mem::take(&mut self.is_resuming) && self.has_clock_stepped {
+            self.clock_lost = now.awake;
+        }
         for (id, open) in told.found_open {
             let story = self.stories.entry(id.clone()).or_default();
             assert!(story.open.is_empty(), "a pair never closed in {id:?}");
@@ -223,12 +228,10 @@ impl<'a> Ledger<'a> {
         self.has_clock_stepped = true;
     }
 
-    pub fn note_crash(&mut self, now: Now) {
+    pub fn note_crash(&mut self) {
         self.tally.crashes += 1;
         self.tally.crashes_with_runs += u64::from(!self.running.is_empty());
-        if self.has_clock_stepped {
-            self.clock_lost = now.awake;
-        }
+        self.is_resuming = true;
         self.running.clear();
         self.checkouts.note_crash();
     }

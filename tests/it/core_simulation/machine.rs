@@ -130,7 +130,7 @@ impl<'a> Machine<'a> {
 
     /// A kill, and a start from the journal.
     pub fn restart(&mut self) {
-        self.ledger.note_crash(self.now);
+        self.ledger.note_crash();
         self.boot();
     }
 
