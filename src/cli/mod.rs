@@ -101,7 +101,8 @@ enum Command {
     /// be shown, or if a hook calls it.
     ///
     /// Without --hook it touches no checkout. The sample's workspace is an empty temporary folder.
-    /// Workspace hooks are only shown, as they would run from the current folder.
+    /// Workspace hooks, and hooks whose cwd is in a git checkout, are only shown, as they would run
+    /// from the current folder.
     Test(test::Arguments),
     /// Show recent events, and why each hook ran, failed or was skipped
     History(history::Arguments),

@@ -111,7 +111,13 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     writeln!(out, "{}", Palette::of(&out).event(&event))?;
     if arguments.dry_run {
         writeln!(out, "{}, and nothing is run", config.summary())?;
-        return show_plan(sample::plan(config, &hooks, &event, &Session::default()));
+        return show_plan(sample::plan(
+            config,
+            &hooks,
+            |_| true,
+            &event,
+            &Session::default(),
+        ));
     }
     let place = if daemon.is_some() {
         "in the daemon"
@@ -132,7 +138,13 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     let scratch = scratch
         .context("cannot make the sample's workspace. Set TMPDIR to a folder that you can write")?;
     if let Some(scratch) = &scratch {
-        only_shown = sample::plan_workspace_hooks(config, &event, &Session::default());
+        only_shown = sample::plan(
+            config,
+            &hooks,
+            sample::touches_checkout,
+            &event,
+            &Session::default(),
+        );
         move_into(scratch.path(), &mut event)?;
     }
     let mut records = None;
@@ -234,7 +246,7 @@ fn report(
         let name = shell_words::quote(name);
         writeln!(
             out,
-            "workspace hooks are only shown. To run one in this folder, add --hook {name}"
+            "hooks that act on a checkout are only shown. To run one, add --hook {name}"
         )?;
     }
     let has_none_run = records

@@ -7,54 +7,49 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, select};
 
 use super::notes;
-use crate::config::{Config, Hook};
+use crate::config::{Config, Cwd, Hook};
 use crate::control::Hooks;
 use crate::desktop::Desktop;
 use crate::hooks::{self, Launch};
 use crate::model::Event;
 use crate::model::outcome::Record;
+use crate::platform::checkout::checkout_of;
+use crate::platform::places::real;
 use crate::platform::session::Session;
 use crate::platform::signals::Signal;
 use crate::store::StateDir;
 
-/// Each hook that is to be tried: as it would be launched, or with why it is skipped.
+/// Each hook that is to be tried and is chosen: as it would be launched, or with why it is skipped.
 pub fn plan(
     config: &Config,
     which: &Hooks,
+    is_chosen: impl Fn(&Hook) -> bool,
     event: &Event,
     session: &Session,
 ) -> Vec<Result<Launch, Box<Record>>> {
-    let plan_one = |hook| plan_one(hook, event, session);
-    match which {
+    let plain = Config::parse("", None).ok();
+    let hooks: Vec<_> = match which {
         Hooks::All => config
             .all_hooks()
             .filter(|hook| is_worth_listing(hook, event))
-            .map(plan_one)
             .collect(),
         Hooks::Named(name) => config
             .all_hooks()
             .filter(|hook| hook.name == *name)
-            .map(plan_one)
             .collect(),
-        Hooks::NotificationOnly => {
-            let plain = Config::parse("", None).ok();
-            plain
-                .iter()
-                .flat_map(Config::all_hooks)
-                .map(plan_one)
-                .collect()
-        }
-    }
+        Hooks::NotificationOnly => plain.iter().flat_map(Config::all_hooks).collect(),
+    };
+    let chosen = hooks.into_iter().filter(|hook| is_chosen(hook));
+    chosen.map(|hook| plan_one(hook, event, session)).collect()
 }
 
-/// The hooks that `test EVENT` only shows.
-pub fn plan_workspace_hooks(
-    config: &Config,
-    event: &Event,
-    session: &Session,
-) -> Vec<Result<Launch, Box<Record>>> {
-    let hooks = config.hooks.iter().filter(|hook| hook.is_workspace_hook());
-    hooks.map(|hook| plan_one(hook, event, session)).collect()
+/// Whether it would run in a checkout, or on its files. `test` runs such a hook only if it is named.
+pub fn touches_checkout(hook: &Hook) -> bool {
+    let given = match &hook.cwd {
+        Cwd::Given(cwd) => cwd.literal().map(|cwd| real(&hook.folder.join(cwd))),
+        Cwd::ConfigFolder | Cwd::Workspace => None,
+    };
+    hook.is_workspace_hook() || given.is_some_and(|cwd| checkout_of(&cwd).is_some())
 }
 
 fn plan_one(hook: &Arc<Hook>, event: &Event, session: &Session) -> Result<Launch, Box<Record>> {
@@ -85,8 +80,7 @@ fn is_worth_listing(hook: &Hook, event: &Event) -> bool {
     !(hook.is_built_in() && is_other_event)
 }
 
-/// Runs them one after another, but no workspace hook unless it is named.
-/// A signal stops the one that is running, and the rest do not start.
+/// Runs them one after another. A signal stops the one that is running, and the rest do not start.
 pub fn run(
     config: &Config,
     which: &Hooks,
@@ -100,23 +94,8 @@ pub fn run(
         Desktop::start(dir, move || session.variables())
     };
     let mut records = Vec::new();
-    let mut plan = plan(config, which, event, session);
-    if matches!(which, Hooks::All) {
-        let is_only_shown = |name: &String| {
-            config
-                .hooks
-                .iter()
-                .any(|it| it.name == *name && it.is_workspace_hook())
-        };
-        plan.retain(|planned| {
-            !is_only_shown(
-                planned
-                    .as_ref()
-                    .map_or_else(|skip| &skip.hook, |it| &it.name),
-            )
-        });
-    }
-    for planned in plan {
+    let may_run = |hook: &Hook| matches!(which, Hooks::Named(_)) || !touches_checkout(hook);
+    for planned in plan(config, which, may_run, event, session) {
         let launch = match planned {
             Ok(launch) => launch,
             Err(skip) => {

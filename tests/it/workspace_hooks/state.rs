@@ -218,11 +218,17 @@ fn a_sample_reaches_no_checkout_unless_one_hook_is_named() {
     for has_daemon in [false, true] {
         let world = World::new();
         let file = world.write("a.py", "by the user");
+        world.write(".git/HEAD", "");
         world.config(format!(
             r#"{REVERT}[[hook]]
             name = 'reset'
             on = 'turn_end:denied'
             workspace = '~'
+            run = 'rm a.py'
+            [[hook]]
+            name = 'fixed'
+            on = 'turn_end:denied'
+            cwd = '~'
             run = 'rm a.py'
             [[hook]]
             name = 'script'
@@ -237,6 +243,7 @@ fn a_sample_reaches_no_checkout_unless_one_hook_is_named() {
                 "found []",
                 "revert: would run in ~",
                 "reset: would run in ~",
+                "fixed: would run in ~",
                 "--hook revert",
             ],
         );
