@@ -72,7 +72,7 @@ enum Command {
     /// Each is waiting, running or idle, and shows what agy asks, the tool that it is running, or how
     /// its last turn ended. An end that you have not seen yet is marked unseen. While the daemon
     /// runs, the list also has the remotes with the state of each connection, and the hooks that are
-    /// running or have failed.
+    /// running or have failed. Only a workspace hook is listed in its first second.
     ///
     /// A conversation is unreachable if it was in a turn when the connection to its remote was lost. It
     /// is closed if agy has left it, and you have not seen that agy died in mid-turn or finished during

@@ -19,6 +19,7 @@ use super::step::Step;
 use super::subagents::SubagentEdits;
 use super::timers::{NextWake, Now, Timer, Timers};
 use crate::config::{Config, Delay, Hook};
+use crate::model::moment::Steady;
 use crate::model::outcome::Record;
 use crate::model::{Conversation, ConversationId, HookState, LinkBatch, LinkState, Pauses, State};
 
@@ -40,6 +41,7 @@ pub struct Core {
     parts: Parts,
     timers: Timers,
     totals: Totals,
+    last_step: Steady,
 }
 
 /// Apart from the timers and the totals, which each step lends to them.
@@ -88,11 +90,13 @@ impl Core {
             parts,
             timers: Timers::default(),
             totals,
+            last_step: Steady::default(),
         }
     }
 
     /// Takes in what has happened, in order, and then the timers that are due.
     pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>, now: Now) -> Effects {
+        self.last_step = now.awake;
         let totals_before = self.totals.clone();
         let mut step = Step {
             now,
@@ -140,7 +144,11 @@ impl Core {
     /// The hooks that are running, and then those that have failed.
     pub fn hooks(&self) -> Vec<HookState> {
         let failed = self.parts.failures.states().cloned();
-        self.parts.runs.running().chain(failed).collect()
+        self.parts
+            .runs
+            .running(self.last_step)
+            .chain(failed)
+            .collect()
     }
 
     pub fn takes_events(&self) -> bool {

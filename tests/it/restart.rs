@@ -324,7 +324,7 @@ fn a_queued_run_that_is_over_ten_minutes_overdue_is_dropped() {
     );
     assert_has(
         &stage.world.outcomes("turn_end:interrupted")[1],
-        &["slow dropped", "10 minutes overdue"],
+        &["slow dropped", "over 10m overdue"],
     );
     assert_eq!(lines(stage.world.path("ran")), ["3"]);
     signal(stage.world.daemon_pid(), Signal::SIGTERM);

@@ -11,9 +11,8 @@ use super::row::Row;
 use crate::cli::overview::Overview;
 use crate::config::Template;
 use crate::desktop::wording;
-use crate::model::moment::between;
 use crate::model::{Field, HookState, Pauses};
-use crate::screen::{Palette, Tone, describe_pauses, other_host};
+use crate::screen::{Palette, Tone, describe_pauses, local_time, other_host};
 use crate::text::{self, printable, shorten};
 
 /// The placeholders that are about all conversations together.
@@ -54,7 +53,7 @@ impl Form {
         now: Timestamp,
     ) -> String {
         let notes = || {
-            let hooks = overview.hooks().iter().map(|hook| describe_hook(hook, now));
+            let hooks = overview.hooks().iter().map(describe_hook);
             let links = overview.links().iter().map(|link| link.describe(now));
             hooks.chain(links).chain(describe_pauses(pauses))
         };
@@ -121,15 +120,16 @@ fn list(rows: &[Row], now: Timestamp) -> Vec<String> {
     lines
 }
 
-fn describe_hook(hook: &HookState, now: Timestamp) -> String {
+/// It has the time of day, as a bar is not drawn again when time passes.
+fn describe_hook(hook: &HookState) -> String {
     let (name, place) = (&hook.hook, wording::place(&hook.event));
-    let time = text::duration(between(Some(hook.since), Some(now)).unwrap_or_default());
+    let time = local_time(hook.since, "%a %H:%M");
     printable(&match &hook.failure {
         Some(why) => format!(
-            "hook {name} failed in {place} {time} ago: {}",
-            shorten(why, 120)
+            "hook {name} failed in {place} on {time}: {}",
+            shorten(why, 200)
         ),
-        None => format!("hook {name} is running in {place}, for {time}"),
+        None => format!("hook {name} is running in {place} since {time}"),
     })
 }
 

@@ -31,6 +31,7 @@ use super::saved::{Change, Round};
 use super::step::{Ending, Step};
 use super::timers::{Deadline, Timer};
 use crate::config::{Choice, Config, Hook, Match};
+use crate::model::moment::Steady;
 use crate::model::outcome::{Outcome, Record};
 use crate::model::{ConversationId, Event, HookState, Pauses, State};
 use age::LastEnds;
@@ -42,6 +43,8 @@ use run::{Run, Stage};
 
 /// A closed conversation may never have another event, nor be seen.
 const REPEATS_AFTER_CLOSE: SignedDuration = SignedDuration::from_hours(24);
+/// A status bar would flicker at each event if it showed hooks that are quicker than this.
+const QUICK_RUN: Duration = Duration::from_secs(1);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 const REMOVED: &str = "its hook was removed from the config";
 const CHANGED: &str = "its hook was changed, and no longer wants this event";
@@ -113,16 +116,16 @@ impl Runs {
         self.queues.has(&Group::Owed(conversation.clone()))
     }
 
-    /// The user's commands that are running.
-    pub fn running(&self) -> impl Iterator<Item = HookState> {
-        self.queues
-            .group(&Group::Active)
-            .filter_map(|run| match run.stage {
-                Stage::Started { at, .. } if !run.hook.shows_notification() => Some(
-                    HookState::new(&run.name, &run.event, run.workspace(), at.wall),
-                ),
-                _ => None,
-            })
+    /// The running commands that are worth showing.
+    pub fn running(&self, now: Steady) -> impl Iterator<Item = HookState> {
+        self.queues.group(&Group::Active).filter_map(move |run| {
+            let Stage::Started { at, .. } = run.stage else {
+                return None;
+            };
+            let is_slow = now.since(at.awake) >= QUICK_RUN && !run.hook.shows_notification();
+            (is_slow || run.hook.is_workspace_hook())
+                .then(|| HookState::new(&run.name, &run.event, run.workspace(), at.wall))
+        })
     }
 
     pub fn conversations(&self) -> BTreeSet<ConversationId> {
