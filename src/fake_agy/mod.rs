@@ -7,7 +7,9 @@ mod process;
 mod proto;
 mod script;
 mod step;
+mod writer;
 
 pub use process::{Agy, serve};
 pub use script::{Ending, STORE_SCHEMA, SUMMARIES_SCHEMA, Script, Write, quote};
 pub use step::{Response, Usage};
+pub use writer::Writer;

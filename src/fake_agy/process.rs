@@ -1,8 +1,5 @@
 //! The fake agy's process, and the handle that drives it. They speak lines of JSON.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -10,30 +7,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use nix::time::{ClockId, clock_gettime};
-use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
 
-use super::script::{STORE_SCHEMA, SUMMARIES_SCHEMA, Write};
-use crate::agy::Layout;
+use super::script::Write;
+use super::writer::Writer;
 
-#[derive(Serialize, Deserialize)]
-enum Order {
-    Lock(PathBuf),
-    Unlock(PathBuf),
-    Sql {
-        database: PathBuf,
-        schema: String,
-        sql: String,
-    },
-    CloseDatabases,
-}
+/// The data directory, and what to write in it.
+type Order = (PathBuf, Write);
 
 /// `CLOCK_MONOTONIC` just before the order was carried out, or why it failed.
 type Receipt = Result<Duration, String>;
 
 /// Killed when it is dropped.
 pub struct Agy {
-    layout: Layout,
+    data_dir: PathBuf,
     child: Child,
     orders: Option<ChildStdin>,
     receipts: BufReader<ChildStdout>,
@@ -56,7 +42,7 @@ impl Agy {
             .spawn()?;
         let receipts = BufReader::new(child.stdout.take().context("no stdout")?);
         Ok(Self {
-            layout: Layout(data_dir.to_owned()),
+            data_dir: data_dir.to_owned(),
             orders: child.stdin.take(),
             receipts,
             child,
@@ -69,36 +55,8 @@ impl Agy {
 
     /// Returns `CLOCK_MONOTONIC` from just before the last write.
     pub fn play(&mut self, writes: impl IntoIterator<Item = Write>) -> Result<Duration> {
-        let layout = self.layout.clone();
-        let order = |write| {
-            Some(match write {
-                Write::Lock(id) => Order::Lock(layout.lock(&id)?),
-                Write::Unlock(id) => Order::Unlock(layout.lock(&id)?),
-                Write::Summaries(sql) => Order::Sql {
-                    database: layout.summaries(),
-                    schema: SUMMARIES_SCHEMA.to_owned(),
-                    sql,
-                },
-                Write::Store(id, sql) => Order::Sql {
-                    database: layout.store(&id)?,
-                    schema: STORE_SCHEMA.to_owned(),
-                    sql,
-                },
-                Write::CloseDatabases => Order::CloseDatabases,
-            })
-        };
-        writes.into_iter().try_fold(Duration::ZERO, |_, write| {
-            self.send(&order(write).context("the id is no file name")?)
-        })
-    }
-
-    /// Writes the summaries without agy's schema, unless this process has opened them already.
-    pub fn raw_summaries(&mut self, sql: &str) -> Result<Duration> {
-        self.send(&Order::Sql {
-            database: self.layout.summaries(),
-            schema: String::new(),
-            sql: sql.to_owned(),
-        })
+        let mut writes = writes.into_iter();
+        writes.try_fold(Duration::ZERO, |_, write| self.send(write))
     }
 
     /// A clean exit, which closes the databases.
@@ -107,8 +65,8 @@ impl Agy {
         Ok(self.child.wait().map(drop)?)
     }
 
-    fn send(&mut self, order: &Order) -> Result<Duration> {
-        let line = serde_json::to_string(order)? + "\n";
+    fn send(&mut self, write: Write) -> Result<Duration> {
+        let line = serde_json::to_string(&(&self.data_dir, write))? + "\n";
         self.orders
             .as_mut()
             .context("it has exited")?
@@ -128,64 +86,27 @@ impl Drop for Agy {
     }
 }
 
-#[derive(Default)]
-struct Open {
-    databases: HashMap<PathBuf, Connection>,
-    locks: HashMap<PathBuf, File>,
-}
-
 /// Carries out the orders on stdin until it closes.
 pub fn serve() -> Result<()> {
     // With no terminal of its own, no hook rings the one where the tests run.
     let _ = nix::unistd::setsid();
-    let mut open = Open::default();
+    let mut writer = None;
     for line in io::stdin().lines() {
-        let order = serde_json::from_str(&line?)?;
-        let began = clock_gettime(ClockId::CLOCK_MONOTONIC)?.into();
-        let receipt: Receipt = open
-            .obey(order)
-            .map(|()| began)
-            .map_err(|error| format!("{error:#}"));
+        let (data_dir, write): Order = serde_json::from_str(&line?)?;
+        let writer = writer.get_or_insert_with(|| Writer::new(&data_dir));
+        let receipt: Receipt = obey(writer, &write).map_err(|error| format!("{error:#}"));
         writeln!(io::stdout(), "{}", serde_json::to_string(&receipt)?)?;
     }
-    open.databases.clear();
+    if let Some(writer) = &mut writer {
+        writer.write(&Write::CloseDatabases)?;
+    }
     // As with agy, the exit is what releases the locks.
     std::process::exit(0)
 }
 
-impl Open {
-    fn obey(&mut self, order: Order) -> Result<()> {
-        let create_folder = |file: &Path| file.parent().map_or(Ok(()), fs::create_dir_all);
-        match order {
-            Order::Lock(path) => {
-                create_folder(&path)?;
-                let file = File::options().append(true).create(true).open(&path)?;
-                file.try_lock().context("Conversation already open")?;
-                self.locks.insert(path, file);
-            }
-            Order::Unlock(path) => drop(self.locks.remove(&path)),
-            Order::CloseDatabases => self.databases.clear(),
-            Order::Sql {
-                database,
-                schema,
-                sql,
-            } => {
-                let connection = match self.databases.entry(database) {
-                    Entry::Occupied(open) => open.into_mut(),
-                    Entry::Vacant(place) => {
-                        create_folder(place.key())?;
-                        let connection = Connection::open(place.key())?;
-                        connection.busy_timeout(Duration::ZERO)?;
-                        // No test needs its files to survive a power cut.
-                        connection.execute_batch(&format!(
-                            "PRAGMA synchronous = OFF; {schema} PRAGMA journal_mode = WAL;"
-                        ))?;
-                        place.insert(connection)
-                    }
-                };
-                connection.execute_batch(&sql)?;
-            }
-        }
-        Ok(())
-    }
+fn obey(writer: &mut Writer, write: &Write) -> Result<Duration> {
+    writer.lead_up_to(write)?;
+    let began = clock_gettime(ClockId::CLOCK_MONOTONIC)?.into();
+    writer.write(write)?;
+    Ok(began)
 }

@@ -1,6 +1,7 @@
 //! What agy writes for each thing that can happen in a conversation. `docs/agy.md` has the facts.
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::proto::Proto;
@@ -24,11 +25,13 @@ pub const STORE_SCHEMA: &str = "PRAGMA page_size = 32768; PRAGMA journal_mode = 
     CREATE TABLE IF NOT EXISTS executor_metadata (idx integer PRIMARY KEY, data blob); COMMIT;";
 
 /// One thing that agy does to its files. SQL is one commit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Write {
     Lock(String),
     Unlock(String),
     Summaries(String),
+    /// Without agy's schema, unless this process has opened the summaries already.
+    BareSummaries(String),
     Store(String, String),
     CloseDatabases,
 }

@@ -153,17 +153,16 @@ fn the_row_alone_is_enough() {
     for suffix in ["", "WITHOUT ROWID"] {
         let world = World::new();
         let (mut watch, mut agy) = (world.watch(), world.agy());
-        agy.raw_summaries(&format!("CREATE TABLE conversation_summaries (conversation_id text PRIMARY KEY, status text) {suffix}")).unwrap();
+        let mut write = |sql: String| agy.does([Write::BareSummaries(sql)]);
+        write(format!(
+            "CREATE TABLE conversation_summaries (conversation_id text PRIMARY KEY, status text) {suffix}"
+        ));
         for status in ["RUNNING", "BUSY", "CANCELING"] {
-            agy.raw_summaries(&format!(
+            write(format!(
                 "REPLACE INTO conversation_summaries VALUES ('bare', 'CASCADE_RUN_STATUS_{status}')"
-            ))
-            .unwrap();
+            ));
             watch.expect("turn_start");
-            agy.raw_summaries(
-                "UPDATE conversation_summaries SET status = 'CASCADE_RUN_STATUS_IDLE'",
-            )
-            .unwrap();
+            write("UPDATE conversation_summaries SET status = 'CASCADE_RUN_STATUS_IDLE'".into());
             assert_fields(
                 &watch.expect("turn_end:unknown"),
                 json!({ "conversation_id": "bare", "step_count": null, "pid": null }),
