@@ -23,7 +23,7 @@
 //! | [`core`] | conversations, owed runs, links, notices and timers | I/O of any kind |
 //! | [`config`] | TOML into validated hooks, and their filters | |
 //! | [`fake_agy`] | a scripted agy, for `demo`, the tests and the benchmarks | |
-//! | [`agy`] | agy's files and locks, read into observations; all of agy's numbers and strings | hooks |
+//! | [`agy`] | agy's files and locks, read and shown to the tracker; all of agy's numbers and strings | hooks |
 //! | [`tracker`] | observations into events and a snapshot | files, clocks, hooks |
 //! | [`observation`] | what one read shows of one conversation | agy's numbers |
 //! | [`sqlite`] | lock-free snapshots of a live database; the only `unsafe` | agy |

@@ -4,83 +4,64 @@
 //! serialised only for a trace, which leaves out every field that could hold private text.
 
 use std::ffi::OsString;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use crate::model::Process;
 use crate::model::Reason;
 
-/// The most steps, and executions, that a read with no page takes. They are the newest.
-pub const MAX_ROWS: usize = 2048;
-/// How many steps a read takes, unless a turn needs more.
+/// The most new steps, and the most executions, that one read takes.
 pub const PAGE: usize = 512;
-/// agy writes a new conversation's row after its first steps, by at most this long.
-pub const NEW_ROW_DELAY: SignedDuration = SignedDuration::from_secs(5);
 
 /// The lock is read first, then the row, then the store. So each is at least as new as the one before.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Observation {
+    pub mode: Mode,
     pub lock: Lock,
     pub row: RowRead,
+    /// The row has just been inserted, or came with a new file. It may be a copy from the past.
+    pub is_row_new: bool,
     pub store: Store,
-    /// What became of [`NextRead::holder`], if it no longer holds the lock.
+    /// What became of the last holder, if it no longer holds the lock.
     pub former_holder: Option<FormerHolder>,
-    pub row_origin: RowOrigin,
 }
 
-/// What the tracker needs of the next read.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct NextRead {
-    pub steps: Selection,
-    /// The process that holds the conversation, or held it last.
-    pub holder: Option<Process>,
-    /// The holder has let go, and we do not yet know whether it has exited.
-    pub leaving: bool,
-    pub in_turn: bool,
-    /// A turn's end waits for the store, so no hint about it may be put off.
-    pub urgent: bool,
-    /// Nothing is open or awaited in it, so it needs a read only when its own files change.
-    pub at_rest: bool,
-    /// The last read gave only a part of the steps that are new.
-    pub awaits_page: bool,
+/// When the changes that an observation shows have happened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Mode {
+    /// While we were watching.
+    #[default]
+    Live,
+    /// Before our first start ever. What is open gets its closing event, and no opening one.
+    FirstStart,
+    /// After this time, when the last daemon stopped reading. Their events are late.
+    CatchUp(Timestamp),
+}
+
+/// How far a conversation has been told, in agy's terms. `agy/news.rs` holds a store against it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    /// One past the last step that has been told. `None` until the store has been read.
+    pub step: Option<i64>,
+    /// No step that has been told was made after this.
+    pub time: Timestamp,
+    /// The last execution that an ended turn has used.
+    pub execution: Option<i64>,
 }
 
 /// The part of a store to read.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Selection {
-    pub start: Start,
-    /// Give only the oldest so many steps from `start` on. `None` gives the newest [`MAX_ROWS`].
-    pub page: Option<usize>,
+    pub mark: Mark,
+    /// Where the last read left off in a turn. With `None` the read starts at the news.
+    pub from: Option<i64>,
     /// Earlier steps to give as well.
     pub also: Vec<i64>,
     pub after_execution: Option<i64>,
-    /// A step to give as [`StoreView::anchor`].
-    pub anchor: Option<i64>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Start {
-    Step(i64),
-    /// The turn that was the last at this time.
-    Time(Timestamp),
-    #[default]
-    LastTurn,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum RowOrigin {
-    /// What differs from the last read has just happened.
-    #[default]
-    Live,
-    /// The same, and the row is a new one.
-    NewRow,
-    /// The row is a copy from the past, in a replaced or refilled database.
-    Refill,
-    /// The row and the lock were like this before we came.
-    FirstLook,
-    /// A process that is gone had left the row running by this time, and it has not advanced since.
-    Leftover(Timestamp),
 }
 
 /// A subagent has no lock of its own, and is shown the lock of the conversation that started it.
@@ -148,17 +129,17 @@ pub struct StoreView {
     /// Oldest first.
     pub steps: Vec<Step>,
     /// Oldest first, without those that a later one shows to have lost their steps to a rewind.
-    #[serde(alias = "runs")]
     pub executions: Vec<Execution>,
+    /// Where the page of steps begins, and one past its end. The selected earlier steps lead it.
+    pub page: Range<i64>,
     /// One past the store's last step.
     pub end: i64,
     /// The number of the store's last execution, selected or not.
-    #[serde(alias = "last_run")]
     pub last_execution: Option<i64>,
-    /// The selected anchor, if that step is still a prompt or a system message.
-    pub anchor: Option<Opener>,
-    /// When the file was made. What is older in it was copied from another conversation.
-    pub born: Option<Timestamp>,
+    /// The first step that is news, or `end`.
+    pub news: i64,
+    /// When the step before that one was made.
+    pub told_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -175,6 +156,27 @@ pub struct Step {
     /// It wrote a plan, and asked for the user's opinion of it.
     pub needs_review: bool,
     pub call: Call,
+    #[serde(skip)]
+    pub share: Share,
+}
+
+/// What one step adds to the totals of its turn.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Share {
+    pub edit: Edit,
+    pub model: Option<String>,
+    pub input_tokens: Option<i64>,
+    pub output_tokens: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Edit {
+    /// The step changes no file, or only one of agy's own.
+    #[default]
+    None,
+    File(Arc<Path>),
+    /// It may have changed a file, and the store does not say which.
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -211,13 +213,6 @@ pub struct Ask {
     pub closed: Option<Timestamp>,
     /// Approved, denied or dismissed, where agy has recorded the response itself.
     pub answer: Option<Reason>,
-}
-
-/// A prompt or a system message.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Opener {
-    pub step: i64,
-    pub created: Option<Timestamp>,
 }
 
 /// One round of agy's work, from a prompt or a system message until the model stops.
@@ -264,6 +259,17 @@ pub(crate) fn higher<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
     }
 }
 
+impl Mark {
+    /// For a store that has not been read: the steps that were made after this time are news.
+    pub fn at(time: Timestamp) -> Self {
+        Self {
+            step: None,
+            time,
+            execution: None,
+        }
+    }
+}
+
 impl RowRead {
     pub fn found(&self) -> Option<&Row> {
         match self {
@@ -279,6 +285,11 @@ impl Lock {
             Self::Held(process) | Self::HeldForParent(process) => Some(process),
             Self::NoFile | Self::Free | Self::Abandoned => None,
         }
+    }
+
+    /// Whether some agy has had the conversation, and none has it now.
+    pub fn is_free(&self) -> bool {
+        matches!(self, Self::Free | Self::Abandoned)
     }
 }
 
@@ -313,11 +324,9 @@ impl Store {
 }
 
 impl Step {
-    pub fn opener(&self) -> Option<Opener> {
-        matches!(self.kind, StepKind::Prompt | StepKind::Message).then_some(Opener {
-            step: self.at,
-            created: self.created,
-        })
+    /// Whether it is a prompt or a system message, with which a turn can begin.
+    pub fn is_opener(&self) -> bool {
+        matches!(self.kind, StepKind::Prompt | StepKind::Message)
     }
 
     /// Whether agy has yet to finish it.

@@ -8,50 +8,58 @@ use rusqlite::{Connection, Result};
 use super::blob::EXECUTION;
 use super::codes::{self, execution_code};
 use crate::model::Reason;
-use crate::observation::Execution;
+use crate::observation::{Execution, PAGE};
 use crate::text::clean_lines;
 
-/// The executions after one, back to the first that ends before these steps. Oldest first. Only
-/// the newest `most` rows are looked at.
+/// A page of the executions after one, oldest first. Of those that end before these steps only the
+/// last is given, which may be an Esc that came before its prompt. `last` is the store's last.
 pub fn read(
     sql: &Connection,
     after: Option<i64>,
     steps: Range<i64>,
-    most: usize,
+    last: Option<i64>,
 ) -> Result<Vec<Execution>> {
+    let first = match after {
+        Some(used) => used.saturating_add(1),
+        None => last_before(sql, steps.start)?.map_or(0, |it| it.number),
+    };
     let mut query =
-        sql.prepare_cached("SELECT idx FROM executor_metadata WHERE idx > ?1 ORDER BY idx DESC")?;
-    let numbers = query.query_map([after.unwrap_or(-1)], |row| row.get(0))?;
-    let mut newest_first: Vec<Execution> = Vec::new();
-    for number in numbers.take(most) {
+        sql.prepare_cached("SELECT idx FROM executor_metadata WHERE idx >= ?1 ORDER BY idx")?;
+    let mut ends: Vec<(i64, End)> = Vec::new();
+    for number in query.query_map([first], |row| row.get(0))? {
         let number = number?;
-        let end = match EXECUTION.decode_start::<End>(sql, number)? {
-            Some(end) if end.code != 0 => end,
+        let end = match End::read(sql, number)? {
+            Some(end) => end,
             // One that we cannot read has ended all the same. The newest is taken to reach the last step.
-            _ if newest_first.is_empty() => End {
-                code: 0,
+            None if Some(number) == last => End {
                 last_step: steps.end - 1,
-                error: Vec::new(),
+                ..End::default()
             },
-            _ => continue,
+            None => continue,
         };
-        if newest_first
-            .last()
-            .is_some_and(|later| end.is_void_by(later))
-        {
-            continue;
+        if end.last_step < steps.start {
+            ends.clear();
         }
-        let execution = end.into_execution(sql, number)?;
-        // An Esc before the prompt is stored has no step of its own, and names an earlier one.
-        let may_be_early_esc = execution.reason == Reason::Interrupted && newest_first.is_empty();
-        let is_earlier = execution.last_step < steps.start && !may_be_early_esc;
-        newest_first.push(execution);
-        if is_earlier {
+        while ends.pop_if(|(_, it)| it.is_void_by(&end)).is_some() {}
+        ends.push((number, end));
+        if ends.len() > PAGE {
             break;
         }
     }
-    newest_first.reverse();
-    Ok(newest_first)
+    let into_execution = |(number, end): (i64, End)| end.into_execution(sql, number);
+    ends.into_iter().map(into_execution).collect()
+}
+
+/// The newest execution that ends before a step.
+pub fn last_before(sql: &Connection, step: i64) -> Result<Option<Execution>> {
+    let mut query = sql.prepare_cached("SELECT idx FROM executor_metadata ORDER BY idx DESC")?;
+    for number in query.query_map([], |row| row.get(0))? {
+        let number = number?;
+        if let Some(end) = End::read(sql, number)?.filter(|end| end.last_step < step) {
+            return end.into_execution(sql, number).map(Some);
+        }
+    }
+    Ok(None)
 }
 
 #[derive(Message)]
@@ -66,14 +74,15 @@ struct End {
 }
 
 impl End {
+    fn read(sql: &Connection, number: i64) -> Result<Option<Self>> {
+        let end = EXECUTION.decode_start::<Self>(sql, number)?;
+        Ok(end.filter(|end| end.code != 0))
+    }
+
     /// Executions end at rising steps, so one that does not has lost its steps to a rewind. But an
     /// Esc can add no step: it is then the next turn's, unless agy went straight on to it.
-    fn is_void_by(&self, later: &Execution) -> bool {
-        // An Esc before a conversation's first prompt names step 0, which the next turn then gets.
-        if self.code == execution_code::USER_CANCELED && self.last_step == 0 {
-            return false;
-        }
-        if later.reason == Reason::Interrupted && self.code != execution_code::CHAINED {
+    fn is_void_by(&self, later: &Self) -> bool {
+        if later.code == execution_code::USER_CANCELED && self.code != execution_code::CHAINED {
             self.last_step > later.last_step
         } else {
             self.last_step >= later.last_step

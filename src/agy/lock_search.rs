@@ -6,9 +6,13 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirEntryExt;
 
+use jiff::Timestamp;
+
 use super::headless::is_headless;
 use super::layout::{Layout, id_of_lock};
+use crate::model::moment::Moment;
 use crate::observation::Process;
+use crate::platform::clock;
 use crate::platform::procfs::{self, Descriptors, Flock};
 
 pub struct Holder {
@@ -16,6 +20,25 @@ pub struct Holder {
     pub file: (u64, u64),
     /// `None` for a process whose descriptors we may not see.
     pub fd: Option<u32>,
+    pub found: Moment,
+}
+
+impl Holder {
+    /// Its own steps must never seem older than it. So if the clock has been set back since it was
+    /// found, its start moves back too.
+    pub fn process_at(&self, now: Moment) -> Process {
+        let elapsed = now.steady.since(self.found.steady);
+        let shift = |started: Timestamp| {
+            let age = self.found.wall.duration_since(started).unsigned_abs() + elapsed;
+            now.wall
+                .checked_sub(age)
+                .map_or(started, |it| it.min(started))
+        };
+        Process {
+            started: self.process.started.map(shift),
+            ..self.process.clone()
+        }
+    }
 }
 
 #[derive(Default)]
@@ -23,6 +46,8 @@ pub struct Search {
     pub ids: BTreeSet<String>,
     /// Every lock file in the folder, too.
     pub all: bool,
+    /// The files whose holders need not be found again.
+    pub known: BTreeSet<(u64, u64)>,
 }
 
 pub struct Findings {
@@ -32,8 +57,7 @@ pub struct Findings {
 }
 
 impl Search {
-    /// `known` has the files whose holders need not be found again.
-    pub fn run(mut self, layout: &Layout, known: &BTreeSet<(u64, u64)>) -> io::Result<Findings> {
+    pub fn run(mut self, layout: &Layout) -> io::Result<Findings> {
         let locks = procfs::flocks()?;
         let on_inode = |inode| {
             locks
@@ -60,7 +84,8 @@ impl Search {
 
         let (mut holders, mut descriptors) = (BTreeMap::new(), BTreeMap::new());
         for id in self.ids {
-            let Some(file) = lock_file(layout, &id).filter(|file| !known.contains(file)) else {
+            let Some(file) = lock_file(layout, &id).filter(|file| !self.known.contains(file))
+            else {
                 continue;
             };
             // Inode numbers repeat across devices and subvolumes, so the process's descriptor decides.
@@ -83,6 +108,7 @@ impl Search {
                     process: agy_process(lock.pid)?,
                     file,
                     fd,
+                    found: clock::moment(),
                 })
             };
             if let Some(holder) = on_inode(file.1).find_map(confirm) {

@@ -5,14 +5,16 @@
 //! we look a few times.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
-use std::{io, thread};
 
-use crossbeam_channel::{Receiver, Sender, TryRecvError};
+use crossbeam_channel::{Receiver, TryRecvError};
 
 use super::layout::Layout;
 use super::lock_search::{Findings, Holder, Search, lock_file};
+use super::machine::Machine;
 use crate::backoff::Backoff;
 use crate::observation::{FormerHolder, Lock, Process};
 use crate::platform::files::is_shortage;
@@ -26,7 +28,7 @@ const AFTER_SHORTAGE_MS: &[u64] = &[100];
 const SURVEYS_MS: &[u64] = &[0, 20, 200];
 
 /// Searches are numbered. One that is asked for after a read shows every lock taken before it.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SearchNumber(u64);
 
 pub struct Presence {
@@ -42,12 +44,11 @@ pub struct Presence {
     next: Option<Search>,
     running: Option<Receiver<io::Result<Findings>>>,
     finished: SearchNumber,
-    wakeup: Sender<()>,
+    machine: Arc<dyn Machine>,
 }
 
 impl Presence {
-    /// `wakeup` is told when a search has finished.
-    pub fn new(layout: Layout, wakeup: Sender<()>) -> Self {
+    pub fn new(layout: Layout, machine: Arc<dyn Machine>) -> Self {
         Self {
             layout,
             holders: BTreeMap::new(),
@@ -57,7 +58,7 @@ impl Presence {
             next: None,
             running: None,
             finished: SearchNumber::default(),
-            wakeup,
+            machine,
         }
     }
 
@@ -101,8 +102,9 @@ impl Presence {
         SearchNumber(self.finished.0 + 1 + u64::from(self.running.is_some()))
     }
 
-    pub fn has_answered(&self, search: SearchNumber) -> bool {
-        self.finished >= search
+    /// The last search that has finished.
+    pub fn answered(&self) -> SearchNumber {
+        self.finished
     }
 
     /// Whether a lock's file was touched, and we may not yet know what came of that.
@@ -112,7 +114,7 @@ impl Presence {
 
     /// Whether the first survey is done.
     pub fn is_ready(&self) -> bool {
-        self.has_answered(SearchNumber(1))
+        self.finished >= SearchNumber(1)
     }
 
     /// Takes the looks that are due. Returns the conversations whose lock has changed hands.
@@ -147,25 +149,10 @@ impl Presence {
 
     /// Starts the search that has been asked for, unless one is under way.
     pub fn start_search(&mut self) {
-        let Some(search) = self.next.take_if(|_| self.running.is_none()) else {
-            return;
-        };
-        let layout = self.layout.clone();
-        let wakeup = self.wakeup.clone();
-        let known = self.holders.values().map(|holder| holder.file).collect();
-        let (done, findings) = crossbeam_channel::bounded(1);
-        let work = move || {
-            let _ = done.send(search.run(&layout, &known));
-            let _ = wakeup.try_send(());
-        };
-        if thread::Builder::new()
-            .name("locks".into())
-            .spawn(work)
-            .is_err()
-        {
-            let _ = self.wakeup.try_send(());
+        if let Some(mut search) = self.next.take_if(|_| self.running.is_none()) {
+            search.known = self.holders.values().map(|holder| holder.file).collect();
+            self.running = Some(self.machine.search(&self.layout, search));
         }
-        self.running = Some(findings);
     }
 
     fn take_findings(&mut self, now: Instant) -> Vec<String> {
@@ -209,21 +196,14 @@ impl Presence {
 
     /// Returns whether the known holder has let go. This takes microseconds.
     pub fn check_released(&mut self, id: &str, now: Instant) -> bool {
-        let Some(Holder {
-            process,
-            file,
-            fd: Some(fd),
-        }) = self.holders.get_mut(id)
-        else {
+        let Some(holder) = self.holders.get_mut(id) else {
             return false;
         };
-        let holding = match procfs::holds(process.pid, *fd, *file) {
-            Ok(true) => return false,
-            Ok(false) => procfs::locking_descriptor(process.pid, *file),
-            Err(error) => Err(error),
+        let Some(fd) = holder.fd else {
+            return false;
         };
-        match holding {
-            Ok(Some(moved)) => *fd = moved,
+        match self.machine.descriptor(holder, fd) {
+            Ok(Some(fd)) => holder.fd = Some(fd),
             Err(error) if is_shortage(&error) => {
                 self.probes
                     .insert(id.to_owned(), Backoff::start(AFTER_SHORTAGE_MS, now));
@@ -233,39 +213,34 @@ impl Presence {
         false
     }
 
-    pub fn holder(&self, id: &str) -> Option<&Process> {
-        self.holders.get(id).map(|holder| &holder.process)
+    pub fn is_held(&self, id: &str) -> bool {
+        self.holders.contains_key(id)
     }
 
     /// `root` is the conversation itself, or a subagent's first ancestor.
     pub fn lock_for(&self, id: &str, root: &str) -> Lock {
-        match self.holder(root) {
-            Some(process) if root == id => Lock::Held(process.clone()),
-            Some(process) => Lock::HeldForParent(process.clone()),
-            None if lock_file(&self.layout, root).is_some() => Lock::Free,
-            None => Lock::NoFile,
+        let holder = self.holders.get(root);
+        match holder.map(|holder| holder.process_at(self.machine.now())) {
+            Some(process) if root == id => Lock::Held(process),
+            Some(process) => Lock::HeldForParent(process),
+            None if lock_file(&self.layout, root).is_none() => Lock::NoFile,
+            None if self.abandoned.contains(id) => Lock::Abandoned,
+            None => Lock::Free,
         }
     }
 
-    /// Whether a process that we never saw has closed the lock's file.
-    pub fn is_abandoned(&self, id: &str) -> bool {
-        self.abandoned.contains(id)
-    }
-
-    pub fn take_abandoned(&mut self, id: &str) -> bool {
-        self.abandoned.remove(id)
+    /// The conversation has been read since its lock's file was closed.
+    pub fn note_read(&mut self, id: &str) {
+        self.abandoned.remove(id);
     }
 
     pub fn what_became_of(&self, process: &Process) -> FormerHolder {
         let holds_one = |holder: &Holder| {
-            holder.process.is(process)
-                && holder
-                    .fd
-                    .is_none_or(|fd| procfs::holds(process.pid, fd, holder.file).unwrap_or(false))
+            let still_holds = |fd| matches!(self.machine.descriptor(holder, fd), Ok(Some(_)));
+            holder.process.is(process) && holder.fd.is_none_or(still_holds)
         };
         let holds_another = self.holders.values().any(holds_one);
-        let is_alive = procfs::start_ticks(process.pid) == Some(process.ticks);
-        if !is_alive {
+        if !self.machine.is_alive(process) {
             FormerHolder::Gone
         } else if holds_another {
             FormerHolder::HoldsAnother

@@ -73,14 +73,14 @@ impl Schema {
         let has_rowids = sql
             .prepare("SELECT rowid FROM conversation_summaries")
             .is_ok();
+        let rowid = if has_rowids { "rowid" } else { "0" };
         Ok(Self::Known(Table {
             brief: format!(
-                "SELECT conversation_id, status, {}, {} FROM conversation_summaries",
+                "SELECT conversation_id, status, {}, {rowid} FROM conversation_summaries",
                 column("last_modified_time"),
-                if has_rowids { "rowid" } else { "0" }
             ),
             select: format!(
-                "SELECT status, {} FROM conversation_summaries WHERE conversation_id = ?1",
+                "SELECT status, {}, {rowid} FROM conversation_summaries WHERE conversation_id = ?1",
                 OPTIONAL.map(column).join(", ")
             ),
             has_rowids,
@@ -91,7 +91,8 @@ impl Schema {
 
 /// A conversation's row, if it has one.
 pub enum Entry {
-    Row(Row),
+    /// With its rowid.
+    Row(Row, i64),
     Missing,
     /// A copy of a row that another Antigravity program keeps in its own folder.
     Mirrored,
@@ -132,7 +133,7 @@ fn decode(row: &rusqlite::Row<'_>, layout: &Layout, own_id: &str) -> Result<Entr
     if layout.is_mirrored(&String::from_utf8_lossy(bytes(7)?), own_id) {
         return Ok(Entry::Mirrored);
     }
-    Ok(Entry::Row(Row {
+    let decoded = Row {
         status: status(row.get_ref(0)?),
         progress: Progress {
             steps: number(1)?,
@@ -142,7 +143,8 @@ fn decode(row: &rusqlite::Row<'_>, layout: &Layout, own_id: &str) -> Result<Entr
         title: clean_some(&String::from_utf8_lossy(bytes(4)?)),
         parent: id(row.get_ref(5)?).map(str::to_owned),
         workspaces: workspaces(bytes(6)?),
-    }))
+    };
+    Ok(Entry::Row(decoded, row.get(8)?))
 }
 
 /// `2026-10-16 08:04:16.1661826+00:00`, with any offset. Year 1 means "never".

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 use prost::Message;
-use rusqlite::{Connection, Result, Row};
+use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 use super::answers::{self, Response};
 use super::blob::{METADATA, Time};
@@ -51,11 +51,6 @@ impl Head {
             .query_map([steps.start, steps.end], head)?
             .take(most)
             .collect()
-    }
-
-    /// Whether agy has yet to finish the step.
-    pub fn is_open(self) -> bool {
-        matches!(self.plain_state(), StepState::Active | StepState::Waiting)
     }
 
     pub fn step_kind(self) -> StepKind {
@@ -114,7 +109,20 @@ pub fn read(sql: &Connection, head: Head) -> Result<Step> {
         is_question: head.kind == kind::QUESTION || tool_call.tool() == QUESTION_TOOL,
         needs_review: arguments.asks_for_review(),
         call: arguments.call(&tool_call.tool()),
+        ..Step::default()
     })
+}
+
+/// The last step of a kind among these. A queued step has not happened yet.
+pub fn last_of(sql: &Connection, kind: i64, steps: Range<i64>) -> Result<Option<i64>> {
+    let mut query = sql.prepare_cached(
+        "SELECT idx FROM steps WHERE step_type = ?1 AND idx >= ?2 AND idx < ?3 AND +status != ?4
+         ORDER BY idx DESC LIMIT 1",
+    )?;
+    let bounds = [kind, steps.start, steps.end, status::QUEUED];
+    let found = query.query_row(bounds, |row| row.get(0)).optional()?;
+    // A damaged index can name any step, and a walk by such steps might never end.
+    Ok(found.filter(|at| steps.contains(at)))
 }
 
 /// When a step was made. `None` too if there is no such step.

@@ -1,10 +1,9 @@
 //! Finds the rows of `conversation_summaries.db` that matter now, without scanning it each time.
 //!
-//! The pages that a commit wrote name the rows worth a look. Only when that trail is lost is the
-//! table scanned, a slice in each read, so that a large table never holds up an event.
+//! The pages that a commit wrote name the rows worth a look. Only when agy has restarted or deleted
+//! its log is the table scanned, a slice in each read, so that a large table never holds up an event.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -12,57 +11,68 @@ use rusqlite::{Connection, Result};
 
 use super::layout::Layout;
 use super::row::{self, Entry, Schema, Table};
-use crate::observation::{Row, Status};
+use crate::observation::{Row, RowRead, Status};
 use crate::platform::files::Identity;
-use crate::sqlite::{self, Database, Snapshot, Trail};
+use crate::sqlite::{self, Database, Snapshot};
 
 const SLICE: usize = 500;
-/// This many new rows at rest in one read are a refill: nobody forks so fast.
-const BULK: usize = 20;
 const MAX_NESTING: usize = 16;
 
 pub struct Summaries {
     database: Database,
-    known: Option<Known>,
-}
-
-struct Known {
-    table: Table,
-    mark: Mark,
+    known: Option<(Table, Place)>,
+    /// What the next file holds was there before we came, and so is not new.
+    is_first_file: bool,
 }
 
 /// Where the last read left off.
 #[derive(Clone, Copy)]
-struct Mark {
+struct Place {
     file: Identity,
     schema_version: i64,
-    last_rowid: i64,
+    /// The rows up to this rowid were in the file when we last had seen all of it.
+    old_until: i64,
     /// The scan in progress has passed this rowid.
     scanned: Option<i64>,
 }
 
-/// Whom a read should tell about, besides every running row that it comes across.
+/// Whom a read should tell about.
 pub struct Interest<'a> {
     /// Always.
     pub asked: &'a [&'a str],
-    /// If their rows may have changed.
-    pub followed: &'a [&'a str],
-    /// If their rows are at rest and have a time in this span: a whole turn may have gone by.
-    pub recent: Option<Range<Timestamp>>,
+    /// At once, if only a scan would show that their rows have changed.
+    pub open: &'a [&'a str],
+    /// Of the other rows that may have changed, by their id, status and time.
+    pub matters: &'a dyn Fn(&str, Status, Option<Timestamp>) -> bool,
 }
 
 #[derive(Default)]
 pub struct Reading {
-    pub entries: BTreeMap<String, Entry>,
-    /// The first ancestor of each subagent among them.
-    pub roots: BTreeMap<String, String>,
-    /// Those that were inserted since the last read.
-    pub inserted: Vec<String>,
-    /// This is not the file that the last good read saw.
-    pub replaced: bool,
-    /// Many rows have come or gone at once.
-    pub filled: bool,
-    pub emptied: bool,
+    pub rows: BTreeMap<String, Found>,
+    /// The newest time in the rows that were looked at.
+    pub newest: Option<Timestamp>,
+}
+
+#[derive(Clone)]
+pub struct Found {
+    pub row: RowRead,
+    /// It has just been inserted, or came with a new file.
+    pub is_new: bool,
+    /// A subagent's first ancestor.
+    pub root: Option<String>,
+    /// The row is another program's. It is given as missing.
+    pub is_mirrored: bool,
+}
+
+impl Found {
+    pub fn plain(row: RowRead) -> Self {
+        Self {
+            row,
+            is_new: false,
+            root: None,
+            is_mirrored: false,
+        }
+    }
 }
 
 impl Summaries {
@@ -70,6 +80,7 @@ impl Summaries {
         Self {
             database: Database::tracking_changes(path),
             known: None,
+            is_first_file: true,
         }
     }
 
@@ -81,188 +92,173 @@ impl Summaries {
         self.database.path = path;
     }
 
-    pub fn trail(&mut self) -> &mut Trail {
-        &mut self.database.trail
-    }
-
     pub fn is_scanning(&self) -> bool {
-        self.known
-            .as_ref()
-            .is_some_and(|known| known.mark.scanned.is_some())
+        let place = self.known.as_ref().map(|(_, place)| place);
+        place.is_some_and(|place| place.scanned.is_some())
     }
 
     pub fn missing_columns(&self) -> &[&'static str] {
-        self.known
-            .as_ref()
-            .map_or(&[], |known| &known.table.missing_columns)
+        let table = self.known.as_ref().map(|(table, _)| table);
+        table.map_or(&[], |table| &table.missing_columns)
     }
 
     /// Reads the rows of interest, and with `scan` one more slice of a scan in progress.
     pub fn read(&mut self, interest: &Interest<'_>, scan: bool) -> Result<Reading, sqlite::Error> {
-        let known = self.known.as_ref();
-        let layout = Layout(self.path().parent().map(Path::to_owned).unwrap_or_default());
-        let outcome = self
-            .database
-            .read(|snapshot| read(snapshot, &layout, known, interest, scan))
-            .flatten();
-        match outcome {
-            Ok((reading, mark, table)) => {
-                let table = table.or_else(|| self.known.take().map(|known| known.table));
-                self.known = table.map(|table| Known { table, mark });
+        let query = Query {
+            layout: Layout(self.path().parent().map(Path::to_owned).unwrap_or_default()),
+            known: self.known.as_ref(),
+            is_first_file: self.is_first_file,
+            interest,
+            scan,
+        };
+        match self.database.read(|it| query.run(it)).flatten() {
+            Ok((reading, place, table)) => {
+                let table = table.or_else(|| self.known.take().map(|(table, _)| table));
+                self.known = table.map(|table| (table, place));
+                self.is_first_file = false;
                 Ok(reading)
             }
-            // These say nothing of the file's content.
-            Err(
-                error @ (sqlite::Error::Busy(_) | sqlite::Error::Behind | sqlite::Error::Io(_)),
-            ) => Err(error),
-            Err(error) => {
+            Err(error @ (sqlite::Error::Missing | sqlite::Error::Damaged(_))) => {
                 self.known = None;
+                self.is_first_file = false;
                 Err(error)
             }
+            // The others say nothing of the file's content.
+            Err(error) => Err(error),
         }
     }
+}
+
+struct Query<'a> {
+    layout: Layout,
+    known: Option<&'a (Table, Place)>,
+    is_first_file: bool,
+    interest: &'a Interest<'a>,
+    scan: bool,
 }
 
 /// What was read, where it left off, and the table's layout if that was read anew.
-type ReadResult = Result<(Reading, Mark, Option<Table>), sqlite::Error>;
+type QueryResult = Result<(Reading, Place, Option<Table>), sqlite::Error>;
 
-fn read(
-    snapshot: &Snapshot<'_>,
-    layout: &Layout,
-    known: Option<&Known>,
-    interest: &Interest<'_>,
-    scan: bool,
-) -> Result<ReadResult> {
-    let sql = snapshot.sql;
-    let schema_version = sql
-        .prepare_cached("PRAGMA schema_version")?
-        .query_row([], |row| row.get(0))?;
-    let known = known.filter(|known| known.mark.file == snapshot.file);
-    let changes = snapshot.changes.filter(|changes| !changes.incomplete);
-    let mut new_table = None;
-    let (table, changes) = match known {
-        Some(known) if changes.is_some() && known.mark.schema_version == schema_version => {
-            (&known.table, changes)
-        }
-        _ => match Schema::read(sql)? {
-            Schema::Known(table) => (&*new_table.insert(table), None),
-            Schema::Empty => return Ok(Err(sqlite::Error::Missing)),
-            Schema::Unknown(why) => return Ok(Err(sqlite::Error::Damaged(why))),
-        },
-    };
-
-    let mut reading = Reading {
-        replaced: known.is_none(),
-        ..Reading::default()
-    };
-    let mut mark = Mark {
-        file: snapshot.file,
-        schema_version,
-        last_rowid: 0,
-        scanned: known.and_then(|known| known.mark.scanned),
-    };
-    let mut ids: Vec<String> = interest.asked.iter().map(|&id| id.to_owned()).collect();
-    let mut consider = |row: &rusqlite::Row<'_>| -> Result<Status> {
-        let status = row::status(row.get_ref(1)?);
-        let time = row.get_ref(2)?.as_bytes().unwrap_or_default();
-        let is_recent =
-            |span: &Range<Timestamp>| row::time(time).is_some_and(|time| span.contains(&time));
-        let matters = |id: &&str| {
-            status == Status::Running
-                || interest.followed.binary_search(id).is_ok()
-                || interest.recent.as_ref().is_some_and(is_recent)
-        };
-        ids.extend(row::id(row.get_ref(0)?).filter(matters).map(str::to_owned));
-        Ok(status)
-    };
-
-    if table.has_rowids {
-        mark.last_rowid = sql
-            .prepare_cached("SELECT max(rowid) FROM conversation_summaries")?
-            .query_row([], |row| row.get::<_, Option<i64>>(0))?
-            .unwrap_or(0);
-        let before = known.map_or(0, |known| known.mark.last_rowid);
-        reading.emptied = mark.last_rowid < before / 2;
-        if mark.last_rowid > before {
-            let mut at_rest = 0;
-            slice(sql, table, before, |row| {
-                at_rest += usize::from(consider(row)? != Status::Running);
-                reading
-                    .inserted
-                    .extend(row::id(row.get_ref(0)?).map(str::to_owned));
-                Ok(())
-            })?;
-            reading.filled = at_rest >= BULK;
-        }
-        match changes {
-            Some(changes) => {
-                let mut query = sql.prepare_cached(&format!("{} WHERE rowid = ?1", table.brief))?;
-                for rowid in &changes.rowids {
-                    query
-                        .query([rowid])?
-                        .next()?
-                        .map(&mut consider)
-                        .transpose()?;
-                }
+impl Query<'_> {
+    fn run(&self, snapshot: &Snapshot<'_>) -> Result<QueryResult> {
+        let sql = snapshot.sql;
+        let schema_version = number(sql, "PRAGMA schema_version")?;
+        let known = self.known.filter(|(_, place)| place.file == snapshot.file);
+        let changes = snapshot.changes.filter(|changes| !changes.incomplete);
+        let mut new_table = None;
+        let (table, changes) = match known {
+            Some((table, place)) if changes.is_some() && place.schema_version == schema_version => {
+                (table, changes)
             }
-            None => mark.scanned = Some(i64::MIN),
+            _ => match Schema::read(sql)? {
+                Schema::Known(table) => (&*new_table.insert(table), None),
+                Schema::Empty => return Ok(Err(sqlite::Error::Missing)),
+                Schema::Unknown(why) => return Ok(Err(sqlite::Error::Damaged(why))),
+            },
+        };
+        let last_rowid = match table.has_rowids {
+            true => number(
+                sql,
+                "SELECT coalesce(max(rowid), 0) FROM conversation_summaries",
+            )?,
+            false => 0,
+        };
+        let mut place = Place {
+            file: snapshot.file,
+            schema_version,
+            old_until: match known {
+                Some((_, place)) => place.old_until,
+                None if self.is_first_file => last_rowid,
+                None => -1,
+            },
+            scanned: known.and_then(|(_, place)| place.scanned),
+        };
+
+        let mut reading = Reading::default();
+        let mut ids = BTreeSet::from_iter(self.interest.asked.iter().map(|&id| id.to_owned()));
+        if changes.is_none() {
+            ids.extend(self.interest.open.iter().map(|&id| id.to_owned()));
+            place.scanned = table.has_rowids.then_some(i64::MIN);
+        }
+        let mut consider = |row: &rusqlite::Row<'_>| -> Result<()> {
+            let status = row::status(row.get_ref(1)?);
+            let time = row::time(row.get_ref(2)?.as_bytes().unwrap_or_default());
+            reading.newest = reading.newest.max(time);
+            let matters = |id: &&str| (self.interest.matters)(id, status, time);
+            ids.extend(row::id(row.get_ref(0)?).filter(matters).map(str::to_owned));
+            Ok(())
+        };
+        if !table.has_rowids {
+            let mut all = sql.prepare_cached(&table.brief)?;
+            all.query_map([], &mut consider)?.collect::<Result<()>>()?;
+        } else if let Some(changes) = changes {
+            let mut one = sql.prepare_cached(&format!("{} WHERE rowid = ?1", table.brief))?;
+            for rowid in &changes.rowids {
+                one.query_map([rowid], &mut consider)?
+                    .collect::<Result<()>>()?;
+            }
         }
         // A small table is done at once, as its rows could come and go before the next read.
-        if let Some(after) = mark
+        if let Some(after) = place
             .scanned
-            .filter(|_| scan || mark.last_rowid < SLICE as i64)
+            .filter(|_| self.scan || last_rowid < SLICE as i64)
         {
-            mark.scanned = slice(sql, table, after, |row| consider(row).map(drop))?;
+            place.scanned = slice(sql, table, after, consider)?;
         }
-    } else {
-        let mut query = sql.prepare_cached(&table.brief)?;
-        query
-            .query_map([], &mut consider)?
-            .try_for_each(|row| row.map(drop))?;
-    }
-    if changes.is_none() {
-        ids.extend(interest.followed.iter().map(|&id| id.to_owned()));
+
+        for id in ids {
+            let found = self.find(sql, table, &id, place.old_until)?;
+            reading.rows.insert(id, found);
+        }
+        if place.scanned.is_none() {
+            place.old_until = last_rowid;
+        }
+        Ok(Ok((reading, place, new_table)))
     }
 
-    ids.sort_unstable();
-    ids.dedup();
-    for id in ids {
-        let entry = table.entry(sql, layout, &id)?;
-        if let Entry::Row(Row {
-            parent: Some(parent),
-            ..
-        }) = &entry
-        {
-            reading.roots.insert(
-                id.clone(),
-                first_ancestor(sql, table, layout, parent.clone())?,
-            );
-        }
-        reading.entries.insert(id, entry);
+    fn find(&self, sql: &Connection, table: &Table, id: &str, old_until: i64) -> Result<Found> {
+        Ok(match table.entry(sql, &self.layout, id)? {
+            Entry::Row(row, rowid) => Found {
+                is_new: rowid > old_until,
+                root: self.first_ancestor(sql, table, row.parent.clone())?,
+                ..Found::plain(RowRead::Found(row))
+            },
+            Entry::Missing => Found::plain(RowRead::Missing),
+            Entry::Mirrored => Found {
+                is_mirrored: true,
+                ..Found::plain(RowRead::Missing)
+            },
+        })
     }
-    reading
-        .inserted
-        .retain(|id| reading.entries.contains_key(id));
-    Ok(Ok((reading, mark, new_table)))
+
+    fn first_ancestor(
+        &self,
+        sql: &Connection,
+        table: &Table,
+        parent: Option<String>,
+    ) -> Result<Option<String>> {
+        let Some(mut id) = parent else {
+            return Ok(None);
+        };
+        for _ in 0..MAX_NESTING {
+            match table.entry(sql, &self.layout, &id)? {
+                Entry::Row(
+                    Row {
+                        parent: Some(parent),
+                        ..
+                    },
+                    _,
+                ) => id = parent,
+                _ => break,
+            }
+        }
+        Ok(Some(id))
+    }
 }
 
-fn first_ancestor(
-    sql: &Connection,
-    table: &Table,
-    layout: &Layout,
-    mut id: String,
-) -> Result<String> {
-    for _ in 0..MAX_NESTING {
-        let Entry::Row(Row {
-            parent: Some(parent),
-            ..
-        }) = table.entry(sql, layout, &id)?
-        else {
-            break;
-        };
-        id = parent;
-    }
-    Ok(id)
+fn number(sql: &Connection, query: &str) -> Result<i64> {
+    sql.prepare_cached(query)?.query_row([], |row| row.get(0))
 }
 
 /// Shows `see` the next rows after a rowid. Returns where to go on, or `None` at the table's end.

@@ -77,7 +77,7 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "time",
-        about: "When the event fired, in RFC 3339 and UTC.",
+        about: "When the event fired, in RFC 3339 and UTC. For a late event, when it happened.",
         get: |e| Some(Value::owned(format!("{:.6}", e.time))),
         set: |e, member| member.into(&mut e.time),
     },

@@ -14,9 +14,9 @@ pub type SavedState = BTreeMap<String, String>;
 /// A key with its new value, or `None` to forget it.
 pub type StateChange = (String, Option<String>);
 
-/// `folder PATH` has the time until which a data directory has been read.
+/// `folder PATH` has how far the conversations with no key of their own have been read.
 pub const FOLDER: &str = "folder";
-/// `pairs PATH ID` has a conversation with open pairs.
+/// `pairs PATH ID` has how far a conversation has been read, and what is open in it.
 pub const PAIRS: &str = "pairs";
 /// `link NAME KEY` has what a box has asked us to remember.
 pub const LINK: &str = "link";

@@ -12,14 +12,10 @@ const PREPARED_QUERIES: usize = 32;
 const MAX_VALUE: i32 = 2 << 20;
 /// The cache is emptied after each read, so it need only hold the paths from a query's roots to its leaves.
 const CACHE_KIB: i32 = 128;
-/// The cache while the schema is read. This is in pages, as their size is not known yet.
-const FIRST_CACHE_PAGES: i32 = 4;
-/// SQLite reads this much of the real file to learn its page size, and no read may span two pages.
-const SMALLEST_PAGE: i32 = 512;
 
 /// A connection to the view that is lent.
 pub fn open() -> rusqlite::Result<Connection> {
-    let connection = vfs::lend_nothing(connect_with_small_cache)?;
+    let connection = vfs::connect()?;
     connection.set_prepared_statement_cache_capacity(PREPARED_QUERIES);
     // The schema comes from outside, so it may not run code or claim memory.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
@@ -28,17 +24,5 @@ pub fn open() -> rusqlite::Result<Connection> {
     connection.pragma_update(None, "cell_size_check", true)?;
     connection.pragma_update(None, "temp_store", "MEMORY")?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
-    Ok(connection)
-}
-
-/// To set the cache's size SQLite first reads the schema, and for that it reserves 20 of the file's
-/// pages: 640 KB if they have 32 KB each. So the size is first set on an empty file, whose schema and
-/// one cached page are then dropped.
-fn connect_with_small_cache() -> rusqlite::Result<Connection> {
-    let connection = vfs::connect()?;
-    connection.pragma_update(None, "page_size", SMALLEST_PAGE)?;
-    connection.pragma_update(None, "cache_size", FIRST_CACHE_PAGES)?;
-    connection.pragma_update(None, "writable_schema", "RESET")?;
-    connection.release_memory()?;
     Ok(connection)
 }

@@ -7,12 +7,11 @@
 mod changes;
 mod connection;
 mod error;
-mod trail;
 mod vfs;
 mod view;
 mod wal;
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -23,7 +22,6 @@ use rusqlite::Connection;
 use crate::platform::files::{self, Identity, Stamp, sibling};
 pub use changes::Changes;
 pub use error::Error;
-pub use trail::Trail;
 use view::View;
 use wal::{Header, Wal};
 
@@ -40,9 +38,6 @@ pub struct Database {
     version: u32,
     /// Present if changes are tracked.
     changes: Option<Changes>,
-    /// Lets us read the last commits of a log that its writer has since deleted.
-    held_log: Option<File>,
-    pub trail: Trail,
 }
 
 /// What a query may know about its snapshot besides the tables.
@@ -64,8 +59,6 @@ impl Database {
             wal: None,
             version: 0,
             changes: None,
-            held_log: None,
-            trail: Trail::default(),
         }
     }
 
@@ -131,9 +124,8 @@ impl Database {
             changes.rowids.extend(shown.rowids);
             changes.incomplete |= shown.incomplete;
         }
-        if let (Some(identity), Some((file, wal))) = (log, view.wal) {
+        if let (Some(identity), Some((_, wal))) = (log, view.wal) {
             self.wal = Some((identity, wal));
-            self.held_log = self.changes.is_some().then_some(file);
         }
         if !succeeded {
             // It may have read a torn schema.
@@ -150,14 +142,13 @@ impl Database {
     /// Opens both files and brings the index up to the last commit, or a slice nearer to it.
     fn open(&mut self, real: &Path) -> Result<(View, Stamp, Option<Identity>), Error> {
         // The log comes first: if it is gone, its last checkpoint is in the stamp that follows.
-        let (mut log, mut log_file) = (None, None);
+        let mut log = None;
         if let Some((file, metadata)) = files::open_regular(&sibling(real, "-wal"))? {
             let identity = Stamp::of(&metadata)?.identity;
-            log_file = Some(identity);
             log = Header::read(&file)?.map(|header| (file, identity, header));
         }
         let Some((main, metadata)) = files::open_regular(real)? else {
-            (self.main, self.wal, self.held_log, self.connection) = (None, None, None, None);
+            (self.main, self.wal, self.connection) = (None, None, None);
             return Err(Error::Missing);
         };
         let stamp = Stamp::of(&metadata)?;
@@ -175,20 +166,13 @@ impl Database {
             {
                 Some(wal)
             }
-            (None, None) if earlier == Some(stamp) => None,
-            (old, _) => {
-                let unbroken = match old {
-                    Some((_, old)) => same_file && self.finish_log(old, &metadata).unwrap_or(false),
-                    None => earlier == Some(stamp),
-                };
-                self.start_over(unbroken);
+            // No log has come and gone, or its checkpoint would show in the main file.
+            (None, _) if earlier == Some(stamp) => None,
+            _ => {
+                self.start_over();
                 None
             }
         };
-        self.held_log = None;
-        if self.trail.may_have_missed_a_log(log_file) {
-            self.start_over(false);
-        }
 
         let mut view = View {
             main,
@@ -219,14 +203,12 @@ impl Database {
         Ok((view, stamp, identity))
     }
 
-    /// Forgets what SQLite has cached, as the log is not the one that it read.
-    fn start_over(&mut self, unbroken: bool) {
+    /// The log is not the one that we have read, so anything may have changed.
+    fn start_over(&mut self) {
         self.version = self.version.wrapping_add(1);
-        if !unbroken {
-            self.connection = None;
-            self.changes
-                .iter_mut()
-                .for_each(|changes| changes.incomplete = true);
+        self.connection = None;
+        if let Some(changes) = &mut self.changes {
+            changes.incomplete = true;
         }
     }
 
@@ -242,30 +224,6 @@ impl Database {
             self.version = self.version.wrapping_add(1);
         }
         result
-    }
-
-    /// Reads the last commits of a log that has been restarted or deleted. Returns whether those
-    /// and the current log are certain to be all that happened.
-    fn finish_log(&mut self, mut old: Wal, main: &Metadata) -> io::Result<bool> {
-        let Some(file) = self.held_log.take() else {
-            return Ok(false);
-        };
-        if !self.advance(&mut old, &file)? {
-            return Ok(false);
-        }
-        let (log, header) = (file.metadata()?, Header::read(&file)?);
-        if old.frames() == 0 || !old.is_intact(&file)? || !old.is_whole(log.len()) {
-            return Ok(false);
-        }
-        if log.nlink() > 0 {
-            return Ok(header.is_some_and(|header| header.is_next_after(&old.header)));
-        }
-        // Deleting the log set its ctime. If the main file is older, no later log was folded in.
-        let order = (main.mtime(), main.mtime_nsec()).cmp(&(log.ctime(), log.ctime_nsec()));
-        if order.is_eq() {
-            self.trail.note_same_tick();
-        }
-        Ok(header == Some(old.header) && order.is_le())
     }
 
     fn run<T>(

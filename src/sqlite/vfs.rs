@@ -26,14 +26,6 @@ pub fn lend<T>(view: View, work: impl FnOnce() -> T) -> (T, Option<View>) {
     (result, LENT.replace(outer))
 }
 
-/// Runs `work`, during which connections made by [`connect`] read an empty file.
-pub fn lend_nothing<T>(work: impl FnOnce() -> T) -> T {
-    let outer = LENT.take();
-    let result = work();
-    LENT.set(outer);
-    result
-}
-
 /// A connection to whatever is lent at the time of each read.
 pub fn connect() -> rusqlite::Result<Connection> {
     static REGISTER: Once = Once::new();

@@ -42,11 +42,6 @@ impl Header {
         self.0[2] as usize
     }
 
-    /// Each restart adds one to the first salt.
-    pub fn is_next_after(&self, earlier: &Self) -> bool {
-        self.0[4] == earlier.0[4].wrapping_add(1)
-    }
-
     fn owns(&self, frame: &FrameHeader) -> bool {
         frame.page() != 0 && frame.0[2..4] == self.0[4..6]
     }
@@ -123,13 +118,6 @@ impl Wal {
     /// Where the newest version of a page lies in the log.
     pub fn locate(&self, page: u32) -> Option<u64> {
         Some(self.offset(*self.newest.get(&page)?) + FRAME_HEADER as u64)
-    }
-
-    /// Whether a log of this length holds whole frames only, as one that nobody cut does.
-    pub fn is_whole(&self, length: u64) -> bool {
-        length
-            .saturating_sub(HEADER)
-            .is_multiple_of(self.frame_size() as u64)
     }
 
     /// Whether the last indexed frame is still in the file. Frames are written in order, so a

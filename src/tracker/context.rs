@@ -2,58 +2,31 @@
 
 use jiff::Timestamp;
 
-use super::timer::OLD;
-use crate::model::moment::{Moment, ReadTime, Steady, between};
+use super::steps::TurnSteps;
+use super::timer::{LAG, LATE};
+use crate::model::moment::{Moment, ReadTime, Steady};
 use crate::observation::{
-    FormerHolder, Lock, Observation, Process, Row, RowOrigin, RowRead, Store,
+    FormerHolder, Lock, Mode, Observation, Process, Row, RowRead, Store, StoreView, higher,
 };
 
-/// When the changes that an observation shows have happened.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    /// Before our first start ever, or before a refill. They fire nothing (rule 4).
-    Silent,
-    /// While no daemon ran. Their events are late (rule 12).
-    CatchUp,
-    /// Since our last read.
-    Live,
-}
-
-#[derive(Clone, Copy)]
 pub struct Context<'a> {
     observation: &'a Observation,
-    row_origin: RowOrigin,
-    mode: Mode,
     time: ReadTime,
-    read_until: Timestamp,
+    /// An earlier read had shown all that happened until then.
+    watched_until: Option<Steady>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(
         observation: &'a Observation,
-        mode: Mode,
         time: ReadTime,
-        read_until: Timestamp,
+        watched_until: Option<Steady>,
     ) -> Self {
         Self {
             observation,
-            row_origin: observation.row_origin,
-            mode,
             time,
-            read_until,
+            watched_until,
         }
-    }
-
-    pub fn silenced(self) -> Self {
-        Self {
-            mode: Mode::Silent,
-            ..self
-        }
-    }
-
-    /// For a later page of a store, whose row came to us with the first.
-    pub fn with_row_origin(self, row_origin: RowOrigin) -> Self {
-        Self { row_origin, ..self }
     }
 
     pub fn lock(&self) -> &'a Lock {
@@ -76,24 +49,52 @@ impl<'a> Context<'a> {
         self.observation.row == RowRead::Missing
     }
 
-    pub fn row_origin(&self) -> RowOrigin {
-        self.row_origin
+    pub fn is_row_new(&self) -> bool {
+        self.observation.is_row_new
     }
 
     pub fn store(&self) -> &'a Store {
         &self.observation.store
     }
 
-    pub fn mode(&self) -> Mode {
-        self.mode
+    pub fn view(&self) -> Option<&'a StoreView> {
+        self.observation.store.view()
+    }
+
+    /// Whether a step was there at an earlier read, or belongs to the past that fires nothing.
+    pub fn is_told(&self, step: i64) -> bool {
+        self.view().is_some_and(|view| step < view.news)
+    }
+
+    /// Whether a turn has steps, and none of them is news.
+    pub fn is_past(&self, steps: &TurnSteps) -> bool {
+        steps.last().is_some_and(|last| self.is_told(last.at))
+    }
+
+    /// Whether the store has more steps than this read has given.
+    pub fn is_cut(&self) -> bool {
+        self.view().is_some_and(|view| view.page.end < view.end)
+    }
+
+    /// False if a stall fell between the two.
+    pub fn is_row_as_new_as_store(&self) -> bool {
+        self.now().steady.since(self.time.began) < LAG
     }
 
     pub fn is_live(&self) -> bool {
-        self.mode == Mode::Live
+        self.observation.mode == Mode::Live
     }
 
-    pub fn is_silent(&self) -> bool {
-        self.mode == Mode::Silent
+    pub fn is_first_start(&self) -> bool {
+        self.observation.mode == Mode::FirstStart
+    }
+
+    /// When the last daemon stopped reading, if this read catches up from there.
+    pub fn gap_began(&self) -> Option<Timestamp> {
+        match self.observation.mode {
+            Mode::CatchUp(since) => Some(since),
+            Mode::Live | Mode::FirstStart => None,
+        }
     }
 
     /// When the read ended.
@@ -106,48 +107,32 @@ impl<'a> Context<'a> {
         self.time.covers(limit)
     }
 
-    /// All that happened until then had been read before this observation.
-    pub fn read_until(&self) -> Timestamp {
-        self.read_until
+    /// When a change happened that we see only now. agy's time for it counts, unless an earlier
+    /// read would have shown the change by then. With no time, a change in a gap is as old as the gap.
+    pub fn date(&self, recorded: Option<Timestamp>) -> Moment {
+        let Some(time) = recorded.or(self.gap_began()) else {
+            return self.now();
+        };
+        let moment = self.now().back_to(time);
+        match self.watched_until {
+            Some(watched) if moment.steady < watched => self.now(),
+            _ => moment,
+        }
     }
 
-    /// When a pair began that we see only now. agy's time counts unless an earlier read would have
-    /// shown the pair by then, which means that the two clocks differ.
+    /// The date of a change that left no time of its own, such as a crash: the last sign of life
+    /// before it, which may be our own last read.
+    pub fn date_after(&self, last_sign: Option<Timestamp>) -> Moment {
+        self.date(higher(last_sign, self.gap_began()))
+    }
+
+    /// When a pair began. `None` if nobody was watching, and agy has recorded no time.
     pub fn began(&self, recorded: Option<Timestamp>) -> Option<Moment> {
-        match recorded {
-            Some(time) if !self.is_live() || time > self.read_until => {
-                Some(self.now().back_to(time))
-            }
-            _ if self.is_live() => Some(self.now()),
-            _ => None,
-        }
+        (recorded.is_some() || self.is_live()).then(|| self.date(recorded))
     }
 
-    /// When we would have seen a change that agy dates so, had we been watching.
-    pub fn noticed(&self, recorded: Option<Timestamp>) -> Moment {
-        match recorded {
-            Some(time) if self.is_late(recorded) => self.now().back_to(time),
-            _ => self.now(),
-        }
-    }
-
-    /// The date of an end that left no time of its own, such as a crash. After a gap it is the last
-    /// sign of life, so that a duration leaves the rest of the gap out.
-    pub fn last_alive(&self, last_sign: Option<Timestamp>) -> Moment {
-        let time = last_sign.map_or(self.read_until, |sign| sign.max(self.read_until));
-        self.noticed(Some(time))
-    }
-
-    /// Whether a change that agy dates so fell into a gap: a restart, or a stall of over 10 minutes.
-    pub fn is_late(&self, recorded: Option<Timestamp>) -> bool {
-        match self.mode {
-            Mode::Silent => false,
-            Mode::CatchUp => true,
-            Mode::Live => recorded.is_some_and(|time| time > self.read_until && self.is_old(time)),
-        }
-    }
-
-    pub fn is_old(&self, time: Timestamp) -> bool {
-        between(Some(time), Some(self.now().wall)).is_some_and(|age| age > OLD)
+    /// Whether a change of this date fell into a gap: a restart, or a stall.
+    pub fn is_late(&self, happened: Moment) -> bool {
+        self.gap_began().is_some() || self.now().steady.since(happened.steady) > LATE
     }
 }

@@ -4,39 +4,43 @@ use std::mem;
 
 use jiff::Timestamp;
 
-use super::activity::Activity;
-use super::context::{Context, Mode};
-use super::cursor::{Cursor, Position};
+use super::context::Context;
 use super::dialogs::Dialogs;
 use super::end::{self, Decision};
 use super::outbox::{Conclusions, Outbox};
 use super::owner::{Owner, Pair};
-use super::past::{self, Past};
-use super::split::Splitter;
+use super::segment::{Circumstances, segment};
+use super::start::{Evidence, Rest};
 use super::steps::TurnSteps;
 use super::timer::LAG;
 use super::turn::Turn;
-use super::{saved, start, turn_events};
-use crate::model::moment::{Moment, Steady};
+use super::turn_events;
+use super::window::Window;
+use crate::model::moment::{Moment, ReadTime, Steady};
 use crate::model::{End, Event, Kind, Reason, Snapshot, Terminal};
-use crate::observation::{Lock, NextRead, Progress, Row, RowOrigin, Status};
+use crate::observation::{
+    Lock, LoggedDeny, Mark, Observation, Process, Row, Selection, Status, StoreView, higher,
+};
 use crate::text::clean;
 
+#[derive(Clone)]
 pub struct Conversation {
-    /// How the next observation is taken. `None` if that observation must tell.
-    mode: Option<Mode>,
-    owner: Owner,
-    activity: Activity,
-    dialogs: Dialogs,
-    cursor: Cursor,
+    pub(super) mark: Mark,
+    pub(super) owner: Owner,
+    pub(super) turn: Option<Turn>,
+    pub(super) dialogs: Dialogs,
+    /// Between reads there is one only in a turn that has steps, and between two pages.
+    pub(super) window: Option<Window>,
     /// As it was last seen.
-    row: Row,
-    last_end: Option<End>,
-    observed_at: Steady,
+    pub(super) row: Row,
+    pub(super) rest: Option<Rest>,
+    pub(super) last_end: Option<End>,
+    /// An Esc adds no line to the transcript, so an earlier turn's deny can stay at its end.
+    used_deny: Option<LoggedDeny>,
+    /// When we last had all of its news. `None` at rest, where we do not read each change.
+    watched_until: Option<Steady>,
     /// When to read it again, even if no file changes.
     deadline: Option<Steady>,
-    /// Set while the next page of its store is awaited: how the row came to us.
-    paged_row_origin: Option<RowOrigin>,
     /// Something could not be read, and no event has said so yet.
     has_lost_turns: bool,
 }
@@ -49,132 +53,98 @@ enum Flow {
 }
 
 impl Conversation {
-    /// Its steps after `since` are news.
-    pub fn new(since: Timestamp) -> Self {
+    pub fn new(mark: Mark) -> Self {
         Self {
-            mode: None,
+            mark,
             owner: Owner::default(),
-            activity: Activity::Unseen,
+            turn: None,
             dialogs: Dialogs::default(),
-            cursor: Cursor::new(Position::After(since)),
+            window: None,
             row: Row::default(),
+            rest: None,
             last_end: None,
-            observed_at: Steady::default(),
+            used_deny: None,
+            watched_until: None,
             deadline: None,
-            paged_row_origin: None,
             has_lost_turns: false,
         }
     }
 
-    /// Its first observation fires nothing.
-    pub fn silent(since: Timestamp) -> Self {
-        Self {
-            mode: Some(Mode::Silent),
-            ..Self::new(since)
+    pub fn mark(&self) -> Mark {
+        self.mark
+    }
+
+    /// If nothing of it has been read since it was made with `old`, it starts from `new` instead.
+    pub fn replace_mark(&mut self, old: Mark, new: Mark) {
+        if self.mark == old {
+            self.mark = new;
         }
     }
 
-    /// From the text of [`Self::saved`]. If that has no position, the steps after `since` are news.
-    pub fn restored(text: &str, since: Timestamp, now: Moment) -> serde_json::Result<Self> {
-        let parts = saved::decode(text, since, now)?;
-        let mut restored = Self {
-            owner: parts.owner,
-            activity: parts.activity,
-            dialogs: parts.dialogs,
-            cursor: parts.cursor,
-            row: parts.row,
-            last_end: parts.last_end,
-            ..Self::new(since)
-        };
-        // One at rest may not be read until long after the gap.
-        if restored.has_open_pairs() {
-            restored.mode = Some(Mode::CatchUp);
+    /// The part of the store that the next read must give.
+    pub fn selection(&self) -> Selection {
+        let window = self.window.as_ref();
+        Selection {
+            mark: self.mark,
+            from: window.map(|window| window.next),
+            also: window.map(|it| it.kept.clone()).unwrap_or_default(),
+            after_execution: window.map_or(self.mark.execution, |it| it.after_execution),
         }
-        Ok(restored)
     }
 
-    /// With no open pair, that is only how far it has been read: no path and no process.
-    pub fn saved(&self) -> Option<String> {
-        if !self.has_open_pairs() {
-            return saved::encode_bookmark(
-                &self.activity,
-                &self.dialogs,
-                &self.cursor,
-                self.last_end,
-            );
-        }
-        saved::encode(
-            &self.owner,
-            &self.activity,
-            &self.dialogs,
-            &self.cursor,
-            &self.row,
-            self.last_end,
-        )
+    /// The process that holds it, or held it last.
+    pub fn process(&self) -> Option<&Process> {
+        self.owner.process()
     }
 
-    pub fn mode(&self) -> Option<Mode> {
-        self.mode
+    pub fn is_in_turn(&self) -> bool {
+        self.turn.is_some()
     }
 
-    fn has_open_pairs(&self) -> bool {
+    pub fn has_open_pairs(&self) -> bool {
         self.is_in_turn() || self.owner.has_open_pair()
     }
 
     /// Whether nothing is open or awaited in it.
     pub fn is_at_rest(&self) -> bool {
-        // A silent observation that is put off would swallow live events.
-        let awaits_read =
-            self.deadline.is_some() || self.awaits_page() || self.mode == Some(Mode::Silent);
-        !self.has_open_pairs() && !awaits_read
+        !self.has_open_pairs() && self.deadline.is_none()
     }
 
-    /// Whether its store has steps that no read has given yet.
-    pub fn awaits_page(&self) -> bool {
-        self.paged_row_origin.is_some()
+    /// Whether its process has let go, and we do not yet know if it has exited.
+    pub fn is_leaving(&self) -> bool {
+        self.owner.is_leaving()
     }
 
-    /// Orders conversations by how recently they were active. Those that are restored and not yet
-    /// observed come first, by the ends of their last turns.
-    pub fn recency(&self) -> (Steady, Timestamp) {
-        let last_ended = self.last_end.and_then(|end| end.time);
-        (self.observed_at, last_ended.unwrap_or(Timestamp::MIN))
+    /// Whether a killed agy has left its row running.
+    pub fn has_stale_row(&self) -> bool {
+        !self.is_in_turn() && self.rest.is_some_and(|rest| rest.is_running)
     }
 
-    pub fn observed_at(&self) -> Steady {
-        self.observed_at
+    /// Whether a row with this status and time is the one that we saw last between turns.
+    pub fn knows_row(&self, status: Status, modified: Option<Timestamp>) -> bool {
+        self.rest.is_some_and(|rest| {
+            rest.is_running == (status == Status::Running) && rest.progress.modified == modified
+        })
     }
 
+    /// agy's time for the last thing that we have told of it.
+    pub fn told_until(&self) -> Timestamp {
+        let row_time = self.rest.and_then(|rest| rest.progress.modified);
+        row_time.map_or(self.mark.time, |time| time.max(self.mark.time))
+    }
+
+    /// When it must next be observed, even if no file changes.
     pub fn deadline(&self) -> Option<Steady> {
         self.deadline
     }
 
-    /// Returns whether the deadline has come, and then clears it.
-    pub fn take_due(&mut self, now: Steady) -> bool {
-        self.deadline.take_if(|at| *at <= now).is_some()
+    /// Whether it waits for another page, or for agy's files to agree. A longer wait is for agy to do
+    /// something new.
+    pub fn is_settling(&self, now: Steady) -> bool {
+        self.deadline.is_some_and(|at| at <= now + LAG)
     }
 
-    fn is_in_turn(&self) -> bool {
-        self.activity.turn().is_some()
-    }
-
-    /// Whether it waits for agy's files to agree. A longer wait is for agy to do something new.
-    fn is_settling(&self) -> bool {
-        self.deadline.is_some_and(|at| at <= self.observed_at + LAG)
-    }
-
-    pub fn next_read(&self) -> NextRead {
-        NextRead {
-            steps: self.cursor.selection(),
-            holder: self.owner.process().cloned(),
-            leaving: self.owner.is_released() && !self.is_in_turn(),
-            in_turn: self.is_in_turn(),
-            urgent: self.is_in_turn() && self.is_settling(),
-            at_rest: self.is_at_rest(),
-            awaits_page: self.awaits_page(),
-        }
-    }
-
+    /// What is open in it. `now` dates a pair whose start we do not know.
     pub fn snapshot(&self, id: &str, now: Timestamp) -> Snapshot {
         let opening = |kind, since: Option<Moment>| {
             let began = since.map(|since| since.wall);
@@ -187,14 +157,14 @@ impl Conversation {
         if let Pair::Open { since } = self.owner.pair() {
             pairs.push(opening(Kind::ConversationOpen, since));
         }
-        if let Some(turn) = self.activity.turn() {
-            let mut start = opening(Kind::TurnStart, turn.since());
-            start.tool.clone_from(&turn.open_call().tool);
-            start.detail.clone_from(&turn.open_call().detail);
+        if let Some(turn) = &self.turn {
+            let mut start = opening(Kind::TurnStart, turn.since);
+            start.tool.clone_from(&turn.open_call.tool);
+            start.detail.clone_from(&turn.open_call.detail);
             pairs.push(start);
         }
-        if let Some(dialog) = self.dialogs.open() {
-            let mut waiting = opening(Kind::Waiting, dialog.since());
+        if let Some(dialog) = &self.dialogs.open {
+            let mut waiting = opening(Kind::Waiting, dialog.since);
             self.dialogs.describe_open(&mut waiting);
             pairs.push(waiting);
         }
@@ -220,41 +190,29 @@ impl Conversation {
         event.terminal = process.map(Terminal::of).unwrap_or_default();
     }
 
-    pub fn observe(&mut self, id: &str, mut context: Context) -> Conclusions {
-        let mut outbox = Outbox::new(id, &context);
-        self.observed_at = context.now().steady;
+    pub fn observe(&mut self, id: &str, observation: &Observation, time: ReadTime) -> Conclusions {
+        let context = &Context::new(observation, time, self.watched_until);
+        let mut outbox = Outbox::new(id, context);
         self.deadline = None;
-        if let Some(origin) = self.paged_row_origin.take() {
-            context = context.with_row_origin(origin);
-        }
-        self.note_unreadable_gap(&context, &mut outbox);
+        self.note_unreadable_gap(context, &mut outbox);
         if let Some(row) = context.row() {
             self.row.clone_from(row);
         }
-        self.note_lock(&context, &mut outbox);
-        // With no process to date them by, a refill's rows are all from the past.
-        let is_refilled = context.row_origin() == RowOrigin::Refill;
-        if is_refilled && self.owner.is_absent() && self.activity.is_unseen() {
-            context = context.silenced();
+        self.note_lock(context, &mut outbox);
+        if self.was_turn_rewound(context) {
+            outbox.explain("steps that we had seen are gone, as after a rewind");
+            self.end_turn(&TurnSteps::default(), Reason::Unknown, context, &mut outbox);
+            self.deadline = Some(context.now().steady);
+        } else {
+            self.play(context, &mut outbox);
         }
 
-        let view = context.store().view();
-        if view.is_some_and(|view| self.cursor.check_for_rewind(view)) {
-            self.note_rewind(&context, &mut outbox);
-        } else {
-            self.read_page(&context, &mut outbox);
+        if self.is_at_rest() {
+            self.watched_until = None;
+        } else if self.deadline.is_none() {
+            self.watched_until = Some(time.began);
         }
-        self.finish(&context, outbox)
-    }
-
-    fn finish(&mut self, context: &Context, outbox: Outbox) -> Conclusions {
-        let is_still_catching_up = context.mode() == Mode::CatchUp && self.is_settling();
-        self.mode = Some(if is_still_catching_up || self.awaits_page() {
-            context.mode()
-        } else {
-            Mode::Live
-        });
-        let mut conclusions = outbox.finish(context);
+        let mut conclusions = outbox.finish();
         if let Some(first) = conclusions.events.first_mut() {
             first.catch_up.follows_lost_turns = mem::take(&mut self.has_lost_turns);
         }
@@ -263,54 +221,16 @@ impl Conversation {
 
     /// Without the store, a row that has advanced in a gap does not tell how many turns there were.
     fn note_unreadable_gap(&mut self, context: &Context, outbox: &mut Outbox) {
-        let Some(row) = context.row() else {
+        let (Some(row), None) = (context.row(), context.view()) else {
             return;
         };
         let modified = row.progress.modified;
         let has_advanced = row.progress != self.row.progress
-            && modified.is_some_and(|time| time > context.read_until());
-        if has_advanced && context.is_late(modified) && context.store().view().is_none() {
+            && modified.is_some_and(|time| time > self.told_until());
+        if has_advanced && context.is_late(context.date(modified)) {
             outbox.explain("the row advanced in a gap, and the store cannot be read");
             self.has_lost_turns = true;
         }
-    }
-
-    fn read_page(&mut self, context: &Context, outbox: &mut Outbox) {
-        let view = context.store().view();
-        if view.is_some_and(|view| self.cursor.skip_unread_steps(view)) && !context.is_silent() {
-            outbox.explain("a turn is too long to read, so only the newest steps are read");
-            self.has_lost_turns = true;
-        }
-        let has_passed_past = self.pass_over_past(context, outbox);
-        if !has_passed_past || self.needs_next_page(&self.steps(context), context) {
-            outbox.explain("the page of steps is too small");
-            self.cursor.note_page_too_small();
-            self.await_page(context);
-            return;
-        }
-        self.note_earlier_holder(context, outbox);
-        self.note_row(context);
-        self.play_turns(context, outbox);
-    }
-
-    /// On a page that is cut, a turn counts only if it is whole. So must the next one be, as the
-    /// last `turn_end` of a gap is treated apart from the others.
-    fn needs_next_page(&self, steps: &TurnSteps, context: &Context) -> bool {
-        if !self.cursor.is_page_cut(context.store()) {
-            return false;
-        }
-        if !steps.is_followed() {
-            return true;
-        }
-        let mut after_turn = self.cursor.clone();
-        after_turn.pass_turn(steps, context.store());
-        let next = after_turn.turn(context.store(), &self.splitter(context));
-        !next.is_followed() && self.cursor.can_enlarge_page()
-    }
-
-    fn await_page(&mut self, context: &Context) {
-        self.paged_row_origin = Some(context.row_origin());
-        self.deadline = Some(self.observed_at);
     }
 
     fn note_lock(&mut self, context: &Context, outbox: &mut Outbox) {
@@ -323,54 +243,86 @@ impl Conversation {
     }
 
     fn shows_unseen_holder(&self, context: &Context) -> bool {
-        match (context.lock(), self.activity.turn()) {
+        match (context.lock(), &self.turn) {
             (Lock::Abandoned, None) => true,
             // The close of a lock file and the row's write reach us apart, in either order. A turn
             // that began longer ago than that is not the work of the process that closed the file.
-            (Lock::Abandoned, Some(turn)) => self.observed_at < turn.noticed_at() + LAG,
+            (Lock::Abandoned, Some(turn)) => context.now().steady < turn.noticed_at + LAG,
             // Whoever worked in it while no daemon ran has left.
-            (Lock::Free, None) => context.mode() == Mode::CatchUp,
+            (Lock::Free, None) => context.gap_began().is_some(),
             _ => false,
         }
     }
 
-    fn note_rewind(&mut self, context: &Context, outbox: &mut Outbox) {
-        outbox.explain("steps that we had seen are gone, as after a rewind");
-        // Only a turn that has run all along, and has no step yet, can have begun after the rewind.
-        let is_later = |turn: &Turn| {
-            turn.seen().opener().is_none()
-                && turn.is_row_running()
-                && self.row.status == Status::Running
-        };
-        if self.activity.turn().is_some_and(|turn| !is_later(turn)) {
-            self.end_turn(&TurnSteps::default(), Reason::Unknown, context, outbox);
-        }
-        self.cursor.note_rewind(context);
-        self.dialogs.note_rewind();
-        self.deadline = Some(self.observed_at);
+    fn has_turn_with_steps(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.has_steps)
     }
 
-    /// Returns false if that takes a larger page.
-    fn pass_over_past(&mut self, context: &Context, outbox: &mut Outbox) -> bool {
-        match past::pass_over(&self.cursor, &self.activity, context) {
-            Past::Unchanged => {}
-            Past::NeedsLargerPage => return false,
-            Past::Passed {
-                cursor,
-                activity,
-                last_end,
-            } => {
-                self.cursor = *cursor;
-                self.last_end = self.last_end.or(last_end);
-                if let Some(activity) = activity {
-                    if activity.is_stale() {
-                        outbox.explain("the row says running, and its process is gone");
-                    }
-                    self.activity = activity;
-                }
-            }
+    fn was_turn_rewound(&self, context: &Context) -> bool {
+        let news = context.view().map(|view| view.news);
+        self.has_turn_with_steps() && news.is_some() && news < self.mark.step
+    }
+
+    /// One observation can show many turns, and several holders.
+    fn play(&mut self, context: &Context, outbox: &mut Outbox) {
+        // What a store shows of the past cannot be judged without the row.
+        let view = context.view();
+        let view = view.filter(|_| self.mark.step.is_some() || context.row().is_some());
+        if let Some(view) = view {
+            self.place_mark(view, context);
+            let window = || Window::new(view.page.start, self.mark.execution);
+            self.window.get_or_insert_with(window);
         }
-        true
+        if self.pass_over_past(context) {
+            self.note_earlier_holder(context, outbox);
+            while self.play_step(context, outbox) == Flow::GoOn {}
+        }
+
+        let can_go_on = self.is_in_turn() || context.row().is_some();
+        let has_more = context.is_cut() && can_go_on;
+        if has_more && self.deadline.is_none() {
+            self.deadline = Some(context.now().steady);
+        }
+        if !has_more && !self.has_turn_with_steps() {
+            self.window = None;
+        }
+    }
+
+    /// Gives a mark that had only a time its step, and moves it back after a rewind.
+    fn place_mark(&mut self, view: &StoreView, context: &Context) {
+        let Some(step) = self.mark.step else {
+            self.mark.step = Some(view.news);
+            self.mark.time = view.told_until.unwrap_or(self.mark.time);
+            return;
+        };
+        // A store that shrinks while no agy has it is being restored, and its steps will be back.
+        if !context.lock().is_free() {
+            let count = self.row.progress.steps.unwrap_or(0);
+            self.mark.step = Some(step.min(view.end.max(count)));
+            // If executions are gone, their numbers will be used again.
+            self.mark.execution = self.mark.execution.min(view.last_execution);
+        }
+    }
+
+    /// At the first read of a store, passes the turns that are no news, unless the last one is still
+    /// in progress. Returns false if that takes another page.
+    fn pass_over_past(&mut self, context: &Context) -> bool {
+        loop {
+            let steps = self.steps(context);
+            if self.has_turn_with_steps() || !context.is_past(&steps) {
+                return true;
+            }
+            if context.is_cut() && !steps.is_followed() {
+                self.leave_behind(&steps, context);
+                return false;
+            }
+            let evidence = self.evidence(&steps, context);
+            if evidence.is_some_and(|evidence| evidence.is_past_turn_open()) {
+                return true;
+            }
+            self.last_end = steps.shown_end(true);
+            self.pass(&steps, context);
+        }
     }
 
     /// Steps that are older than a new holder are those of a process that we never saw.
@@ -381,63 +333,122 @@ impl Conversation {
         }
     }
 
-    fn note_row(&mut self, context: &Context) {
+    fn play_step(&mut self, context: &Context, outbox: &mut Outbox) -> Flow {
         let steps = self.steps(context);
-        match (&mut self.activity, context.row()) {
-            (Activity::Busy(turn), _) => turn.note_row(&steps, &self.owner, context),
-            (activity, Some(row)) => activity.note_row_between_turns(row, context),
-            (_, None) => {}
+        match self.turn {
+            Some(_) => self.follow_turn(&steps, context, outbox),
+            None => self.await_turn(&steps, context, outbox),
         }
     }
 
     /// The steps of the announced turn, or else of the next.
     fn steps<'a>(&self, context: &Context<'a>) -> TurnSteps<'a> {
-        let mut splitter = self.splitter(context);
-        if let Some(turn) = self.activity.turn() {
-            splitter = splitter
-                .in_turn(turn.seen(), turn.begun_by())
-                .with_next_turn_at(turn.next_turn_at());
+        let (Some(window), Some(view)) = (&self.window, context.view()) else {
+            let is_new = |deny: &&LoggedDeny| Some(*deny) != self.used_deny.as_ref();
+            return TurnSteps::from_transcript(context.store().logged_deny().filter(is_new));
+        };
+        let told = if self.has_turn_with_steps() {
+            view.news
+        } else {
+            0
+        };
+        let unsettled = Vec::from_iter(self.dialogs.unsettled.keys().copied());
+        let is_running = self.row.status == Status::Running && context.is_row_as_new_as_store();
+        let circumstances = Circumstances {
+            holder: context.holder(),
+            released_before: self.owner.is_released().then_some(view.news),
+            began: self.turn.as_ref().and_then(|turn| Some(turn.since?.wall)),
+            settled: (told.max(window.next), &unsettled),
+            first_news: (!self.has_turn_with_steps()).then_some(view.news),
+            running_count: self.row.progress.steps.filter(|_| is_running),
+            seen: self.turn.as_ref().map(|turn| turn.seen).unwrap_or_default(),
+        };
+        let used_steps = view.steps.partition_point(|step| step.at < window.first);
+        let executions = &view.executions;
+        let used = executions.partition_point(|it| Some(it.number) <= window.after_execution);
+        let steps = segment(
+            &view.steps[used_steps..],
+            &executions[used..],
+            window.first..view.page.end.max(window.first),
+            &circumstances,
+        );
+        match self.owner.process().and_then(|process| process.headless) {
+            Some(true) => steps.with_no_user(),
+            _ => steps,
         }
-        self.cursor.turn(context.store(), &splitter)
     }
 
-    /// For a turn that has not been announced.
-    fn splitter<'a>(&self, context: &Context<'a>) -> Splitter<'a> {
-        let mut splitter = Splitter::new(context.holder());
+    fn evidence<'a>(&'a self, steps: &'a TurnSteps, context: &'a Context) -> Option<Evidence<'a>> {
+        Some(Evidence {
+            row: context.row()?,
+            rest: self.rest,
+            steps,
+            mark: self.mark,
+            owner: &self.owner,
+            context,
+        })
+    }
+
+    /// Between turns, fires a holder's coming or going, or the next turn's start.
+    fn await_turn(&mut self, steps: &TurnSteps, context: &Context, outbox: &mut Outbox) -> Flow {
+        self.describe(outbox.template());
+        self.owner.announce_open(context, outbox);
+        if let Some(why) = self.evidence(steps, context).and_then(|it| it.decide()) {
+            outbox.explain(why);
+            self.begin_turn(steps, context, outbox);
+            return Flow::GoOn;
+        }
         if self.owner.is_released() {
-            splitter = splitter.after_release();
+            self.deadline = self.owner.close(context, outbox);
+            return match self.deadline {
+                Some(_) => Flow::Done,
+                None => Flow::GoOn,
+            };
         }
-        if self.owner.process().and_then(|process| process.headless) == Some(true) {
-            splitter = splitter.headless();
-        }
-        splitter
+        self.note_no_turn(steps, context);
+        Flow::Done
     }
 
-    /// One observation can show many turns, and several holders.
-    fn play_turns(&mut self, context: &Context, outbox: &mut Outbox) {
-        loop {
-            let steps = self.steps(context);
-            if self.needs_next_page(&steps, context) {
-                self.await_page(context);
-                return;
-            }
-            let flow = match self.activity {
-                Activity::Busy(_) => self.follow_turn(&steps, context, outbox),
-                Activity::Unseen | Activity::Idle(_) | Activity::Stale(_) => {
-                    self.await_turn(&steps, context, outbox)
-                }
-            };
-            if flow == Flow::Done {
-                return;
-            }
+    fn begin_turn(&mut self, steps: &TurnSteps, context: &Context, outbox: &mut Outbox) {
+        // An execution that points past the store has lost its steps to a rewind.
+        if let (Some(view), Some(window)) = (context.view(), &mut self.window)
+            && let Some(last) = view.executions.last()
+            && last.last_step >= view.end.max(1)
+        {
+            self.mark.execution = view.last_execution;
+            window.after_execution = view.last_execution;
+        }
+        let rest = self.rest.unwrap_or_default().progress;
+        let turn = Turn::begin(&self.row, rest, steps, context);
+        turn_events::announce_start(&turn, steps, context, outbox);
+        self.turn = Some(turn);
+    }
+
+    fn note_no_turn(&mut self, steps: &TurnSteps, context: &Context) {
+        let Some(row) = context.row() else {
+            // If a refill brings the row back, it is judged as a new one.
+            self.rest
+                .take_if(|rest| rest.is_running && context.is_row_missing());
+            return;
+        };
+        self.rest = Some(Rest::after(self.rest, row));
+        // Bookkeeping, and the last turn's tools, are no part of the next turn.
+        if !steps.has_begun() {
+            self.pass(steps, context);
         }
     }
 
     /// Fires the events of the announced turn's dialogs, and its end.
     fn follow_turn(&mut self, steps: &TurnSteps, context: &Context, outbox: &mut Outbox) -> Flow {
-        let Activity::Busy(turn) = &mut self.activity else {
+        // After a restart the turn's steps are added up again, before anything is decided.
+        if context.view().is_some_and(|view| view.page.end < view.news) {
+            self.leave_behind(steps, context);
+            return Flow::Done;
+        }
+        let Some(turn) = &mut self.turn else {
             return Flow::Done;
         };
+        turn.note_row(steps, &self.owner, context);
         turn.note_steps(steps, context.now().steady);
         let (decision, why) = end::decide(turn, steps, &self.owner, context);
         outbox.explain(why);
@@ -450,9 +461,12 @@ impl Conversation {
             Decision::Running | Decision::Doubt => None,
         };
         let answered_at = self.dialogs.follow(steps, decision, context, outbox);
-        self.deadline = [ends_at, answered_at].into_iter().flatten().min();
-        let is_in_dialog = self.dialogs.open().is_some();
-        self.cursor.advance_within(steps, is_in_dialog);
+        if !context.is_cut() {
+            self.deadline = [ends_at, answered_at].into_iter().flatten().min();
+        }
+        if self.has_turn_with_steps() || context.is_cut() {
+            self.leave_behind(steps, context);
+        }
         Flow::Done
     }
 
@@ -463,143 +477,116 @@ impl Conversation {
         context: &Context,
         outbox: &mut Outbox,
     ) {
-        let Activity::Busy(turn) = &mut self.activity else {
+        let Some(turn) = self.turn.take() else {
             return;
         };
         self.dialogs
             .follow(steps, Decision::End(reason), context, outbox);
-        turn_events::announce_end(turn, steps, reason, context, outbox);
+        let whole = (self.window.as_ref(), steps);
+        let ended = turn_events::announce_end(&turn, whole, reason, context, outbox);
         self.last_end = Some(End {
             reason,
-            time: Some(context.noticed(turn_events::ended_at(turn, steps)).wall),
+            time: Some(ended.wall),
         });
+        let progress = turn_events::progress_at_end(&turn, steps);
+        self.rest = Some(Rest {
+            is_running: turn.stop().is_none() && self.row.status == Status::Running,
+            progress,
+        });
+        self.pass(steps, context);
 
-        let rest = turn_events::progress_at_end(turn, steps);
-        let was_rewound = turn.lacks_counted_steps(steps);
-        if let Some(next) = turn.take_next() {
-            turn_events::announce_start(&next, &TurnSteps::default(), outbox);
-            self.activity = Activity::Busy(next);
-        } else if self.row.status == Status::Running && !steps.is_followed() {
-            self.activity = Activity::Stale(self.row.progress);
-        } else {
-            self.activity = Activity::Idle(rest);
-        }
-
-        self.cursor.pass_turn(steps, context.store());
-        // The steps that its row has counted may yet come, unless its process has let go.
-        let has_all_steps = steps.is_over() || (steps.is_read() && self.owner.is_released());
-        if let Some(count) = rest.steps.filter(|_| !has_all_steps && !was_rewound) {
-            self.cursor.pass_count(count);
+        // A turn that the row alone has told is no news when the store shows it after all.
+        let is_store_behind = progress.steps > Some(steps.end()) && !self.owner.is_released();
+        if context.view().is_none() {
+            self.mark = Mark::at(context.now().wall);
+        } else if steps.is_read() && is_store_behind && !steps.is_followed() && !steps.is_halted() {
+            self.mark.step = progress.steps;
+            self.mark.time = context.now().wall;
         }
     }
 
-    /// Between turns, fires a holder's coming or going, or the next turn's start.
-    fn await_turn(&mut self, steps: &TurnSteps, context: &Context, outbox: &mut Outbox) -> Flow {
-        self.describe(outbox.template());
-        self.owner.announce_open(context, outbox);
-
-        // A deny's cancelled execution may be stored after its turn has ended, and is no new turn.
-        // A turn whose end we do not know may have been denied.
-        let steps = match self.last_end.map(|end| end.reason) {
-            Some(Reason::Denied | Reason::Unknown) => steps.without_early_esc(),
-            None if steps.end() > 0 => steps.without_early_esc(),
-            _ => *steps,
-        };
-        if let Some(rest) = self.activity.rest()
-            && let Some(why) = start::decide(&self.activity, &steps, &self.owner, context)
-        {
-            outbox.explain(why);
-            self.begin_turn(rest, context, outbox);
-            return Flow::GoOn;
+    /// Moves up within a turn.
+    fn leave_behind(&mut self, steps: &TurnSteps, context: &Context) {
+        self.dialogs.settle(steps, context);
+        self.move_mark(steps, context);
+        if let Some(window) = self.window.as_mut().filter(|_| steps.is_read()) {
+            window.advance(steps, self.dialogs.unsettled.keys().copied());
         }
-        if self.owner.is_released() {
-            self.deadline = self.owner.close(context, outbox);
-            return match self.deadline {
-                Some(_) => Flow::Done,
-                None => Flow::GoOn,
-            };
-        }
-        self.note_no_turn(&steps, context);
-        Flow::Done
     }
 
-    fn begin_turn(&mut self, rest: Progress, context: &Context, outbox: &mut Outbox) {
-        if self.row.status == Status::Running
-            && let Some(count) = self.row.progress.steps
-        {
-            self.cursor.note_turn_start(count, context.store());
+    /// Moves past a turn, or past steps that are none.
+    fn pass(&mut self, steps: &TurnSteps, context: &Context) {
+        self.dialogs.unsettled.clear();
+        if let Some(deny) = steps.logged_deny() {
+            self.used_deny = Some(deny.clone());
         }
-        let steps = self.steps(context);
-        let turn = Turn::begin(&self.row, rest, &steps, context);
-        turn_events::announce_start(&turn, &steps, outbox);
-        self.activity = Activity::Busy(Box::new(turn));
-    }
-
-    fn note_no_turn(&mut self, steps: &TurnSteps, context: &Context) {
-        let (Activity::Idle(_), Some(row)) = (&self.activity, context.row()) else {
+        let window = self.window.take().filter(|_| steps.is_read());
+        let (Some(view), Some(window)) = (context.view(), window) else {
             return;
         };
-        self.activity.note_row_without_turn(row.progress);
-        // Steps that the row counts at rest, and that are no turn, are not the next turn's either.
-        if row.progress.steps == Some(steps.end()) && !steps.has_work() {
-            self.cursor.pass_turn(steps, context.store());
+        let used = if steps.is_followed() || context.is_cut() {
+            let own = view
+                .executions
+                .iter()
+                .rfind(|it| it.last_step < steps.end());
+            own.map(|execution| execution.number)
+        } else {
+            view.last_execution
+        };
+        self.mark.execution = higher(window.after_execution, used);
+        self.move_mark(steps, context);
+        self.window = Some(Window::new(steps.end(), self.mark.execution));
+    }
+
+    fn move_mark(&mut self, steps: &TurnSteps, context: &Context) {
+        if steps.all().last().is_some_and(|it| !context.is_told(it.at)) {
+            let newest = steps.all().iter().filter_map(|step| step.created).max();
+            self.mark.step = Some(steps.end());
+            self.mark.time = newest.map_or(self.mark.time, |time| time.max(self.mark.time));
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::observation::{PAGE, Start};
+    use crate::observation::PAGE;
     use crate::tracker::test_reads::*;
 
     #[test]
     fn the_snapshot_has_the_call_that_a_turn_is_in_and_the_event_does_not() {
-        let mut tracker = opened();
+        let mut conversation = opened();
         let mut read = |words| {
             let mut view = store(words);
             view.steps[2].call.tool = Some("run_command".into());
-            let events = observe(&mut tracker, 100, observation("running 3", view)).events;
+            let events = observe(&mut conversation, 100, observation("running 3", view)).events;
             assert!(events.iter().all(|event| event.tool.is_none()));
-            tracker.snapshot("c", time(100)).unwrap().pairs[1]
-                .tool
-                .clone()
+            conversation.snapshot("c", time(100)).pairs[1].tool.clone()
         };
         assert_eq!(read("prompt reply Active").unwrap(), "run_command");
         assert_eq!(read("prompt reply Done"), None);
     }
 
     #[test]
-    fn a_turn_that_is_too_long_to_read_is_skipped_and_the_next_event_says_so() {
-        let words = format!(
-            "prompt {}completed prompt reply error",
-            "reply ".repeat(33_000)
-        );
-        let whole = store(&words);
-        let mut tracker = opened();
-        let mut pages = Vec::new();
-        let events = loop {
-            let selection = tracker.next_read("c").unwrap().steps;
-            assert_eq!(selection.start, Start::Step(0));
-            let mut view = whole.clone();
-            match selection.page {
-                Some(size) => view.steps.truncate(size),
-                None => view.steps = view.steps.split_off(32_000),
-            }
-            pages.push(selection.page);
-            let events = observe(&mut tracker, 400_000, observation("idle 33003", view)).events;
-            if !events.is_empty() {
-                break events;
-            }
-        };
-        assert_eq!(
-            pages,
-            [Some(PAGE), Some(2048), Some(8192), Some(32_768), None]
-        );
-        assert_eq!(
-            names(&events),
-            "turn_start turn_end:completed turn_start turn_end:error"
-        );
-        let flags = events.iter().map(|event| event.catch_up.follows_lost_turns);
-        assert!(flags.eq([true, false, false, false]));
+    fn a_rewind_takes_a_turns_reason_with_it() {
+        let whys = play(&[
+            ASKS,
+            (200, "idle 0", "", "answered:unknown turn_end:unknown"),
+        ]);
+        assert_eq!(whys, ["steps that we had seen are gone, as after a rewind"]);
+    }
+
+    #[test]
+    fn each_read_of_a_long_turn_takes_one_page_and_a_few_steps_again() {
+        let round = "reply Done Failed reply completed message ";
+        let words = format!("prompt {} reply error", round.repeat(1000));
+        let (mut conversation, mut events) = (opened(), Vec::new());
+        for _ in 0..5002_usize.div_ceil(PAGE) {
+            assert!(conversation.selection().also.len() <= 4);
+            let whole = observation("idle 5002", store(&words));
+            events.extend(observe(&mut conversation, 61_000, whole).events);
+        }
+        assert_eq!(names(&events), "turn_start turn_end:error");
+        assert_eq!(events[1].record.continuations, 1000);
+        assert_eq!(events[1].record.steps, 0..5002);
     }
 }

@@ -14,21 +14,23 @@ use crate::model::moment::{Moment, Steady, between};
 use crate::model::{Event, Kind, Reason};
 use crate::observation::{Call, Step, StepState};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Dialogs {
-    open: Option<Dialog>,
-    /// For each step, how many of its asks have been announced or passed over, in any turn.
-    told: BTreeMap<i64, usize>,
+    pub open: Option<Dialog>,
+    /// The steps that may yet open or close a dialog, each with how many of its asks have been
+    /// announced. Any other step that is no news is done with.
+    pub unsettled: BTreeMap<i64, usize>,
 }
 
 /// A dialog that has had its `waiting`, and not yet its `answered`.
+#[derive(Clone)]
 pub struct Dialog {
-    step: i64,
-    is_question: bool,
-    call: Call,
-    since: Option<Moment>,
+    pub step: i64,
+    pub is_question: bool,
+    pub call: Call,
+    pub since: Option<Moment>,
     /// When we first saw it closed, while the answer is not yet certain.
-    closed_at: Option<Steady>,
+    pub closed_at: Option<Steady>,
 }
 
 /// What the files say of an open dialog.
@@ -44,27 +46,9 @@ struct Untold<'a> {
     step: &'a Step,
     nth: usize,
     opened: Option<Timestamp>,
-    is_news: bool,
 }
 
 impl Dialogs {
-    pub fn restored(open: Option<Dialog>, told: BTreeMap<i64, usize>) -> Self {
-        Self { open, told }
-    }
-
-    pub fn open(&self) -> Option<&Dialog> {
-        self.open.as_ref()
-    }
-
-    pub fn told(&self) -> &BTreeMap<i64, usize> {
-        &self.told
-    }
-
-    /// The steps' numbers will be used again.
-    pub fn note_rewind(&mut self) {
-        self.told.clear();
-    }
-
     /// Fires the events of each dialog that has opened or closed. `turn` is the decision on their
     /// turn. Returns when an answer that is not yet certain will be.
     pub fn follow(
@@ -76,13 +60,11 @@ impl Dialogs {
     ) -> Option<Steady> {
         loop {
             let Some(dialog) = &mut self.open else {
-                self.forget_earlier_steps(steps);
                 let untold = self.oldest_untold(steps, turn, context)?;
                 self.announce(&untold, context, outbox);
                 continue;
             };
-            let told = self.told.get(&dialog.step).copied().unwrap_or(0);
-            let nth = told.saturating_sub(1);
+            let nth = dialog.nth(&self.unsettled);
             dialog.note_steps(steps);
             let reason = match dialog.answer(nth, steps, turn) {
                 Answer::Certain(reason) => reason,
@@ -100,13 +82,28 @@ impl Dialogs {
         }
     }
 
-    fn forget_earlier_steps(&mut self, steps: &TurnSteps) {
-        if let Some(first) = steps.all().first() {
-            self.told = self.told.split_off(&first.at);
+    /// Notes which of these steps a later read must look at again.
+    pub fn settle(&mut self, steps: &TurnSteps, context: &Context) {
+        for step in steps.all() {
+            let told = self.told(step, context);
+            let has_open_dialog = self.open.as_ref().is_some_and(|it| it.step == step.at);
+            if step.is_open() || told < step.asks.len() || has_open_dialog {
+                self.unsettled.insert(step.at, told);
+            } else {
+                self.unsettled.remove(&step.at);
+            }
         }
     }
 
-    /// Those that are no news come first, so that they hold up none that is.
+    /// How many of a step's asks have been announced, or belong to the past.
+    fn told(&self, step: &Step, context: &Context) -> usize {
+        match self.unsettled.get(&step.at) {
+            Some(&told) => told,
+            None if context.is_told(step.at) => step.asks.len(),
+            None => 0,
+        }
+    }
+
     fn oldest_untold<'a>(
         &self,
         steps: &TurnSteps<'a>,
@@ -117,7 +114,7 @@ impl Dialogs {
             .all()
             .iter()
             .filter_map(|step| self.untold_in(step, turn, context))
-            .min_by_key(|untold| (untold.is_news, untold.opened.unwrap_or(Timestamp::MAX)))
+            .min_by_key(|untold| untold.opened.unwrap_or(Timestamp::MAX))
     }
 
     fn untold_in<'a>(
@@ -127,7 +124,7 @@ impl Dialogs {
         context: &Context,
     ) -> Option<Untold<'a>> {
         let last = step.asks.len().checked_sub(1)?;
-        let told = self.told.get(&step.at).copied().unwrap_or(0);
+        let told = self.told(step, context);
         let waits = step.state == StepState::Waiting && told >= last;
         let nth = match turn {
             _ if !waits => told,
@@ -143,58 +140,38 @@ impl Dialogs {
             step,
             nth,
             opened: ask.opened,
-            is_news: waits || !context.is_silent(),
         })
     }
 
     fn announce(&mut self, untold: &Untold, context: &Context, outbox: &mut Outbox) {
         let step = untold.step;
-        self.told.insert(step.at, untold.nth + 1);
-        if !untold.is_news {
-            return;
+        self.unsettled.insert(step.at, untold.nth + 1);
+        let dialog = self.open.insert(Dialog {
+            step: step.at,
+            is_question: step.is_question,
+            call: step.call.clone(),
+            since: context.began(untold.opened),
+            closed_at: None,
+        });
+        if !(context.is_first_start() && context.is_told(step.at)) {
+            let event = outbox.push(Kind::Waiting, None, context.date(untold.opened));
+            dialog.describe(untold.nth, event);
         }
-        let since = context.began(untold.opened);
-        let dialog = Dialog::new(step.at, step.is_question, step.call.clone(), since);
-        let event = outbox.push(Kind::Waiting, None);
-        event.catch_up.happened = untold.opened;
-        dialog.describe(untold.nth, event);
-        self.open = Some(dialog);
     }
 
     /// Makes this the `waiting` event of the open dialog, if there is one.
     pub fn describe_open(&self, event: &mut Event) {
         if let Some(dialog) = &self.open {
-            let told = self.told.get(&dialog.step).copied().unwrap_or(0);
-            dialog.describe(told.saturating_sub(1), event);
+            dialog.describe(dialog.nth(&self.unsettled), event);
         }
     }
 }
 
 impl Dialog {
-    pub fn new(step: i64, is_question: bool, call: Call, since: Option<Moment>) -> Self {
-        Self {
-            step,
-            is_question,
-            call,
-            since,
-            closed_at: None,
-        }
-    }
-
-    pub fn step(&self) -> i64 {
-        self.step
-    }
-
-    pub fn is_question(&self) -> bool {
-        self.is_question
-    }
-
-    pub fn call(&self) -> &Call {
-        &self.call
-    }
-
-    pub fn since(&self) -> Option<Moment> {
-        self.since
+    /// Which of its step's dialogs it is, from 0.
+    fn nth(&self, told: &BTreeMap<i64, usize>) -> usize {
+        told.get(&self.step)
+            .map_or(0, |told| told.saturating_sub(1))
     }
 
     /// A call's detail is not saved, so after a restart it comes from the store again.
@@ -252,13 +229,15 @@ impl Dialog {
     ) {
         let ask = steps.step(self.step).and_then(|step| step.asks.get(nth));
         let by_agys_times = ask.and_then(|ask| between(ask.opened, ask.closed));
-        let last_alive = context.last_alive(steps.time()).steady;
-        let closed_at = self.closed_at.unwrap_or(last_alive);
+        let closed = match ask.and_then(|ask| ask.closed) {
+            Some(time) => context.date(Some(time)),
+            None => context.date_after(steps.time()),
+        };
+        let closed_at = self.closed_at.unwrap_or(closed.steady);
         let by_our_clock = self.since.map(|since| closed_at.since(since.steady));
 
-        let event = outbox.push(Kind::Answered, Some(reason));
+        let event = outbox.push(Kind::Answered, Some(reason), closed);
         event.duration = by_agys_times.or(by_our_clock);
-        event.catch_up.happened = ask.and_then(|ask| ask.closed).or(steps.time());
         self.name_call(nth, event);
     }
 }
@@ -355,13 +334,13 @@ mod tests {
 
     #[test]
     fn a_recorded_answer_needs_no_wait() {
-        let mut tracker = opened();
-        play_on(&mut tracker, &[ASKS]);
+        let mut conversation = opened();
+        play_on(&mut conversation, &[ASKS]);
         let mut view = store("prompt reply Active?");
         view.steps[2].asks[0].answer = Some(Reason::Approved);
-        let events = observe(&mut tracker, 200, observation("running 3", view)).events;
+        let events = observe(&mut conversation, 200, observation("running 3", view)).events;
         assert_eq!(names(&events), "answered:approved");
         assert_eq!(events[0].record.steps, 2..3);
-        assert_eq!(tracker.deadline(), None);
+        assert_eq!(conversation.deadline(), None);
     }
 }

@@ -23,6 +23,9 @@ pub enum Decision {
 type Explained = (Decision, &'static str);
 
 pub fn decide(turn: &Turn, steps: &TurnSteps, owner: &Owner, context: &Context) -> Explained {
+    if !steps.is_followed() && context.is_cut() {
+        return (Decision::Running, "the turn goes on in the next page");
+    }
     let evidence = Evidence {
         turn,
         steps,
@@ -50,7 +53,7 @@ impl Evidence<'_> {
     fn end_in_store(&self) -> Option<Explained> {
         let reason = self.steps.shown_end(self.stopped_together())?.reason;
         let may_go_on = !self.owner.is_released() && !self.steps.is_followed();
-        if may_go_on && self.turn.is_row_running() {
+        if may_go_on && self.is_row_running() {
             let why = "the row still runs, so a Stop hook may go on";
             return Some((Decision::Running, why));
         }
@@ -63,10 +66,8 @@ impl Evidence<'_> {
 
     /// Whether the stopped row has counted more steps than the store has, or may yet count the last.
     fn row_disagrees(&self, reason: Reason) -> bool {
-        let is_doubted =
-            matches!(self.turn.phase(), Phase::StopDoubted(_)) && !self.turn.has_next();
         // A row that we never saw run for this turn may yet do so, and that must not start another.
-        let may_run = is_doubted && (reason == Reason::Completed || self.turn.since().is_none());
+        let may_run = reason == Reason::Completed || !self.turn.has_run;
         (may_run && self.steps.is_ahead_of(self.count_at_stop())) || self.is_store_behind()
     }
 
@@ -78,14 +79,6 @@ impl Evidence<'_> {
         // A step that the row counts and the store lacks may yet come, with an execution of its own.
         if self.steps.early_esc().is_some() && self.is_row_idle() && !self.is_store_behind() {
             let why = "an execution was cancelled before its prompt";
-            // A row that we never saw run for this turn may yet do so, and that must not start another.
-            let may_run = self.turn.since().is_none() && !self.owner.is_released();
-            if may_run && !self.steps.is_followed() {
-                return Some((
-                    self.end_at(self.stopped_at() + SETTLING, Reason::Interrupted),
-                    why,
-                ));
-            }
             return Some((Decision::End(Reason::Interrupted), why));
         }
         None
@@ -96,11 +89,11 @@ impl Evidence<'_> {
         let Some(deny) = self.steps.logged_deny() else {
             return false;
         };
-        let since = self.turn.since().map(|since| since.wall);
-        let start = since.or(self.turn.highest().modified);
+        let since = self.turn.since.map(|since| since.wall);
+        let start = since.or(self.turn.highest.modified);
         // The transcript's times are in whole seconds.
         let by_time = start.map(|start| deny.created.as_second() >= start.as_second());
-        let steps = deny.step.zip(self.turn.steps_at_start());
+        let steps = deny.step.zip(self.turn.steps_at_start);
         let by_step = steps.map(|(step, first)| step >= first);
         match (by_time, by_step) {
             (Some(by_time), Some(by_step)) => by_time && by_step,
@@ -111,12 +104,11 @@ impl Evidence<'_> {
 
     fn end_by_next_turn(&self) -> Option<Explained> {
         match self.steps.boundary()? {
-            Boundary::Crash if self.turn.has_next() => None,
             Boundary::Crash => {
                 let why = "another process has the conversation now";
                 Some((Decision::End(self.reason_when_gone()), why))
             }
-            Boundary::End | Boundary::Row => {
+            Boundary::End => {
                 let why = "the store shows the next turn, and no end";
                 Some((Decision::End(Reason::Unknown), why))
             }
@@ -124,7 +116,7 @@ impl Evidence<'_> {
     }
 
     fn end_by_row(&self) -> Option<Explained> {
-        if !self.turn.has_next() && self.turn.outlives_stop(self.steps, self.owner) {
+        if !self.turn.believes_stop(self.steps, self.owner) {
             return None;
         }
         if matches!(self.context.store(), Store::Missing(_)) {
@@ -174,11 +166,7 @@ impl Evidence<'_> {
                 "a tool failed or did not run, and no reply follows",
             ));
         }
-        if self.turn.lacks_counted_steps(self.steps) {
-            let decision = self.end_at(self.stopped_at() + LAG, Reason::Unknown);
-            return Some((decision, "the steps that the row had counted are gone"));
-        }
-        match self.turn.phase() {
+        match self.turn.phase {
             Phase::RowGone(since) if self.owner.is_absent() => {
                 let decision = self.end_at(since + REFILL, Reason::Unknown);
                 Some((decision, "the row is gone"))
@@ -188,8 +176,8 @@ impl Evidence<'_> {
     }
 
     fn no_end(&self) -> Explained {
-        let has_rested_here = self.turn.seen().rested_at() == Some(self.steps.end());
-        if self.turn.is_row_running() && !has_rested_here {
+        let has_rested_here = self.turn.seen.rested_at == Some(self.steps.end());
+        if self.is_row_running() && !has_rested_here {
             return (Decision::Running, "the turn runs");
         }
         let why = "the turn is unfinished, whatever the row has said";
@@ -207,7 +195,7 @@ impl Evidence<'_> {
 
     /// Whether the row and the last tool look as they would after a deny in words that we do not know.
     fn may_be_deny(&self) -> bool {
-        let failed_as_row_stopped = self.turn.halted_since().is_some() && self.stopped_together();
+        let failed_as_row_stopped = self.turn.halt.is_some() && self.stopped_together();
         self.is_row_idle() && (self.steps.refused().is_some() || failed_as_row_stopped)
     }
 
@@ -226,12 +214,12 @@ impl Evidence<'_> {
 
     fn halted_at(&self) -> Steady {
         let now = self.context.now().steady;
-        self.turn.halted_since().unwrap_or(now)
+        self.turn.halt.map_or(now, |(_, since)| since)
     }
 
     fn stopped_at(&self) -> Steady {
         let now = self.context.now();
-        self.turn.stop().map_or(now, |stop| stop.at()).steady
+        self.turn.stop().map_or(now, |stop| stop.at).steady
     }
 
     /// Since when both the row and the store have stood still.
@@ -239,12 +227,16 @@ impl Evidence<'_> {
         self.halted_at().max(self.stopped_at())
     }
 
+    fn is_row_running(&self) -> bool {
+        matches!(self.turn.phase, Phase::Running)
+    }
+
     fn is_row_idle(&self) -> bool {
-        self.turn.stop().is_some_and(|stop| stop.is_idle())
+        self.turn.stop().is_some_and(|stop| stop.is_idle)
     }
 
     fn count_at_stop(&self) -> Option<i64> {
-        self.turn.stop()?.progress().steps
+        self.turn.stop()?.progress.steps
     }
 
     fn is_store_behind(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Collects the events that one observation gives, and the reasons for them.
 
 use super::context::Context;
+use crate::model::moment::Moment;
 use crate::model::{Event, Kind, Reason};
 
 /// What the tracker has made of one observation.
@@ -11,15 +12,17 @@ pub struct Conclusions {
     pub whys: Vec<&'static str>,
 }
 
-pub struct Outbox {
+pub struct Outbox<'a> {
+    context: &'a Context<'a>,
     /// Every event starts as a copy of this one.
     template: Event,
     conclusions: Conclusions,
 }
 
-impl Outbox {
-    pub fn new(id: &str, context: &Context) -> Self {
+impl<'a> Outbox<'a> {
+    pub fn new(id: &str, context: &'a Context<'a>) -> Self {
         Self {
+            context,
             template: Event::new(Kind::TurnStart, id, context.now().wall),
             conclusions: Conclusions::default(),
         }
@@ -30,30 +33,26 @@ impl Outbox {
         &mut self.template
     }
 
-    /// Adds an event, and returns it for the caller to fill in. The caller sets `catch_up.happened`
-    /// if agy has recorded a time, whether or not the event is late.
-    pub fn push(&mut self, kind: Kind, reason: Option<Reason>) -> &mut Event {
-        let event = self.conclusions.events.push_mut(self.template.clone());
+    /// Adds an event, and returns it for the caller to fill in. A late one has the time at which it
+    /// happened, but none before that of the last event.
+    pub fn push(&mut self, kind: Kind, reason: Option<Reason>, happened: Moment) -> &mut Event {
+        let mut event = self.template.clone();
         event.kind = kind;
         event.reason = reason;
-        event
+        event.late = self.context.is_late(happened);
+        if event.late {
+            let last = self.conclusions.events.last().filter(|last| last.late);
+            event.time = last.map_or(happened.wall, |last| last.time.max(happened.wall));
+            event.catch_up.happened = Some(event.time);
+        }
+        self.conclusions.events.push_mut(event)
     }
 
     pub fn explain(&mut self, why: &'static str) {
         self.conclusions.whys.push(why);
     }
 
-    pub fn finish(mut self, context: &Context) -> Conclusions {
-        let events = &mut self.conclusions.events;
-        if context.is_silent() {
-            events.clear();
-        }
-        for event in events.iter_mut() {
-            event.late = context.is_late(event.catch_up.happened);
-            if !event.late {
-                event.catch_up.happened = None;
-            }
-        }
+    pub fn finish(self) -> Conclusions {
         self.conclusions
     }
 }
@@ -71,11 +70,9 @@ mod tests {
 
     #[test]
     fn after_a_long_stall_all_is_late_and_has_agys_time() {
-        let events = events_after_a_stall_of(601_000);
-        let marks = events.iter().map(|event| {
-            assert!(event.late);
-            (event.name(), event.catch_up.happened)
-        });
+        let events = events_after_a_stall_of(61_000);
+        assert!(events.iter().all(|event| event.late));
+        let times = events.iter().map(|event| (event.name(), event.time));
         let expected = [
             ("turn_start", 10),
             ("waiting:permission", 30),
@@ -86,17 +83,16 @@ mod tests {
             ("turn_start", 70),
             ("waiting:permission", 90),
         ]
-        .map(|(name, ms)| (name.to_owned(), Some(time(ms))));
-        assert_eq!(Vec::from_iter(marks), expected);
+        .map(|(name, ms)| (name.to_owned(), time(ms)));
+        assert_eq!(Vec::from_iter(times), expected);
     }
 
     #[test]
     fn after_a_short_stall_nothing_is_late() {
-        let events = events_after_a_stall_of(599_000);
+        let events = events_after_a_stall_of(59_000);
         assert_eq!(events.len(), 8);
         for event in events {
-            assert!(!event.late);
-            assert_eq!(event.catch_up, Default::default());
+            assert_eq!((event.late, event.time), (false, time(59_000)));
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::model::moment::{Moment, Steady};
 use crate::model::{Kind, Reason};
 use crate::observation::{FormerHolder, Lock, Process};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Owner {
     state: State,
     /// `None` also for a process that came and went unseen.
@@ -114,8 +114,12 @@ impl Owner {
     pub fn announce_open(&mut self, context: &Context, outbox: &mut Outbox) {
         if self.is_unannounced() && matches!(context.lock(), Lock::Held(_)) {
             let since = context.began(None);
-            let event = outbox.push(Kind::ConversationOpen, None);
-            event.began = since.map(|since| since.wall);
+            if !context.is_first_start() {
+                let started = self.process.as_ref().and_then(|process| process.started);
+                let opened = since.unwrap_or_else(|| context.date_after(started));
+                let event = outbox.push(Kind::ConversationOpen, None, opened);
+                event.began = since.map(|since| since.wall);
+            }
             self.pair = Pair::Open { since };
         }
     }
@@ -132,9 +136,9 @@ impl Owner {
             };
             // With a new holder, the row's time may be that one's.
             let own_row = context.row().filter(|_| context.holder().is_none());
-            let last_alive = context.last_alive(own_row.and_then(|row| row.progress.modified));
+            let last_alive = context.date_after(own_row.and_then(|row| row.progress.modified));
             let closed = last_alive.steady.min(released_at);
-            let event = outbox.push(Kind::ConversationClose, Some(reason));
+            let event = outbox.push(Kind::ConversationClose, Some(reason), last_alive);
             event.duration = since.map(|since| closed.since(since.steady));
         }
         *self = Self::default();

@@ -1,79 +1,137 @@
-//! Decides whether a turn has begun. Nothing here changes anything.
+//! Decides whether a turn has begun, and so whether a running row is only what a crash has left.
 
-use super::activity::Activity;
+use serde::{Deserialize, Serialize};
+
 use super::context::Context;
 use super::owner::Owner;
 use super::steps::TurnSteps;
-use crate::observation::{Progress, Row, Status, exceeds};
+use crate::model::Reason;
+use crate::observation::{Lock, Mark, Progress, Row, Status, StepKind, exceeds};
 
-/// Why a turn has begun, if one has. `steps` are the first that no earlier turn has used.
-pub fn decide(
-    activity: &Activity,
-    steps: &TurnSteps,
-    owner: &Owner,
-    context: &Context,
-) -> Option<&'static str> {
-    let row = context.row()?;
-    let rest = activity.rest()?;
-    // The next holder's turn waits until the last holder has gone.
-    if owner.is_leaving() || (owner.is_released() && is_holders(steps, context)) {
-        return None;
-    }
-    if row.status == Status::Running && !activity.is_stale() {
-        Some("the row has begun to run")
-    } else if steps.early_esc().is_some() {
-        Some("an execution was cancelled before its prompt")
-    } else if steps.waits() {
-        Some("a dialog waits, and the row does not show it")
-    } else if activity.is_stale() {
-        under_stale_row(row, rest, steps)
-    } else if context.store().view().is_none() {
-        without_store(row, rest, owner)
-    } else {
-        in_store_alone(row, steps, owner, context)
+/// The row as it last stood with no turn in progress. If it runs, it is stale (rule 6).
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Rest {
+    pub is_running: bool,
+    pub progress: Progress,
+}
+
+impl Rest {
+    /// After a row that has begun no turn.
+    pub fn after(earlier: Option<Self>, row: &Row) -> Self {
+        let earlier = earlier.unwrap_or_default().progress;
+        // Fewer steps at a newer time are a rewind. Another agy's copy would be older.
+        let is_newer = exceeds(row.progress.modified, earlier.modified);
+        Self {
+            is_running: row.status == Status::Running,
+            progress: match is_newer {
+                true => row.progress,
+                false => earlier.highest(row.progress),
+            },
+        }
     }
 }
 
-/// Whether the steps may be those of the process that has the lock now.
-fn is_holders(steps: &TurnSteps, context: &Context) -> bool {
-    context.holder().is_some() && !steps.predates(context.holder())
+pub struct Evidence<'a> {
+    pub row: &'a Row,
+    /// `None` if we have not seen the row before.
+    pub rest: Option<Rest>,
+    /// The first steps that no earlier turn has used.
+    pub steps: &'a TurnSteps<'a>,
+    pub mark: Mark,
+    pub owner: &'a Owner,
+    pub context: &'a Context<'a>,
 }
 
-fn under_stale_row(row: &Row, rest: Progress, steps: &TurnSteps) -> Option<&'static str> {
-    if steps.opener().is_some() {
-        Some("a stale row has a new prompt")
-    } else if row.progress.passes(rest) {
-        Some("a stale row has advanced")
-    } else {
-        None
+impl Evidence<'_> {
+    /// Why a turn has begun, if one has.
+    pub fn decide(&self) -> Option<&'static str> {
+        let steps = self.steps;
+        // The next holder's turn waits until the last holder has gone.
+        if self.owner.is_leaving() || (self.owner.is_released() && self.may_be_holders()) {
+            return None;
+        }
+        let is_running = self.row.status == Status::Running;
+        if self.context.is_past(steps) {
+            Some("a turn was under way before we came")
+        } else if is_running && steps.opener().is_some() {
+            Some("the row runs, and the store has a prompt or a system message")
+        } else if is_running && !self.is_row_stale() {
+            Some("the row has begun to run")
+        } else if steps.waits() {
+            Some("a dialog waits, and the row does not show it")
+        } else if self.context.view().is_none() {
+            self.has_count_risen()
+                .then_some("the row's count has risen")
+        } else {
+            self.in_store_alone()
+        }
     }
-}
 
-fn without_store(row: &Row, rest: Progress, owner: &Owner) -> Option<&'static str> {
-    let has_grown = row.status == Status::Idle && exceeds(row.progress.steps, rest.steps);
-    (has_grown && owner.has_open_pair()).then_some("the row's count has risen")
-}
+    /// Whether the steps may be those of the process that has the lock now.
+    fn may_be_holders(&self) -> bool {
+        let holder = self.context.holder();
+        holder.is_some() && !self.steps.predates(holder)
+    }
 
-/// The turns that the row does not show (rule 9).
-fn in_store_alone(
-    row: &Row,
-    steps: &TurnSteps,
-    owner: &Owner,
-    context: &Context,
-) -> Option<&'static str> {
-    let count = row.progress.steps;
-    let is_counted = exceeds(count, steps.all().first().map(|first| first.at));
-    let ran_ahead_in_gap = !context.is_live() && steps.is_ahead_of(count);
-    if steps.final_execution().is_some() && is_counted {
-        Some("the store has a new execution")
-    } else if steps.has_begun() && (steps.is_halted() || steps.is_followed()) {
-        Some("a turn has ended unseen")
-    } else if steps.has_work() && owner.is_released() {
-        Some("the last agy left a turn unfinished")
-    } else if steps.has_work() && ran_ahead_in_gap && is_holders(steps, context) {
-        Some("a turn runs, under another agy's IDLE")
-    } else {
-        None
+    /// A killed agy leaves its row running, and a refill copies such rows. If a turn does run under
+    /// one that looks so, its prompt will tell.
+    fn is_row_stale(&self) -> bool {
+        let is_new = self.context.is_row_new();
+        if let Some(rest) = self.rest {
+            let is_old_copy = is_new && exceeds(rest.progress.steps, self.row.progress.steps);
+            return is_old_copy || (rest.is_running && !self.row.progress.passes(rest.progress));
+        }
+        match self.context.lock() {
+            Lock::Free | Lock::Abandoned => true,
+            Lock::NoFile => is_new && exceeds(self.row.progress.steps, Some(0)),
+            Lock::Held(holder) | Lock::HeldForParent(holder) => {
+                let has_steps = exceeds(self.mark.step, Some(0));
+                has_steps && exceeds(holder.started, Some(self.mark.time))
+            }
+        }
+    }
+
+    fn has_count_risen(&self) -> bool {
+        let has_risen = |rest: Rest| exceeds(self.row.progress.steps, rest.progress.steps);
+        let is_idle = self.row.status == Status::Idle;
+        is_idle && self.rest.is_some_and(has_risen) && self.owner.has_open_pair()
+    }
+
+    /// The turns that the row does not show (rule 9).
+    fn in_store_alone(&self) -> Option<&'static str> {
+        let steps = self.steps;
+        let reason = steps.final_execution().map(|execution| execution.reason);
+        let is_answered = steps.opener().is_some() && steps.has_kind(&[StepKind::Reply]);
+        if steps.has_begun() && (steps.is_halted() || steps.is_followed()) {
+            Some("a turn has ended unseen")
+        } else if steps.last().is_none() && reason == Some(Reason::Completed) {
+            Some("an execution has only done bookkeeping, as for /compact")
+        } else if steps.has_work() && self.owner.is_released() {
+            Some("the last agy left a turn unfinished")
+        } else if is_answered && self.may_be_holders() {
+            Some("a turn runs, under another agy's IDLE")
+        } else if steps.has_begun() && self.context.is_cut() {
+            Some("a turn is longer than one read")
+        } else {
+            None
+        }
+    }
+
+    /// For steps that are no news, at the first read of a store: whether their turn is still in progress.
+    pub fn is_past_turn_open(&self) -> bool {
+        let (steps, context) = (self.steps, self.context);
+        let has_no_process = context.lock().is_free() && !context.is_live();
+        if steps.is_followed() || has_no_process || steps.predates(context.holder()) {
+            return false;
+        }
+        let is_uncounted = steps.is_ahead_of(self.row.progress.steps);
+        if self.row.status == Status::Running {
+            // Under a row that has only now begun to run, these steps can be the turn before.
+            let was_found_so = self.rest.is_none() && !context.is_live();
+            return is_uncounted || steps.waits() || (was_found_so && !steps.is_halted());
+        }
+        // Another agy may have written the row IDLE.
+        context.holder().is_some() && !steps.is_halted() && (is_uncounted || steps.waits())
     }
 }
 

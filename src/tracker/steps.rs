@@ -3,22 +3,29 @@
 use std::ops::Range;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::seen::SeenSoFar;
 use super::timer::{APPROVAL, SELF_CANCEL};
 use crate::model::moment::between;
 use crate::model::{End, Reason};
-use crate::observation::{Call, Execution, LoggedDeny, Opener, Process, Step, StepKind, StepState};
+use crate::observation::{Call, Execution, LoggedDeny, Process, Step, StepKind, StepState};
 
 /// Why the steps after a turn are another turn's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Boundary {
-    /// The row stopped at this count, and has run again since.
-    Row,
-    /// The turn has ended, and a prompt, a system message or an early Esc follows.
+    /// The turn has ended, and a prompt or a system message follows.
     End,
     /// The turn never ended, and a later process wrote the next prompt.
     Crash,
+}
+
+/// What we saw of a turn while it went on, and the store does not record.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct SeenSoFar {
+    /// The steps below this were stored by the time that a dialog last waited.
+    pub waited_until: i64,
+    /// The highest count at which the row was IDLE, whether or not we believed it.
+    pub rested_at: Option<i64>,
 }
 
 /// The default is a turn of which nothing could be read.
@@ -46,8 +53,8 @@ impl<'a> TurnSteps<'a> {
         }
     }
 
-    /// Takes `steps` as one turn. They are those of `span`, after any earlier ones that are still
-    /// open. `executions` may include those of other turns.
+    /// Takes `steps` as one turn. They are those of `span` that still matter. `executions` may
+    /// include those of other turns.
     pub fn new(
         steps: &'a [Step],
         executions: &'a [Execution],
@@ -64,7 +71,7 @@ impl<'a> TurnSteps<'a> {
         turn.refused = turn.tail_tools().find(|tool| is_refused(tool, seen));
         turn.self_cancelled = turn
             .tail_tools()
-            .find(|tool| was_cancelled_at_once(tool) && tool.at >= seen.waited_until());
+            .find(|tool| was_cancelled_at_once(tool) && tool.at >= seen.waited_until);
         turn.find_executions(executions, span);
         turn
     }
@@ -87,21 +94,15 @@ impl<'a> TurnSteps<'a> {
     fn find_executions(&mut self, all: &'a [Execution], span: Range<i64>) {
         let ending_before = |step| all.partition_point(|execution| execution.last_step < step);
         if self.last.is_none() {
-            self.early_esc = find_early_esc(all, span.end);
+            let mut earlier = all[..ending_before(span.end.max(1))].iter();
+            self.early_esc = earlier.rfind(|it| it.reason == Reason::Interrupted);
         }
 
         let end = ending_before(span.end);
         let own = &all[ending_before(span.start).min(end)..end];
-        self.executions = own;
-        // A cancelled execution behind the one that reaches the last step is the next turn's early Esc.
-        if let Some(index) = own
-            .iter()
-            .position(|execution| self.is_reached_by(execution))
-            && own[index + 1..].last().is_some_and(is_esc)
-        {
-            self.executions = &own[..=index];
-            self.boundary = Some(Boundary::End);
-        }
+        // One behind that which reaches the last step is a later turn's, which has no step.
+        let reaching = own.iter().position(|it| self.is_reached_by(it));
+        self.executions = reaching.map_or(own, |index| &own[..=index]);
     }
 
     fn is_reached_by(&self, execution: &Execution) -> bool {
@@ -113,11 +114,8 @@ impl<'a> TurnSteps<'a> {
     }
 
     pub fn ending_at(self, boundary: Boundary) -> Self {
-        // An execution that names the next turn's step is that turn's. But 0 also stands for no step.
-        let is_own = |esc: &&Execution| esc.last_step < self.end || esc.last_step == 0;
         Self {
             boundary: Some(boundary),
-            early_esc: self.early_esc.filter(is_own),
             ..self
         }
     }
@@ -126,13 +124,6 @@ impl<'a> TurnSteps<'a> {
     pub fn with_no_user(self) -> Self {
         Self {
             self_cancelled: self.tail_tools().find(|tool| was_cancelled_at_once(tool)),
-            ..self
-        }
-    }
-
-    pub fn without_early_esc(self) -> Self {
-        Self {
-            early_esc: None,
             ..self
         }
     }
@@ -148,6 +139,12 @@ impl<'a> TurnSteps<'a> {
 
     pub fn all(&self) -> &'a [Step] {
         self.steps
+    }
+
+    /// Without what the last turn has left before this one's opener.
+    pub fn own(&self) -> impl Iterator<Item = &'a Step> + use<'a> {
+        let first = self.opener().map_or(0, |opener| opener.at);
+        self.steps.iter().filter(move |step| step.at >= first)
     }
 
     pub fn step(&self, at: i64) -> Option<&'a Step> {
@@ -168,17 +165,39 @@ impl<'a> TurnSteps<'a> {
         self.boundary.is_some()
     }
 
-    pub fn opener(&self) -> Option<Opener> {
-        self.steps.iter().find_map(Step::opener)
+    /// Its prompt or system message. agy keeps a message that starts no turn for the next prompt.
+    pub fn opener(&self) -> Option<&'a Step> {
+        let mut before_reply = self
+            .steps
+            .iter()
+            .take_while(|it| it.kind != StepKind::Reply);
+        let prompt = before_reply.find(|step| step.kind == StepKind::Prompt);
+        prompt.or_else(|| self.steps.iter().find(|step| step.is_opener()))
     }
 
     /// Its opener, or else its first step that is no aside.
-    pub fn first(&self) -> Option<i64> {
-        if let Some(opener) = self.opener() {
-            return Some(opener.step);
-        }
-        let first = self.steps.iter().find(|step| step.kind != StepKind::Aside);
-        first.map(|step| step.at)
+    pub fn first(&self) -> Option<&'a Step> {
+        let first = || self.steps.iter().find(|step| step.kind != StepKind::Aside);
+        self.opener().or_else(first)
+    }
+
+    /// The steps on which a later decision about the turn can rest, besides those that are open.
+    pub fn landmarks(&self) -> impl Iterator<Item = &'a Step> + use<'a> {
+        let in_state = |state| self.tail_tools().find(|tool| tool.state == state);
+        let before_tail = &self.steps[..self.steps.len() - self.tail.len()];
+        let landmarks = [
+            self.opener(),
+            before_tail
+                .iter()
+                .rfind(|step| step.kind == StepKind::Reply),
+            before_tail.last(),
+            self.last,
+            self.refused,
+            self.self_cancelled,
+            in_state(StepState::Denied),
+            in_state(StepState::Unreadable),
+        ];
+        landmarks.into_iter().flatten()
     }
 
     /// The last step that is no aside, and was not stored during a dialog.
@@ -226,9 +245,12 @@ impl<'a> TurnSteps<'a> {
         Some(&tool.call)
     }
 
-    /// The executions that end on these steps. There are several if a Stop hook continued the turn.
-    pub fn executions(&self) -> &'a [Execution] {
-        self.executions
+    /// The executions that further steps of the turn follow, as after a Stop hook has continued it.
+    pub fn continued_executions(&self) -> &'a [Execution] {
+        let count = self
+            .executions
+            .partition_point(|it| !self.is_reached_by(it));
+        &self.executions[..count]
     }
 
     /// The execution that reaches the last step. agy can write it before the outcome of a dialog,
@@ -254,7 +276,7 @@ impl<'a> TurnSteps<'a> {
         has_executed || self.has_kind(&[StepKind::Prompt, StepKind::Reply])
     }
 
-    fn has_kind(&self, kinds: &[StepKind]) -> bool {
+    pub fn has_kind(&self, kinds: &[StepKind]) -> bool {
         self.steps.iter().any(|step| kinds.contains(&step.kind))
     }
 
@@ -274,11 +296,6 @@ impl<'a> TurnSteps<'a> {
     /// Whether agy has stopped here, or may have.
     pub fn is_halted(&self) -> bool {
         self.final_execution().is_some() || self.denied().is_some() || self.refused.is_some()
-    }
-
-    /// Whether the store shows for certain that the turn is over.
-    pub fn is_over(&self) -> bool {
-        self.final_execution().is_some() || self.denied().is_some() || self.is_followed()
     }
 
     /// The end that the store shows. `stopped_together` says that the row stopped when the steps did.
@@ -315,15 +332,17 @@ impl<'a> TurnSteps<'a> {
 
 /// Whether this is a prompt or a system message that was stored while a dialog of `tail` waited.
 pub fn came_during_dialog(opener: &Step, tail: &[Step], seen: &SeenSoFar) -> bool {
-    if opener.opener().is_none() || tail.is_empty() {
+    if !opener.is_opener() || tail.is_empty() {
         return false;
     }
-    let was_open = |step: &Step| match (opener.created, step.dialog_closed()) {
+    let was_open = |step: &Step| match (opener.created, step.asks.last()) {
         _ if step.state == StepState::Waiting => true,
-        (Some(created), Some(closed)) => created < closed,
+        (Some(created), Some(ask)) => {
+            Some(created) < ask.closed && step.created.is_none_or(|made| made <= created)
+        }
         _ => false,
     };
-    opener.at < seen.waited_until() || tail.iter().any(was_open)
+    opener.at < seen.waited_until || tail.iter().any(was_open)
 }
 
 /// Whether agy's own times show that a step ran after its dialog, as only an approved one does.
@@ -346,19 +365,8 @@ fn is_refused(tool: &Step, seen: &SeenSoFar) -> bool {
     match tool.state {
         StepState::Waiting | StepState::Denied | StepState::Active | StepState::Done => false,
         _ => {
-            let has_asked = !tool.asks.is_empty() || tool.at < seen.waited_until();
+            let has_asked = !tool.asks.is_empty() || tool.at < seen.waited_until;
             has_asked && !ran_after_dialog(tool)
         }
     }
-}
-
-/// The Esc of a turn whose prompt would have been this step. It names an earlier step, or that one.
-fn find_early_esc(executions: &[Execution], prompt: i64) -> Option<&Execution> {
-    let earlier = executions.iter().rfind(|it| it.last_step < prompt);
-    let at_prompt = executions.iter().find(|it| it.last_step == prompt);
-    earlier.into_iter().chain(at_prompt).find(|it| is_esc(it))
-}
-
-fn is_esc(execution: &Execution) -> bool {
-    execution.reason == Reason::Interrupted
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::model::moment::{Moment, ReadTime, Steady};
 use crate::model::{Event, Reason};
 use crate::observation::*;
-use crate::tracker::{Conclusions, Tracker};
+use crate::tracker::{Conclusions, Conversation};
 
 /// The time in ms; the row and the lock, as `running` or `idle`, perhaps `free`, and a count; the
 /// store, in the words of [`store`]; and the events that this read must give.
@@ -112,46 +112,55 @@ pub fn observation(row: &str, view: StoreView) -> Observation {
         }),
         store: Store::Read(view),
         former_holder: is_free.then_some(FormerHolder::Gone),
-        row_origin: RowOrigin::Live,
+        is_row_new: false,
+        mode: Mode::Live,
     }
 }
 
-/// Shows the tracker an observation of the conversation `c`, with the anchor that it has asked for.
-pub fn observe(tracker: &mut Tracker, ms: i64, mut observation: Observation) -> Conclusions {
-    let anchor = tracker.next_read("c").and_then(|read| read.steps.anchor);
+/// Shows a conversation the part of a whole store that it has selected.
+pub fn observe(
+    conversation: &mut Conversation,
+    ms: i64,
+    mut observation: Observation,
+) -> Conclusions {
+    let selection = conversation.selection();
     if let Store::Read(view) = &mut observation.store {
-        let step = view.steps.iter().find(|step| Some(step.at) == anchor);
-        view.anchor = step.and_then(Step::opener);
+        view.news = selection.mark.step.unwrap_or(0).min(view.end);
+        let from = selection.from.unwrap_or(view.news);
+        view.page = from..view.end.min(from + PAGE as i64);
+        let page = view.page.clone();
+        view.steps
+            .retain(|step| page.contains(&step.at) || selection.also.contains(&step.at));
     }
     let time = ReadTime {
         began: moment(ms).steady,
         ended: moment(ms),
     };
-    tracker.observe("c", &observation, time)
+    conversation.observe("c", &observation, time)
 }
 
 pub fn names(events: &[Event]) -> String {
     Vec::from_iter(events.iter().map(Event::name)).join(" ")
 }
 
-/// A tracker that follows a conversation which is open and empty.
-pub fn opened() -> Tracker {
-    let mut tracker = Tracker::new(Some(time(0)));
-    play_on(&mut tracker, &[(0, "idle 0", "", "conversation_open")]);
-    tracker
+/// A conversation that is open and empty.
+pub fn opened() -> Conversation {
+    let mut conversation = Conversation::new(Mark::at(time(0)));
+    play_on(&mut conversation, &[(0, "idle 0", "", "conversation_open")]);
+    conversation
 }
 
-/// Plays reads to an [`opened`] tracker. Returns the last one's whys.
+/// Plays reads to an [`opened`] conversation. Returns the last one's whys.
 #[track_caller]
 pub fn play(reads: &[Read]) -> Vec<&'static str> {
     play_on(&mut opened(), reads)
 }
 
 #[track_caller]
-pub fn play_on(tracker: &mut Tracker, reads: &[Read]) -> Vec<&'static str> {
+pub fn play_on(conversation: &mut Conversation, reads: &[Read]) -> Vec<&'static str> {
     let mut whys = Vec::new();
     for &(ms, row, words, expected) in reads {
-        let conclusions = observe(tracker, ms, observation(row, store(words)));
+        let conclusions = observe(conversation, ms, observation(row, store(words)));
         whys = conclusions.whys;
         assert_eq!(names(&conclusions.events), expected, "at {ms}: {whys:?}");
     }

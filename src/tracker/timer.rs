@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
-
 /// A step must run on this long after its dialog to count as approved. One that is denied or
 /// dismissed runs too, for a few milliseconds.
 pub const APPROVAL: Duration = Duration::from_millis(250);
@@ -23,9 +21,5 @@ pub const SILENCE: Duration = Duration::from_secs(10);
 /// An exit raises no file event, so we look for it: often at first, when it is likeliest.
 pub const SHORTEST_POLL: Duration = Duration::from_millis(1);
 pub const LONGEST_POLL: Duration = Duration::from_millis(16);
-/// The events of a pair that closed longer ago than this are old.
-pub const OLD: Duration = Duration::from_secs(600);
-/// A fork has copied its steps this long after its store was made.
-pub const FORK_COPYING: SignedDuration = SignedDuration::from_millis(500);
-/// Nobody forks this soon after a turn, and a step may be dated before it is stored.
-pub const BEFORE_FORK: SignedDuration = SignedDuration::from_secs(-1);
+/// An event that we learn of more than this after it happened is late.
+pub const LATE: Duration = Duration::from_secs(60);

@@ -2,9 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, symlink};
-use std::time::{Duration, Instant, SystemTime};
-
-use agy_hookd::agy::{Layout, Source};
+use std::time::{Duration, SystemTime};
 
 use crate::world::*;
 
@@ -58,11 +56,9 @@ fn a_replaced_database_fires_nothing_and_an_open_turn_still_ends() {
     let before = stage.c.idle();
     stage.start();
     let mut builder = stage.world.agy_in("elsewhere");
-    builder.does(
-        [before, Script::new("copied").running()]
-            .into_iter()
-            .chain(sql(OLD_ROWS)),
-    );
+    let mut crashed = Script::new("crashed");
+    crashed.steps = 3;
+    builder.does([before, crashed.running()].into_iter().chain(sql(OLD_ROWS)));
     builder.exit().unwrap();
     stage.agy.does([Write::CloseDatabases]);
     fs::rename(
@@ -286,21 +282,6 @@ fn symlinks_are_followed_while_they_dangle_and_after_they_change() {
 }
 
 #[test]
-fn a_look_that_a_stall_has_torn_is_taken_again_but_only_once() {
-    let world = World::new();
-    let mut agy = world.agy();
-    agy.does(Script::new("c").prompt());
-    let (wakeup, woken) = crossbeam_channel::bounded(1);
-    let before_the_stall = Instant::now() - 2 * Source::MAX_SKEW;
-    let mut source = Source::new(Layout(world.data.clone()), wakeup, before_the_stall);
-    let mut look = || source.look(before_the_stall, None).seen.len();
-    // The first only starts the search of the locks.
-    assert_eq!(look(), 0);
-    woken.recv().unwrap();
-    assert_eq!([look(), look()], [0, 1]);
-}
-
-#[test]
 fn nothing_is_lost_when_the_kernels_queue_overflows() {
     let mut stage = Stage::new();
     stage.start();
@@ -393,52 +374,6 @@ fn times_from_a_clock_that_has_jumped_back_hold_up_nothing() {
     stage.start();
     stage.ask();
     stage.end(DENY, "answered:denied turn_end:denied");
-}
-
-#[test]
-#[ignore = "needs faketime"]
-fn a_jump_of_our_own_clock_changes_no_duration() {
-    let world = World::new();
-    let offset = world.write("offset", "+0");
-    let preload = world
-        .program("faketime")
-        .args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])
-        .output()
-        .unwrap();
-    assert!(preload.status.success(), "{preload:?}");
-    world.config(RECORDER);
-    let mut watch = world.command(&["run"]);
-    watch
-        .env(
-            "LD_PRELOAD",
-            String::from_utf8(preload.stdout).unwrap().trim(),
-        )
-        .env("FAKETIME_TIMESTAMP_FILE", &offset);
-    watch.envs([
-        ("FAKETIME_NO_CACHE", "1"),
-        ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
-        ("NO_FAKE_STAT", "1"),
-    ]);
-    let mut stage = Stage::with(world.start(&mut watch), world);
-    for (jump, hours) in [("+48h", 48), ("-48h", -96)] {
-        let time = |event: &Value| {
-            event["time"]
-                .as_str()
-                .unwrap()
-                .parse::<jiff::Timestamp>()
-                .unwrap()
-        };
-        let start = stage.start();
-        fs::rename(stage.world.write("next", jump), &offset).unwrap();
-        let end = stage.end(Ending::Reply, "turn_end:completed");
-        assert_eq!(
-            (time(&end).duration_since(time(&start)).as_secs_f64() / 3600.0).round(),
-            f64::from(hours)
-        );
-        assert!(end["duration_ms"].as_u64().unwrap() < 3_600_000);
-    }
-    // A kill would leave libfaketime's files in /dev/shm, and they fail the next owner of that pid.
-    stage.watch.stop();
 }
 
 #[test]

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agy_hookd::agy::codes::step_type;
-use agy_hookd::agy::{Layout, Source};
-use agy_hookd::tracker::Tracker;
+use agy_hookd::agy::{Layout, Reader, ThisMachine};
+use agy_hookd::model::PrivateFields;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::news::await_next_tick;
 use crate::world::*;
 
 /// It writes the name of each event, however old, to the file `all`.
@@ -170,6 +172,7 @@ fn a_fork_in_the_gap_fires_only_its_own_turns() {
     });
     agy.does(fork.open());
     agy.does(at_once(&fork, copied));
+    await_next_tick();
     agy.does(fork.turn(Ending::Reply));
     drop(agy);
     let mut daemon = world.daemon(RECORDER);
@@ -273,36 +276,31 @@ fn conversations_that_came_and_went_in_a_stall_are_no_refill() {
     watch.expect_nothing(&mut agy);
 }
 
-/// The source is driven by hand, so that the live turn comes at a known point of the catching up.
+/// The reader is driven by hand, so that the live turn comes at a known point of the catching up.
 #[test]
 fn a_live_turn_does_not_wait_for_the_conversations_of_a_gap() {
     let world = World::new();
-    let mut tracker = Tracker::new(Some(Timestamp::now()));
+    let read_until = Timestamp::now().to_string();
     finished_conversations(&world, 1000);
     let (wakeup, _woken) = crossbeam_channel::bounded(1);
-    let mut source = Source::new(Layout(world.data.clone()), wakeup, Instant::now());
-    let mut look = |source: &mut Source| {
-        let mut ids = Vec::new();
-        for seen in source.look(Instant::now(), tracker.read_until()).seen {
-            let events = tracker
-                .observe(&seen.id, &seen.observation, seen.read)
-                .events;
-            source.follow(&seen.id, tracker.next_read(&seen.id));
-            ids.extend(events.into_iter().map(|event| event.conversation.id));
-        }
-        ids
+    let machine = Arc::new(ThisMachine { wakeup });
+    let mut reader = Reader::new(Layout(world.data.clone()), machine, Some(&read_until));
+    let look = |reader: &mut Reader| {
+        let reports = reader.look(PrivateFields::default()).reports;
+        let events = reports.into_iter().flat_map(|it| it.conclusions.events);
+        Vec::from_iter(events.map(|event| event.conversation.id))
     };
     let mut ids = Vec::new();
     until_true("the first events", || {
-        ids.extend(look(&mut source));
+        ids.extend(look(&mut reader));
         ids.len() > 100
     });
     world.agy().does(Script::new("live").prompt());
-    source.hint_summaries(true, Instant::now());
+    reader.hint_summaries();
     let before = ids.len();
     within(120, "the rest", || {
-        ids.extend(look(&mut source));
-        if source.is_starting() || ids.len() < 2001 {
+        ids.extend(look(&mut reader));
+        if reader.is_starting() || ids.len() < 2001 {
             Err(ids.len().to_string())
         } else {
             Ok(())

@@ -16,6 +16,7 @@ mod hooks;
 mod large_stores;
 mod layout;
 mod manual;
+mod news;
 mod notifications;
 mod outside;
 mod places;

@@ -90,7 +90,6 @@ proptest! {
                 Act::Reopen => {
                     drop(sql);
                     sql = writer(&path, page_size);
-                    ours.trail.note_new_log();
                 }
                 Act::Abandon | Act::Read => {
                     let truth = rows(&sql).unwrap();
@@ -213,45 +212,19 @@ fn a_commit_that_a_dying_writer_never_published_can_be_overwritten() {
 }
 
 #[test]
-fn restarts_and_closes_keep_the_trail_of_changes_so_no_scan_is_needed() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("db");
-    let (sql, mut ours) = (writer(&path, 512), Database::tracking_changes(path.clone()));
-    let mut is_complete = || {
-        ours.read_patiently(|snapshot| Ok(!snapshot.changes.unwrap().incomplete))
-            .unwrap()
-    };
-    assert!(!is_complete());
-    sql.execute_batch(&format!(
-        "{}; PRAGMA wal_checkpoint(RESTART); {}",
-        put(1, 10, 0),
-        put(2, 10, 0)
-    ))
-    .unwrap();
-    assert!(is_complete());
-    drop(sql);
-    assert!(is_complete());
-    let sql = writer(&path, 512);
-    sql.execute_batch(&put(3, 10, 0)).unwrap();
-    assert!(is_complete());
-}
-
-#[test]
-fn a_log_that_comes_and_goes_right_after_a_close_breaks_the_trail() {
+fn a_log_that_comes_and_goes_right_after_a_close_makes_the_changes_incomplete() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("db");
     let mut ours = Database::tracking_changes(path.clone());
-    // Most rounds fit in one tick of the clock, where only the count of logs can tell.
+    // Most rounds fit in one tick of the clock.
     for round in 0..20 {
         let sql = writer(&path, 512);
         sql.execute_batch(&put(1, 10, round)).unwrap();
-        ours.trail.note_new_log();
         ours.read_patiently(|_| Ok(())).unwrap();
         drop(sql);
         writer(&path, 512)
             .execute_batch(&put(2, 10, round))
             .unwrap();
-        ours.trail.note_new_log();
         assert!(
             ours.read_patiently(|snapshot| Ok(snapshot.changes.unwrap().incomplete))
                 .unwrap()

@@ -16,6 +16,7 @@ fn at_forty(with_store: bool) -> (Stage, Script) {
         world,
     };
     let (mut old, mut history) = (stage.c.clone(), Vec::new());
+    stage.c.clock = Some("2025-01-01T00:00:00Z".parse().unwrap());
     while stage.c.steps < 40 {
         history.extend(stage.c.turn(Ending::Reply));
         old = if stage.c.steps <= 25 {
@@ -31,6 +32,7 @@ fn at_forty(with_store: bool) -> (Stage, Script) {
             .filter(|_| with_store)
             .chain([stage.c.idle()]),
     );
+    stage.c.clock = None;
     stage.act(|c| c.open(), "conversation_open");
     stage.act(
         |c| c.prompt().into_iter().take(if with_store { 2 } else { 1 }),
@@ -291,26 +293,6 @@ fn the_first_look_fires_nothing_and_what_is_open_still_closes() {
 }
 
 #[test]
-fn new_and_fork_switch_conversations_and_start_no_turn() {
-    let mut stage = Stage::new();
-    let mut fork = Script::new("fork");
-    let (rows, steps) = row_and_store([fork.turn(DENY), fork.turn(Ending::Reply)].concat());
-    stage
-        .watch
-        .frozen(|| stage.agy.does([stage.c.close(), fork.open()].concat()));
-    let mut switch = [name(&stage.watch.next()), name(&stage.watch.next())];
-    switch.sort();
-    assert_eq!(switch, ["conversation_close:switched", "conversation_open"]);
-    stage.quietly(|_| rows.last().cloned());
-    stage.quietly(|_| steps);
-    stage.c = fork;
-    stage.start();
-    stage.end(Ending::Esc, "turn_end:interrupted");
-    // After `/new` the next lock is taken only at the next prompt.
-    stage.act(|c| c.close(), "conversation_close:switched");
-}
-
-#[test]
 fn a_rename_and_bookkeeping_fire_nothing() {
     let mut stage = Stage::new();
     (stage.c.title, stage.c.time) = ("renamed".into(), Some(jiff::Timestamp::now()));
@@ -399,25 +381,19 @@ fn compact_has_an_execution_and_no_prompt() {
 }
 
 #[test]
-fn a_print_run_fires_its_turn_only_if_it_keeps_its_row_live() {
+fn a_print_run_fires_its_turn_even_if_its_row_comes_only_at_the_end() {
     let world = World::new();
     let mut watch = world.watch();
-    for (id, events) in [
-        ("live", "turn_end:denied conversation_close:exited"),
-        ("row-at-the-end", "conversation_close:exited"),
-    ] {
+    for id in ["live", "row-at-the-end"] {
         let (mut agy, mut c) = (world.agy(), Script::new(id));
         agy.does(c.open());
         watch.expect("conversation_open");
-        let start = c.prompt();
-        if id == "live" {
-            agy.does(start);
-            watch.expect("turn_start");
-        }
+        let (row, prompt) = row_and_store(c.prompt());
+        agy.does(row.into_iter().filter(|_| id == "live").chain(prompt));
         let (rows, steps) = row_and_store([c.run_command("ls"), c.end(DENY)].concat());
         agy.does(steps.into_iter().chain(rows.last().cloned()));
         agy.exit().unwrap();
-        watch.expect(events);
+        watch.expect("turn_start turn_end:denied conversation_close:exited");
     }
 }
 
@@ -535,15 +511,13 @@ fn a_turn_with_no_lock_is_found_among_many_rows_however_the_log_moves() {
 
 #[test]
 fn an_old_conversation_with_no_lock_starts_a_turn_right_after_our_start() {
-    for database_is_late in [false, true] {
-        let world = World::new();
-        let (mut agy, mut c) = (world.agy(), Script::new("c"));
-        (c.steps, c.time) = (10, Some("2025-01-01T00:00:00Z".parse().unwrap()));
-        agy.does((!database_is_late).then(|| c.idle()));
-        let mut watch = world.watch();
-        agy.does([c.running()]);
-        watch.expect("turn_start");
-    }
+    let world = World::new();
+    let (mut agy, mut c) = (world.agy(), Script::new("c"));
+    (c.steps, c.time) = (10, Some("2025-01-01T00:00:00Z".parse().unwrap()));
+    agy.does([c.idle()]);
+    let mut watch = world.watch();
+    agy.does([c.running()]);
+    watch.expect("turn_start");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use agy_hookd::agy::codes::execution_code;
 
+use crate::news::await_next_tick;
 use crate::world::*;
 
 /// Makes a conversation's store, as agy does before it dates the first step.
@@ -75,17 +76,8 @@ fn an_esc_before_the_prompt_is_stored_is_an_interruption() {
     };
     stage.act(|c| [c.running()], "turn_start");
     stage.act(cancel, "turn_end:interrupted");
-    stage.watch.frozen(|| {
-        stage
-            .agy
-            .does([stage.c.running()].into_iter().chain(cancel(&mut stage.c)))
-    });
-    stage.watch.expect("turn_start turn_end:interrupted");
-    for (ending, reason) in [
-        (Ending::Reply, "completed"),
-        (Ending::Error, "error"),
-        (Ending::Esc, "interrupted"),
-    ] {
+    // One that we do not see run is not told, and takes nothing from the turn before it.
+    for (ending, reason) in [(Ending::Reply, "completed"), (Ending::Error, "error")] {
         stage.start();
         stage.watch.frozen(|| {
             stage.agy.does(stage.c.end(ending));
@@ -93,9 +85,7 @@ fn an_esc_before_the_prompt_is_stored_is_an_interruption() {
                 .agy
                 .does([stage.c.running()].into_iter().chain(cancel(&mut stage.c)));
         });
-        stage.watch.expect(&format!(
-            "turn_end:{reason} turn_start turn_end:interrupted"
-        ));
+        stage.watch.expect(&format!("turn_end:{reason}"));
     }
     stage.act(|c| c.turn(Ending::Reply), "turn_start turn_end:completed");
 }
@@ -184,6 +174,7 @@ fn killed_long_ago(world: &World, count: usize) -> Vec<Script> {
         at_start.running()
     }));
     agy.exit().unwrap();
+    await_next_tick();
     let file = |folder: &str, name: String| world.data.join(folder).join(name);
     for c in &all[1..] {
         let store = file("conversations", format!("{}.db", c.id));
@@ -220,10 +211,9 @@ fn conversations_that_were_killed_in_mid_turn_are_not_read_and_take_little_memor
 }
 
 #[test]
-fn a_killed_conversation_that_is_forgotten_fires_nothing_until_its_next_prompt() {
+fn a_killed_conversation_fires_nothing_until_its_next_prompt() {
     let mut stage = Stage::new();
-    // More than are remembered.
-    let mut killed = Vec::from_iter((0..40).map(|nth| Script::new(&format!("killed-{nth}"))));
+    let mut killed = Vec::from_iter((0..10).map(|nth| Script::new(&format!("killed-{nth}"))));
     for c in &mut killed {
         stage.act(|_| c.open(), "conversation_open");
         stage.act(|_| c.prompt(), "turn_start");

@@ -9,10 +9,9 @@ use super::reply::as_message;
 use crate::agy::answers;
 use crate::agy::blob::{METADATA, PAYLOAD};
 use crate::agy::codes::{CallMetadata, step_type};
-use crate::agy::step::{self, Head};
-use crate::agy::store::last_of;
+use crate::agy::step::{self, Head, last_of};
 use crate::model::{Event, Kind, PrivateFields, Reason};
-use crate::observation::{MAX_ROWS, Step, StepState};
+use crate::observation::{PAGE, Step, StepState};
 
 pub fn fill_in(sql: &Connection, event: &mut Event, private: PrivateFields) -> Result<()> {
     let Some((head, step)) = step_of(sql, event)? else {
@@ -61,7 +60,7 @@ fn step_of(sql: &Connection, event: &Event) -> Result<Option<(Head, Step)>> {
     let last_reply = last_of(sql, step_type::REPLY, steps.clone())?;
     let unanswered = last_reply.unwrap_or(steps.start)..steps.end;
     let mut cancelled = None;
-    for head in Head::oldest(sql, unanswered, MAX_ROWS)? {
+    for head in Head::oldest(sql, unanswered, PAGE)? {
         let step = step::read(sql, head)?;
         if step.call.tool != event.tool {
             continue;

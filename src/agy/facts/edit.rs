@@ -12,18 +12,9 @@ use serde_json::Value;
 use crate::agy::blob::{METADATA, PAYLOAD};
 use crate::agy::codes::{CallMetadata, EDIT_TOOLS};
 use crate::agy::layout::{MAX_PATH, is_artifact, path_of_uri};
+use crate::observation::Edit;
 
 const FILE_EDIT_TYPE: &[u8] = b".FileEdit";
-
-#[derive(Clone, Default)]
-pub enum Edit {
-    /// The tool changes no file, or only one of agy's own.
-    #[default]
-    None,
-    File(PathBuf),
-    /// It may have changed a file, and the store does not say which.
-    Unknown,
-}
 
 /// For a tool's step that has succeeded.
 pub fn read(sql: &Connection, conversation: &str, at: i64) -> Result<Edit> {
@@ -48,7 +39,7 @@ fn recorded(sql: &Connection, at: i64) -> Result<Edit> {
         return Ok(Edit::None);
     }
     if let Some(path) = result.and_then(|edit| whole_path(&edit.path)) {
-        return Ok(Edit::File(path));
+        return Ok(Edit::File(path.into()));
     }
     let arguments: Arguments = call.parse().unwrap_or_default();
     if arguments.is_artifact == true {
@@ -56,7 +47,7 @@ fn recorded(sql: &Connection, at: i64) -> Result<Edit> {
     }
     let named = arguments.target_file.as_str().or(arguments.path.as_str());
     let path = named.and_then(|path| whole_path(path.as_bytes()));
-    Ok(path.map_or(Edit::Unknown, Edit::File))
+    Ok(path.map_or(Edit::Unknown, |path| Edit::File(path.into())))
 }
 
 /// `None` for a relative path: the store does not say where it starts.

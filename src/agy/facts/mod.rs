@@ -1,57 +1,64 @@
-//! The fields of an event that no decision needs, read from the steps that the event names.
+//! What a store records besides that which the tracker decides by.
 //!
-//! A new field of `turn_end` that adds up over the turn's steps goes in `totals.rs`, and one of a
-//! dialog in `dialog.rs`. Each file declares the protobuf fields that it reads.
+//! A step's part in the totals of its turn is read in `share.rs`, and a dialog's private fields in
+//! `dialog.rs`. Each file declares the protobuf fields that it reads.
 
 mod dialog;
 mod edit;
 mod quota;
 mod reply;
-mod tally;
-mod totals;
+mod share;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, Result};
 
 use super::step;
 use crate::model::{Event, Kind, PrivateFields, Reason};
-pub use tally::Tally;
+pub use share::share;
 
-/// Whether [`read`] may have something to add to an event.
-pub fn needs_the_store(event: &Event, private: PrivateFields) -> bool {
-    let wants_any = private.message || private.tool_input;
-    match event.kind {
-        Kind::Waiting => wants_any,
-        Kind::Answered => private.tool_input || (wants_any && event.reason == Some(Reason::Denied)),
-        Kind::TurnEnd if !totals::are_in(event) || event.reason == Some(Reason::Error) => true,
-        Kind::TurnEnd => private.message || (wants_any && event.tool.is_some()),
-        _ => false,
+/// Gives a new event the fields that are read from the steps which it names.
+pub fn read(sql: &Connection, event: &mut Event, private: PrivateFields) -> Result<()> {
+    if event.kind == Kind::TurnEnd && !event.record.steps.is_empty() {
+        quota::fill_in(sql, event)?;
     }
+    if has_private_fields(event, private) {
+        read_private(sql, event, private)?;
+    }
+    Ok(())
 }
 
-/// Gives an event all that the store shows of it.
-pub fn read(
+/// Whether the store may have any of these for an event.
+pub fn has_private_fields(event: &Event, private: PrivateFields) -> bool {
+    let is_deny = event.reason == Some(Reason::Denied);
+    let has_any = match event.kind {
+        Kind::Waiting => private.message || private.tool_input,
+        Kind::Answered => private.tool_input || (private.message && is_deny),
+        Kind::TurnEnd => private.message || (private.tool_input && event.tool.is_some()),
+        _ => false,
+    };
+    has_any && !event.record.steps.is_empty()
+}
+
+/// For an event that fired long ago. By now a rewind may have given its step numbers to another turn.
+pub fn read_private_again(
     sql: &Connection,
-    tally: &Tally,
     event: &mut Event,
     private: PrivateFields,
+    now: Timestamp,
 ) -> Result<()> {
-    if has_lost_its_steps(sql, event)? {
+    // An event's time is kept in microseconds. One still to come only shows that the clock was set back.
+    let is_later = |made: Timestamp| {
+        made.duration_since(event.time) > SignedDuration::from_micros(1) && made <= now
+    };
+    if step::created(sql, event.record.steps.start)?.is_some_and(is_later) {
         return Ok(());
     }
-    if event.kind == Kind::TurnEnd {
-        tally.read_totals(sql, event)?;
-        quota::fill_in(sql, event)?;
-        if private.message {
-            event.message = reply::last(sql, event.record.steps.clone())?;
-        }
-    }
-    dialog::fill_in(sql, event, private)
+    read_private(sql, event, private)
 }
 
-/// An event can be read again long after it fired, and by then a rewind may have given its step
-/// numbers to another turn. A time that is still to come only shows that the clock was set back.
-fn has_lost_its_steps(sql: &Connection, event: &Event) -> Result<bool> {
-    let created = step::created(sql, event.record.steps.start)?;
-    Ok(created.is_some_and(|created| event.time < created && created <= Timestamp::now()))
+fn read_private(sql: &Connection, event: &mut Event, private: PrivateFields) -> Result<()> {
+    if event.kind == Kind::TurnEnd && private.message {
+        event.message = reply::last(sql, event.record.steps.clone())?;
+    }
+    dialog::fill_in(sql, event, private)
 }

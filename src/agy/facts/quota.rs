@@ -8,8 +8,7 @@ use rusqlite::{Connection, Result};
 
 use crate::agy::blob::PAYLOAD;
 use crate::agy::codes::step_type;
-use crate::agy::step;
-use crate::agy::store::last_of;
+use crate::agy::step::{self, last_of};
 use crate::model::{Event, Reason};
 
 // All in lower case.

@@ -7,7 +7,7 @@ use rusqlite::{Connection, Result};
 
 use crate::agy::blob::PAYLOAD;
 use crate::agy::codes::step_type;
-use crate::agy::store::last_of;
+use crate::agy::step::last_of;
 use crate::text::{MAX_CHARS, clean_lines, shorten};
 
 /// Many replies hold only a call of a tool. This many are searched for one with text.

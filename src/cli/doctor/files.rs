@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::conversations::conversations;
 use super::finding::Finding::{Fail, Ok as Fine, Warn};
-use super::finding::{Finding, Findings};
+use super::finding::{Finding, Findings, REPORT_IT};
 use crate::agy::{Layout, checkup};
 use crate::model::saved_state::SavedState;
 use crate::model::{Kind, Reason};
@@ -19,7 +20,6 @@ use crate::store::history::{Entry, Fault, Query, Reader};
 use crate::text::count;
 
 const RECENT_EVENTS: u32 = 500;
-const REPORT_IT: &str = "If agy has just updated itself, upgrade agy-hookd, or report this output";
 
 pub fn data_dir(dir: &Path) -> Findings {
     if let Err(error) = fs::read_dir(dir) {
@@ -41,7 +41,7 @@ pub fn data_dir(dir: &Path) -> Findings {
         findings.push(("data dir", Warn(warning)));
     }
     findings.push(("summaries", summaries(&layout)));
-    findings.push(("stores", stores(&layout)));
+    findings.extend(conversations(&layout));
     findings
 }
 
@@ -66,30 +66,6 @@ fn summaries(layout: &Layout) -> Finding {
     }
 }
 
-fn stores(layout: &Layout) -> Finding {
-    let reads = checkup::stores(layout);
-    let tried = reads.len();
-    let faults: Vec<_> = reads.into_iter().filter_map(Result::err).collect();
-    match faults.first() {
-        None if tried == 0 => Warn(
-            "none yet. Without them dialogs go unseen, and reasons are unknown. Send agy a prompt"
-                .to_owned(),
-        ),
-        None => Fine(format!("the newest {tried} can be read")),
-        Some(why) => {
-            let words = format!(
-                "{} of the newest {tried} cannot be read: {why}. {REPORT_IT}",
-                faults.len()
-            );
-            if faults.len() == tried {
-                Fail(words)
-            } else {
-                Warn(words)
-            }
-        }
-    }
-}
-
 pub fn watching(settings: &Settings) -> Findings {
     let mut feed = Feed::default();
     feed.set_data_dirs(settings.data_dirs(), &SavedState::new());
@@ -99,15 +75,16 @@ pub fn watching(settings: &Settings) -> Findings {
     findings
 }
 
-/// The folders of other Antigravity programs that are not watched, and the line that adds them.
+/// The folders beside ours that have conversations and are not watched, and the line that adds them.
 fn siblings(data_dirs: &[PathBuf]) -> Option<Finding> {
     let siblings = checkup::siblings(data_dirs);
     if siblings.is_empty() {
         return None;
     }
-    let named = siblings
-        .iter()
-        .map(|it| format!("{} ({})", show(&it.path), it.program));
+    let named = siblings.iter().map(|it| match it.program {
+        Some(program) => format!("{} ({program})", show(&it.path)),
+        None => show(&it.path),
+    });
     let all = data_dirs.iter().chain(siblings.iter().map(|it| &it.path));
     let quoted = all.map(|dir| serde_json::Value::from(show(dir)).to_string());
     Some(Fine(format!(

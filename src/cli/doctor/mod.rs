@@ -1,6 +1,7 @@
 //! `doctor`: all that can go wrong, each with its remedy. It prints nothing that agy or the user
 //! wrote in a conversation.
 
+mod conversations;
 mod daemon;
 mod files;
 mod finding;

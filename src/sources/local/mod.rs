@@ -86,9 +86,8 @@ impl Feed {
                 Some(at) => before.swap_remove(at),
                 None => Folder::new(dir.clone(), saved, self.hints.waker()),
             };
-            if folder.path != *dir {
-                folder.source.respell(dir.clone());
-                folder.path = dir.clone();
+            if folder.path() != dir {
+                folder.reader.respell(dir.clone());
             }
             self.folders.push(folder);
         }
@@ -99,11 +98,11 @@ impl Feed {
     fn drop_aliases(&mut self) {
         let mut seen = BTreeSet::new();
         self.folders
-            .retain(|folder| seen.insert(real(&folder.path)));
+            .retain(|folder| seen.insert(real(folder.path())));
     }
 
     pub fn data_dirs(&self) -> impl Iterator<Item = &Path> {
-        self.folders.iter().map(|folder| folder.path.as_path())
+        self.folders.iter().map(Folder::path)
     }
 
     /// Such as `~/.gemini/antigravity-cli (not there yet)`.
@@ -119,7 +118,7 @@ impl Feed {
         self.drop_aliases();
         let mut targets = Vec::new();
         for (at, folder) in self.folders.iter().enumerate() {
-            let layout = folder.source.layout();
+            let layout = folder.reader.layout();
             targets.extend([
                 (Target::Place, (WatchKind::Place, layout.0.clone())),
                 (Target::Summaries(at), (WatchKind::File, layout.summaries())),
@@ -128,7 +127,7 @@ impl Feed {
             ]);
             targets.extend(
                 folder
-                    .source
+                    .reader
                     .stray_locks()
                     .into_iter()
                     .map(|lock| (Target::Place, (WatchKind::Opens, lock))),
@@ -147,11 +146,11 @@ impl Feed {
             .watch(&paths)
             .or_else(|error| poll_interval.map(drop).ok_or(error));
         let now = Instant::now();
-        self.folders.iter_mut().for_each(|folder| {
+        for folder in &mut self.folders {
             folder
-                .source
-                .hint_everything(result.is_ok() && poll_interval.is_none(), now)
-        });
+                .reader
+                .hint_everything(result.is_ok() && poll_interval.is_none());
+        }
         self.configured_interval = configured_interval;
         self.poll_interval = poll_interval;
         self.next_poll = poll_interval
@@ -180,18 +179,20 @@ impl Feed {
     pub fn is_starting(&self) -> bool {
         self.folders
             .iter()
-            .any(|folder| folder.source.is_starting())
+            .any(|folder| folder.reader.is_starting())
     }
 
     /// Whether more late events may follow.
     pub fn is_catching_up(&self) -> bool {
-        self.folders.iter().any(Folder::is_catching_up)
+        self.folders
+            .iter()
+            .any(|folder| folder.reader.is_catching_up())
     }
 
     /// Takes the first look, for a caller with no loop of its own.
     pub fn first_look(&mut self) -> News {
         let mut all = self.poll();
-        while self.is_starting() {
+        while self.is_catching_up() {
             let news = self.wait(None);
             all.updates.extend(news.updates);
             all.changes.extend(news.changes);
@@ -214,7 +215,7 @@ impl Feed {
     pub fn deadline(&self) -> Option<Instant> {
         self.folders
             .iter()
-            .filter_map(Folder::deadline)
+            .filter_map(|folder| folder.reader.deadline())
             .chain(self.next_poll)
             .min()
     }
@@ -242,7 +243,9 @@ impl Feed {
             .iter_mut()
             .flat_map(|update| &mut update.events)
         {
-            event.time = self.stamper.stamp(event.time);
+            if !event.late {
+                event.time = self.stamper.stamp(event.time);
+            }
         }
         self.add_branches(&mut news.updates);
         if news.has_events() {
@@ -252,9 +255,9 @@ impl Feed {
         let streaming = self
             .folders
             .iter_mut()
-            .map(|folder| folder.source.take_streaming())
+            .map(|folder| folder.reader.take_streaming())
             .fold(false, |any, one| any | one);
-        if news.has_events() || self.folders.iter().any(|folder| folder.source.is_urgent()) {
+        if news.has_events() || self.folders.iter().any(|folder| folder.reader.is_urgent()) {
             self.hints.put_off_busy_folders(None);
         } else if streaming {
             self.hints
@@ -281,15 +284,9 @@ impl Feed {
         for hint in &batch.hints {
             let name = &hint.name;
             match self.targets.get(hint.target) {
-                Some(&Target::Summaries(at)) => {
-                    let is_new_log =
-                        hint.is_creation() && name.as_encoded_bytes().ends_with(b"-wal");
-                    self.folders[at].source.hint_summaries(is_new_log, now)
-                }
-                Some(&Target::Stores(at)) => self.folders[at].source.hint_store(name, now),
-                Some(&Target::Locks(at)) => {
-                    self.folders[at].source.hint_lock(name, !hint.closed, now)
-                }
+                Some(&Target::Summaries(at)) => self.folders[at].reader.hint_summaries(),
+                Some(&Target::Stores(at)) => self.folders[at].reader.hint_store(name),
+                Some(&Target::Locks(at)) => self.folders[at].reader.hint_lock(name, !hint.closed),
                 Some(Target::Own) => self.own_touched = true,
                 Some(Target::Place) | None => {}
             }
@@ -300,7 +297,7 @@ impl Feed {
         } else if poll_is_due {
             self.folders
                 .iter_mut()
-                .for_each(|folder| folder.source.hint_everything(false, now));
+                .for_each(|folder| folder.reader.hint_everything(false));
             self.next_poll = self.poll_interval.map(|pause| now + pause);
         }
         self.own_touched |= batch.rescan || poll_is_due;
@@ -313,7 +310,7 @@ impl Feed {
 
     /// How far each data directory has been read, to be saved.
     pub fn read_until(&self) -> Vec<StateChange> {
-        self.folders.iter().filter_map(Folder::read_until).collect()
+        self.folders.iter().filter_map(Folder::progress).collect()
     }
 
     /// An update with no events for each conversation in which something is open.
@@ -351,29 +348,23 @@ impl Feed {
     pub fn fill_in(&mut self, event: &mut Event) {
         let private = self.private;
         if let Some(folder) = self.folder_of(&event.conversation) {
-            let mut filled = event.clone();
-            folder.source.fill_in(&mut filled, private);
-            event.message = filled.message;
-            event.tool_input = filled.tool_input;
+            folder.reader.fill_in(event, private);
         }
     }
 
     /// Has a conversation read whether or not a file event has come. A later poll says when it has been.
     pub fn read_again(&mut self, conversation: ConversationId) {
         if let Some(folder) = self.folder_of(&conversation) {
-            folder.source.revisit(&conversation.id, Instant::now());
+            folder.reader.revisit(&conversation.id);
         }
         self.awaited.insert(conversation);
         let _ = self.hints.waker().try_send(());
     }
 
     fn take_up_to_date(&mut self) -> Vec<ConversationId> {
-        if self.awaited.is_empty() || self.is_catching_up() {
-            return Vec::new();
-        }
         let is_settling = |id: &ConversationId| {
             let mut folders = self.folders.iter();
-            folders.any(|folder| folder.word() == id.data_dir && folder.source.is_settling(&id.id))
+            folders.any(|folder| folder.word() == id.data_dir && folder.reader.is_settling(&id.id))
         };
         self.awaited.extract_if(.., |id| !is_settling(id)).collect()
     }

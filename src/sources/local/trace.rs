@@ -10,10 +10,11 @@ use std::path::Path;
 use log::warn;
 use serde::{Deserialize, Serialize};
 
+use crate::agy::Report;
 use crate::model::Event;
-use crate::model::moment::{Moment, ReadTime};
-use crate::observation::Observation;
-use crate::tracker::{Conclusions, Tracker};
+use crate::model::moment::ReadTime;
+use crate::observation::{Mark, Observation};
+use crate::tracker::{Conclusions, Conversation};
 
 /// `None` once a write has failed.
 pub struct Trace(Option<File>);
@@ -26,14 +27,12 @@ enum Line {
     Observed {
         folder: usize,
         conversation_id: String,
+        /// From before this observation.
+        mark: Mark,
         read: ReadTime,
         observation: Box<Observation>,
         why: Vec<String>,
         events: Vec<String>,
-    },
-    ReadUntil {
-        folder: usize,
-        time: Moment,
     },
 }
 
@@ -50,26 +49,17 @@ impl Trace {
         Ok(trace)
     }
 
-    pub(super) fn note_observation(
-        &mut self,
-        folder: usize,
-        id: &str,
-        read: ReadTime,
-        observation: Observation,
-        outcome: &Conclusions,
-    ) {
+    pub(super) fn note(&mut self, folder: usize, report: &Report) {
+        let outcome = &report.conclusions;
         self.write(&Line::Observed {
             folder,
-            conversation_id: id.to_owned(),
-            read,
-            observation: Box::new(observation),
+            conversation_id: report.id.clone(),
+            mark: report.mark,
+            read: report.read,
+            observation: Box::new(report.observation.clone()),
             why: outcome.whys.iter().map(|&why| why.to_owned()).collect(),
             events: outcome.events.iter().map(Event::name).collect(),
         });
-    }
-
-    pub(super) fn note_read_until(&mut self, folder: usize, time: Moment) {
-        self.write(&Line::ReadUntil { folder, time });
     }
 
     fn write(&mut self, line: &Line) {
@@ -91,27 +81,24 @@ pub struct Replayed {
 }
 
 pub fn replay(trace: &str) -> serde_json::Result<Vec<Replayed>> {
-    let mut trackers = BTreeMap::<usize, Tracker>::new();
+    let mut conversations = BTreeMap::new();
     let mut replayed = Vec::new();
     for line in trace.lines() {
         match serde_json::from_str(line)? {
             Line::Version(_) => {}
-            Line::ReadUntil { folder, time } => {
-                trackers.entry(folder).or_default().note_read_until(time);
-            }
             Line::Observed {
                 folder,
                 conversation_id,
+                mark,
                 read,
                 observation,
                 events,
                 ..
             } => {
-                let outcome = trackers.entry(folder).or_default().observe(
-                    &conversation_id,
-                    &observation,
-                    read,
-                );
+                let conversation = conversations
+                    .entry((folder, conversation_id.clone()))
+                    .or_insert_with(|| Conversation::new(mark));
+                let outcome = conversation.observe(&conversation_id, &observation, read);
                 replayed.push(Replayed {
                     conversation_id,
                     recorded: events,

@@ -59,6 +59,55 @@ fn doctor_names_the_folders_beside_ours_and_the_line_that_adds_them() {
     let said = world.run(&["doctor"]).out;
     assert_has(&said, &["~/.gemini/antigravity\n"]);
     assert!(!said.contains("data_dir = "), "{said}");
+
+    world
+        .agy_in(".gemini/work")
+        .does(Script::new("c").turn(Ending::Reply));
+    assert_has(
+        &world.run(&["doctor"]).out,
+        &["not watched: ~/.gemini/work."],
+    );
+}
+
+#[test]
+fn doctor_counts_the_turns_and_dialogs_of_the_latest_twenty_conversations() {
+    let world = World::new();
+    let mut agy = world.agy();
+    agy.does(Script::new("too-old").turn(Ending::Limit));
+    agy.does([Write::CloseDatabases]);
+    let too_old = std::fs::File::open(world.data.join("conversations/too-old.db")).unwrap();
+    too_old.set_modified(std::time::UNIX_EPOCH).unwrap();
+    let mut all = Vec::from_iter((0..20).map(|nth| Script::new(&format!("c{nth}"))));
+    for c in &mut all {
+        agy.does(c.turn(Ending::Reply));
+    }
+    let c = &mut all[0];
+    agy.does([c.turn(DENY), c.turn(Ending::Error), c.prompt()].concat());
+    let said = world.run(&["doctor"]).out;
+    assert_has(
+        &said,
+        &[
+            "ok    turns      22 turns in them: 20 completed, 1 denied, 1 error\n",
+            "ok    dialogs    1 dialog in them: 1 denied\n",
+        ],
+    );
+    assert!(
+        !said.contains("rm -rf") && !said.contains("overloaded"),
+        "{said}"
+    );
+
+    // An agy with a new code for its normal end, and one that no longer records its executions.
+    for change in [
+        "UPDATE executor_metadata SET data = x'084d1801'",
+        "DELETE FROM executor_metadata",
+    ] {
+        agy.does(all.iter().map(|c| c.store(change.into())));
+        let said = world.run(&["doctor"]).out;
+        assert_has(
+            &said,
+            &["warn  turns", "agy may have changed", "watch --trace"],
+        );
+    }
 }
 
 /// Makes every folder say that it is on NFS.

@@ -5,30 +5,26 @@ use std::fmt;
 use agy_hookd::model::{Kind, Reason};
 use proptest::prelude::*;
 
-use super::life::{Life, TrueTurn};
-use super::plan::Setting;
-use super::reader::{Absence, Report, run};
+use super::daemon::{Absence, Report};
+use super::life::{Clock, Happening, Life, TrueTurn};
+use super::plan::{Finish, Opening, Setting};
 
-pub fn ends(report: &Report) -> impl Iterator<Item = (i64, Reason)> {
-    report
+pub fn ends(report: &Report) -> Vec<(i64, Reason)> {
+    let ends = report
         .events
         .iter()
-        .filter(|(_, event)| event.kind == Kind::TurnEnd)
-        .map(|(at, event)| (*at, event.reason.unwrap()))
+        .filter(|(_, it)| it.kind == Kind::TurnEnd);
+    ends.map(|(at, event)| (*at, event.reason.unwrap()))
+        .collect()
 }
 
-pub fn answers(report: &Report) -> Vec<(String, Reason)> {
+fn answers(report: &Report) -> Vec<(String, Reason)> {
     let answered = report
         .events
         .iter()
-        .filter(|(_, event)| event.kind == Kind::Answered);
+        .filter(|(_, it)| it.kind == Kind::Answered);
     answered
-        .map(|(_, event)| {
-            (
-                event.detail.clone().unwrap_or_default(),
-                event.reason.unwrap(),
-            )
-        })
+        .map(|(_, it)| (it.detail.clone().unwrap_or_default(), it.reason.unwrap()))
         .collect()
 }
 
@@ -46,7 +42,9 @@ impl fmt::Display for Story<'_> {
                 "{at} {:?} {row:?}",
                 seen.lock.holder().map(|holder| holder.pid)
             )?;
+            write!(out, " {:?}", seen.mode)?;
             if let Some(view) = seen.store.view() {
+                write!(out, " news from {}", view.news)?;
                 for step in &view.steps {
                     write!(out, " {}:{:?}:{:?}", step.at, step.kind, step.state)?;
                 }
@@ -64,7 +62,8 @@ impl fmt::Display for Story<'_> {
 }
 
 /// Pairs balance and nest, over restarts too.
-pub fn check_pairs(report: &Report, story: &Story) -> Result<(), TestCaseError> {
+pub fn check_pairs(story: &Story) -> Result<(), TestCaseError> {
+    let Story(_, report, _) = story;
     let mut open = Vec::new();
     for (_, event) in &report.events {
         let depth = event.kind.depth();
@@ -79,64 +78,109 @@ pub fn check_pairs(report: &Report, story: &Story) -> Result<(), TestCaseError> 
     Ok(())
 }
 
-/// A turn that no absence comes near ends in time, with its true reason.
-pub fn check_clear_turns(
-    life: &Life,
-    report: &Report,
-    absences: &[Absence],
+/// Each turn and each dialog is told once, with its true reason.
+pub fn check_all_is_told(story: &Story) -> Result<(), TestCaseError> {
+    check_all_is_told_but(story, |_| false)
+}
+
+/// The same, but a turn that is `excused` may be missing or `unknown`, and so may its dialogs.
+pub fn check_all_is_told_but(
     story: &Story,
+    excused: impl Fn(usize) -> bool,
 ) -> Result<(), TestCaseError> {
-    let is_clear = |turn: &&TrueTurn| {
-        absences
-            .iter()
-            .all(|absence| absence.until() + 1500 < turn.start || turn.end + 2000 < absence.from)
+    let Story(life, report, _) = story;
+    check_pairs(story)?;
+    let truth = Vec::from_iter(
+        (0..)
+            .zip(&life.truth)
+            .map(|(nth, turn)| (turn, excused(nth))),
+    );
+    let is_end_of = |(at, reason): &(i64, Reason), turn: &&TrueTurn, is_excused| {
+        turn.end <= at + 5 && (*reason == turn.reason || (is_excused && *reason == Reason::Unknown))
     };
-    // With no lock, an old row hides a turn until the row runs again. If no step comes of that, it is
-    // taken for the hidden turn's running: `docs/agy.md` lists this among the limits.
-    let follows_hidden_turn = |turn: &TrueTurn| {
-        let last = life.truth.iter().rfind(|last| last.start < turn.start);
-        let last_start = last.map_or(turn.start, |last| last.start);
-        let hides_it = |absence: &Absence| {
-            (last_start..turn.start).contains(&absence.until()) && absence.hides_an_erasure(life)
-        };
-        life.setting == Setting::Lockless && absences.iter().any(hides_it)
-    };
-    for turn in life.truth.iter().filter(is_clear) {
-        if !turn.has_steps && follows_hidden_turn(turn) {
-            continue;
-        }
-        prop_assert!(
-            ends(report).any(|(at, reason)| reason == turn.reason
-                && (turn.start..=turn.end + 2000).contains(&at)),
-            "{turn:?} in {story}"
-        );
+    prop_assert!(
+        aligns(&ends(report), &truth, &is_end_of),
+        "the ends in {story}"
+    );
+    if life.plan.setting == Setting::NoStore {
+        return Ok(());
     }
+    let truth = Vec::from_iter(life.answers.iter().map(|it| (it, excused(it.2))));
+    let is_answer =
+        |(line, reason): &(String, Reason), it: &&(String, Reason, usize), is_excused| {
+            *line == it.0 && (*reason == it.1 || (is_excused && *reason == Reason::Unknown))
+        };
+    prop_assert!(
+        aligns(&answers(report), &truth, &is_answer),
+        "{:?} in {story}",
+        life.answers
+    );
     Ok(())
 }
 
-pub fn check_despite(lives: &[Life], absences: &[Absence]) -> Result<(), TestCaseError> {
-    for (life, report) in lives.iter().zip(run(lives, absences, i64::MAX)) {
-        let story = Story(life, &report, absences);
-        check_pairs(&report, &story)?;
-        // Each answer and each end is that of a later true one than the one before.
-        let mut truth = life.answers.iter();
-        for (line, reason) in answers(&report) {
-            prop_assert!(
-                truth.any(|(asked, answer)| *asked == line
-                    && [*answer, Reason::Unknown].contains(&reason)),
-                "{line} {reason} in {story}"
-            );
-        }
-        let mut truth = life.truth.iter();
-        for (at, reason) in ends(&report) {
-            prop_assert!(
-                truth
-                    .any(|turn| turn.end <= at + 5
-                        && [turn.reason, Reason::Unknown].contains(&reason)),
-                "{reason} at {at} in {story}"
-            );
-        }
-        check_clear_turns(life, &report, absences, &story)?;
+/// Whether each that is told fits a true one, in order, and only excused ones are left out.
+fn aligns<A, B>(told: &[A], truth: &[(B, bool)], fits: &impl Fn(&A, &B, bool) -> bool) -> bool {
+    let Some(((first, is_excused), later)) = truth.split_first() else {
+        return told.is_empty();
+    };
+    let fits_first = told.first().is_some_and(|it| fits(it, first, *is_excused));
+    (fits_first && aligns(&told[1..], later, fits)) || (*is_excused && aligns(told, later, fits))
+}
+
+fn is_near(absences: &[Absence], turn: &TrueTurn) -> bool {
+    let is_clear = |it: &Absence| it.until() + 1500 < turn.start || turn.end + 2000 < it.from;
+    !absences.iter().all(is_clear)
+}
+
+/// Whether a turn is one of those that `docs/agy.md` says an absence can lose.
+pub fn can_be_lost(life: &Life, absences: &[Absence], nth: usize) -> bool {
+    let (plan, turn, next) = (
+        &life.plan,
+        &life.plan.turns[nth],
+        life.plan.turns.get(nth + 1),
+    );
+    let is_woken_at_once = next.is_some_and(|it| it.opening == Opening::Wake) && turn.gap_ms < 1000;
+    let has_no_trace = plan.setting == Setting::NoStore || turn.finish == Finish::EscBeforePrompt;
+    (has_no_trace || is_woken_at_once || !plan.lists_statuses)
+        && is_near(absences, &life.truth[nth])
+}
+
+/// Whether the clock is stepped while the daemon is away from a conversation that has just been
+/// opened. `docs/agy.md` lists that among the limits: its times then no longer fit those of its
+/// store's file and of its process.
+pub fn hides_a_step_of_the_clock(life: &Life, absences: &[Absence], clock: Clock) -> bool {
+    let is_away = |time| {
+        absences
+            .iter()
+            .any(|it| (it.from - 20..=it.until() + 20).contains(&time))
+    };
+    life.timeline.iter().any(|(at, happening)| {
+        let is_unread = |time: i64| time < at + 1000 || is_away(time);
+        matches!(happening, Happening::Arrives { .. })
+            && (at - 1000..clock.step_at).all(is_unread)
+            && *at - 1000 <= clock.step_at
+    })
+}
+
+/// A turn that no absence comes near ends in time, with its true reason. Returns how many there are.
+pub fn check_clear_turns(story: &Story) -> Result<usize, TestCaseError> {
+    let Story(life, report, absences) = story;
+    let clear = Vec::from_iter(life.truth.iter().filter(|turn| !is_near(absences, turn)));
+    for turn in &clear {
+        let is_its_end = |&(at, reason): &(i64, Reason)| {
+            reason == turn.reason && (turn.start..=turn.end + 2000).contains(&at)
+        };
+        prop_assert!(ends(report).iter().any(is_its_end), "{turn:?} in {story}");
+    }
+    Ok(clear.len())
+}
+
+/// No dialog is told twice, and none of another conversation's.
+pub fn check_no_dialog_is_made_up(story: &Story) -> Result<(), TestCaseError> {
+    let Story(life, report, _) = story;
+    let mut truth = life.answers.iter();
+    for (line, _) in answers(report) {
+        prop_assert!(truth.any(|it| it.0 == line), "{line} in {story}");
     }
     Ok(())
 }

@@ -1,53 +1,77 @@
-//! Random lives of several agy, against the tracker and the real reader of stores.
+//! Random lives of several agy, written to real files and read by the daemon's own reader.
 //!
 //! A life is planned as timed writes together with the truth. The reader is at times stalled, so
-//! that reads merge, and at times restarted from what it saved. All is in virtual time, except in
-//! `played`, which takes the same lives through the real binary.
+//! that reads merge, and at times restarted from what it saved. Only the clock and the locks are
+//! false. `played` takes the same lives through the real binary.
 
 mod checks;
-mod database;
+mod daemon;
 mod life;
+mod machine;
 mod plan;
 mod played;
 mod rare;
-mod reader;
 
-use agy_hookd::model::{Kind, Reason};
+use std::cell::Cell;
+
+use agy_hookd::model::Kind;
+use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::TestRunner;
 
 use crate::snapshots::seeded;
-use checks::{Story, answers, check_despite, check_pairs, ends};
-use life::Life;
+use checks::*;
+use daemon::{Absence, Cause, run};
+use life::{Clock, Life};
 use plan::{Plan, Setting, any_plan, plan_for_absences, recorded_plan};
-use reader::{Absence, Cause, run};
 
-fn lives(plans: &[Plan]) -> Vec<Life> {
-    (1..)
-        .zip(plans)
-        .map(|(nth, plan)| Life::of(plan, nth * 100))
-        .collect()
+const CASES: u32 = 60;
+
+fn lives(plans: &[Plan], clock: Clock) -> Vec<Life> {
+    let life = |(nth, plan)| Life::of(plan, nth, clock);
+    (1..).zip(plans).map(life).collect()
 }
 
+/// Plays the lives, and checks what was made of each.
+fn check(
+    lives: &[Life],
+    absences: &[Absence],
+    clock: Clock,
+    check: impl Fn(&Story) -> Result<(), TestCaseError>,
+) -> Result<(), TestCaseError> {
+    let mut reports = run(lives, absences, clock);
+    for life in lives {
+        let report = reports.remove(&life.id).unwrap_or_default();
+        check(&Story(life, &report, absences))?;
+    }
+    Ok(())
+}
+
+fn clock() -> impl Strategy<Value = Clock> {
+    const HOUR: i64 = 3_600_000;
+    let steps = select(vec![0, 0, -6000, -2 * HOUR, 6000, 2 * HOUR]);
+    (1..20_000_i64, steps).prop_map(|(step_at, step_ms)| Clock { step_at, step_ms })
+}
+
+/// They begin once the daemon has had its first look.
 fn absences() -> impl Strategy<Value = Vec<Absence>> {
-    use Cause::*;
-    let cause = prop::sample::select(vec![
-        Restart,
-        Restart,
-        Stall,
-        StallBeforeFiles,
-        StallBetweenFiles,
-        StallAfterFiles,
-    ]);
-    prop::collection::vec(
+    let cause = prop_oneof![
+        Just(Cause::Restart),
+        Just(Cause::Stall),
+        (0..12_usize).prop_map(Cause::StallInLook)
+    ];
+    let length = prop_oneof![1..100_i64, 1..400_i64, 1..4000_i64];
+    vec(
         (
-            1..2500_i64,
-            prop_oneof![1..100_i64, 1..400_i64, 1..4000_i64],
+            prop_oneof![3 => 1..2500_i64, 1 => 2500..9000_i64],
+            length,
             cause,
         ),
         1..8,
     )
     .prop_map(|spans| {
-        let mut until = 0;
+        let mut until = 5;
         let next = |(pause, length, cause)| {
             until += pause + length;
             Absence {
@@ -60,54 +84,94 @@ fn absences() -> impl Strategy<Value = Vec<Absence>> {
     })
 }
 
+/// For a property that checks only some turns, and returns how many. It fails if those are too few.
+fn check_enough<S: Strategy>(
+    strategy: S,
+    one_in: usize,
+    property: impl Fn(S::Value, &dyn Fn(&Life, usize)) -> Result<(), TestCaseError>,
+) {
+    let (all, checked) = (Cell::new(0), Cell::new(0));
+    let count = |life: &Life, turns| {
+        all.set(all.get() + life.truth.len());
+        checked.set(checked.get() + turns);
+    };
+    let result = TestRunner::new(seeded(CASES)).run(&strategy, |case| property(case, &count));
+    result.unwrap_or_else(|failure| panic!("{failure}"));
+    assert!(
+        checked.get() * one_in > all.get(),
+        "only {checked:?} of {all:?} turns were checked"
+    );
+}
+
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(CASES))]
 
     /// So whatever the texts say, no turn stays open for over 2 s once its agy is at rest.
     #[test]
-    fn a_reader_that_keeps_up_reports_exactly_the_truth(plans in prop::collection::vec(any_plan(), 1..3), clock_jump_at in 0..60_000_i64) {
-        let lives = lives(&plans);
-        for (life, report) in lives.iter().zip(run(&lives, &[], clock_jump_at)) {
-            let story = Story(life, &report, &[]);
-            check_pairs(&report, &story)?;
-            prop_assert!(ends(&report).map(|(_, reason)| reason).eq(life.truth.iter().map(|turn| turn.reason)), "{story}");
-            prop_assert!(ends(&report).zip(&life.truth).all(|((at, _), turn)| at > turn.start && at <= turn.end + 2000), "{story}");
-            if life.setting != Setting::NoStore {
-                prop_assert_eq!(&answers(&report), &life.answers, "{}", story);
+    fn a_reader_that_keeps_up_reports_exactly_the_truth(plans in vec(any_plan(), 1..3), clock in clock()) {
+        check(&lives(&plans, clock), &[], clock, |story| {
+            let Story(life, report, _) = story;
+            check_all_is_told(story)?;
+            check_clear_turns(story)?;
+            if matches!(life.plan.setting, Setting::Plain | Setting::NoStore) {
+                let closes = report.events.iter().filter(|(_, it)| it.kind == Kind::ConversationClose);
+                prop_assert_eq!(&Vec::from_iter(closes.filter_map(|(_, it)| it.reason)), &life.closes, "{}", story);
             }
-            if matches!(life.setting, Setting::Plain | Setting::NoStore) {
-                let closes: Vec<Reason> = report.events.iter().filter(|(_, event)| event.kind == Kind::ConversationClose).filter_map(|(_, event)| event.reason).collect();
-                prop_assert_eq!(&closes, &life.closes, "{}", story);
-            }
+            Ok(())
+        })?;
+    }
+
+    #[test]
+    fn where_the_files_keep_the_truth_no_stall_or_restart_loses_any_of_it(plan in recorded_plan(), absences in absences(), mut clock in clock()) {
+        let plans = [plan];
+        if hides_a_step_of_the_clock(&lives(&plans, clock)[0], &absences, clock) {
+            clock = Clock::default();
         }
+        check(&lives(&plans, clock), &absences, clock, check_all_is_told)?;
     }
+}
 
-    #[test]
-    fn where_the_files_keep_the_truth_no_stall_or_restart_loses_any_of_it(plan in recorded_plan(), mut absences in absences(), has_small_pages: bool) {
-        let mut lives = lives(&[plan]);
-        lives[0].has_small_pages = has_small_pages;
-        // A new row that is first seen at rest is like a fork's.
-        absences.retain(|absence| absence.from > lives[0].truth[0].start + 2);
-        let (life, report) = (&lives[0], &run(&lives, &absences, i64::MAX)[0]);
-        let story = Story(life, report, &absences);
-        check_pairs(report, &story)?;
-        prop_assert!(ends(report).map(|(_, reason)| reason).eq(life.truth.iter().map(|turn| turn.reason)), "{story}");
-        prop_assert_eq!(&answers(report), &life.answers, "{}", story);
-    }
+#[test]
+fn elsewhere_an_absence_loses_only_the_turns_that_the_limits_name() {
+    check_enough(
+        (vec(plan_for_absences(), 1..3), absences()),
+        2,
+        |(plans, mut absences), count| {
+            let lives = lives(&plans, Clock::default());
+            absences.retain(|absence| !lives.iter().any(|life| absence.hides_an_erasure(life)));
+            check(&lives, &absences, Clock::default(), |story| {
+                let Story(life, ..) = story;
+                let is_excused = |nth| can_be_lost(life, &absences, nth);
+                count(
+                    life,
+                    (0..life.truth.len())
+                        .filter(|&nth| !is_excused(nth))
+                        .count(),
+                );
+                check_all_is_told_but(story, is_excused)?;
+                check_clear_turns(story).map(drop)
+            })
+        },
+    );
+}
 
-    #[test]
-    fn elsewhere_an_absence_may_lose_a_turn_and_never_misnames_or_doubles_one(plans in prop::collection::vec(plan_for_absences(), 1..3), mut absences in absences()) {
-        let lives = lives(&plans);
-        absences.retain(|absence| !lives.iter().any(|life| absence.hides_an_erasure(life)));
-        check_despite(&lives, &absences)?;
-    }
-
-    #[test]
-    fn an_absence_that_hides_a_rewind_or_a_foreign_write_leaves_pairs_whole_and_later_turns_right(plan in plan_for_absences(), absences in absences()) {
-        let lives = lives(&[plan]);
-        let (life, report) = (&lives[0], &run(&lives, &absences, i64::MAX)[0]);
-        let story = Story(life, report, &absences);
-        check_pairs(report, &story)?;
-        checks::check_clear_turns(life, report, &absences, &story)?;
-    }
+#[test]
+fn an_absence_that_hides_a_rewind_or_a_foreign_write_leaves_pairs_whole_and_later_turns_right() {
+    check_enough(
+        (plan_for_absences(), absences()),
+        5,
+        |(plan, absences), count| {
+            check(
+                &lives(&[plan], Clock::default()),
+                &absences,
+                Clock::default(),
+                |story| {
+                    check_pairs(story)?;
+                    check_no_dialog_is_made_up(story)?;
+                    count(story.0, check_clear_turns(story)?);
+                    Ok(())
+                },
+            )
+        },
+    );
 }

@@ -32,7 +32,7 @@ fn with_format_1(statement: &str) -> World {
 #[test]
 fn a_history_in_format_1_opens_whole() {
     let world = with_format_1("");
-    let mut daemon = world.daemon(&format!("history_days = 36500\n{RECORDER}"));
+    let mut daemon = world.daemon(&format!("history_days = 36500\n{RECORDER}late = true"));
     assert_fields(
         &daemon.expect("answered:dismissed"),
         json!({ "tool": "run_command", "detail": "ls", "late": true }),
@@ -162,7 +162,7 @@ fn the_pause_of_either_release_stays_in_force() {
             fs::write(world.state("paused"), content).unwrap();
             assert_has(&world.output(&["status"]), &[until]);
             for _ in 0..2 {
-                let mut daemon = world.daemon(&format!("{OWING}{RECORDER}"));
+                let mut daemon = world.daemon(&format!("{OWING}{RECORDER}late = true"));
                 assert_has(&daemon.log(), &[until]);
                 assert_has(
                     &world.outcomes("turn_end:exited").join(","),

@@ -25,14 +25,6 @@ pub struct Hint {
     pub target: usize,
     pub name: OsString,
     pub closed: bool,
-    /// Creations are numbered from 1, and so are not merged. 0 for anything else.
-    creation: usize,
-}
-
-impl Hint {
-    pub fn is_creation(&self) -> bool {
-        self.creation > 0
-    }
 }
 
 #[derive(Default)]
@@ -186,11 +178,6 @@ impl Mail {
                             target: *index,
                             name: name.to_owned(),
                             closed,
-                            creation: if kind.is_create() {
-                                self.batch.hints.len() + 1
-                            } else {
-                                0
-                            },
                         });
                     }
                 }
