@@ -35,6 +35,11 @@ class Conversation:
         except sqlite3.OperationalError:
             return (-1, 0, 0)
 
+    def files(self) -> dict[Path, bytes]:
+        """The store and its log, as a kill would leave them now."""
+        log = self.store.with_suffix(".db-wal")
+        return {path: path.read_bytes() for path in (self.store, log)}
+
     def start_turn(self) -> None:
         self.summaries.execute(
             """INSERT INTO conversation_summaries (conversation_id, status)

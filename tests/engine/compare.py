@@ -13,8 +13,10 @@ import subprocess
 import sys
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from cli_files import Conversation
@@ -24,10 +26,12 @@ from google.antigravity.hooks import hooks, policy
 from turns import (
     CONVERSATION,
     DATA,
+    LONG,
     OLD,
     OVER_BUDGET,
     PROJECT,
     QUOTA,
+    RESUMED,
     TURNS,
     UNTOUCHED,
     Turn,
@@ -74,7 +78,14 @@ def is_forbidden(call: Any) -> bool:
     return "forbidden" in str(call)
 
 
-async def play(name: str, turns: list[Turn], watcher: Watcher, **options: Any) -> None:
+async def play(
+    name: str,
+    turns: list[Turn],
+    watcher: Watcher,
+    is_killed: bool = False,
+    **options: Any,
+) -> None:
+    """No question is answered before the watcher has reported it."""
     model, conversation, continues = Model(), Conversation(DATA, name), []
 
     def is_waiting() -> bool:
@@ -147,6 +158,8 @@ async def play(name: str, turns: list[Turn], watcher: Watcher, **options: Any) -
             sending = asyncio.create_task(send(turn.name))
             if turn.esc_at:
                 await until(is_time_for_esc)
+                # Afterwards, a quicker Esc at a dialog looks like agy's own doing.
+                await asyncio.sleep(0.15)
                 await agent.conversation.cancel()
             await asyncio.wait_for(sending, 30)
             conversation.end_turn()
@@ -154,8 +167,19 @@ async def play(name: str, turns: list[Turn], watcher: Watcher, **options: Any) -
                 await asyncio.sleep(0.15)
             else:
                 await until(lambda ended=ended: watcher.count("turn_end") >= ended)
+        left = conversation.files() if is_killed else {}
+    for path, content in left.items():
+        path.write_bytes(content)
     conversation.close()
     await until(lambda: watcher.count("conversation_close") > closes)
+
+
+async def play_and_resume(name: str, watcher: Watcher) -> None:
+    await play(name, [LONG], watcher, is_killed=True)
+    log = DATA / "conversations" / f"{name}.db-wal"
+    if log.stat().st_size < 30 << 20:
+        raise AssertionError(f"the engine left a log of only {log.stat().st_size}")
+    await play(name, RESUMED, watcher)
 
 
 def wrong_fields(turn: Turn, end: dict[str, Any], began: datetime) -> dict[str, Any]:
@@ -172,7 +196,11 @@ def wrong_fields(turn: Turn, end: dict[str, Any], began: datetime) -> dict[str, 
 
 def compare(turns: list[Turn], watcher: Watcher, began: datetime) -> list[bool]:
     """Prints a line for each turn, and returns which of them were right."""
-    names, events = watcher.names(), watcher.events
+    names, events = watcher.names(), list(watcher.events)
+    if "conversation_open" in names[1:]:
+        # The close and the open around a resume belong to no turn.
+        resumed = names.index("conversation_open", 1)
+        del names[resumed - 1 : resumed + 1], events[resumed - 1 : resumed + 1]
     starts = [at for at, name in enumerate(names) if name == "turn_start"]
     framed = starts[:1] == [1] and len(starts) == len(turns)
     framed &= names[0] == "conversation_open"
@@ -188,6 +216,17 @@ def compare(turns: list[Turn], watcher: Watcher, began: datetime) -> list[bool]:
     return results if framed else [*results, False]
 
 
+def is_doctor_right(binary: str, played: list[Turn]) -> bool:
+    """Whether `doctor` finds the turns again in the stores alone."""
+    reasons = Counter(turn.events.rsplit(":", 1)[1] for turn in played)
+    each = ", ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
+    expected = f"{len(played)} turns in them: {each}"
+    command = [binary, "doctor", "--data-dir", DATA]
+    said = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    print(f"ok   doctor: {expected}" if expected in said else f"FAIL doctor: {said}")
+    return expected in said
+
+
 def raise_loopback() -> None:
     set_flags, up = 0x8914, 0x1
     with socket.socket() as any_socket:
@@ -197,21 +236,24 @@ def raise_loopback() -> None:
 def main() -> int:
     raise_loopback()
     budget = {"budget_config": types.BudgetConfig(max_model_calls=1)}
-    results = []
+    results, played = [], []
     PROJECT.mkdir()
     for file in (OLD, UNTOUCHED):
         file.write_text("one\n")
-    for name, turns, options in [
-        (CONVERSATION, TURNS, {}),
-        (str(uuid.uuid4()), [OVER_BUDGET], budget),
-        (str(uuid.uuid4()), [QUOTA], {}),
+    for turns, session in [
+        (TURNS, partial(play, CONVERSATION, TURNS)),
+        ([OVER_BUDGET], partial(play, str(uuid.uuid4()), [OVER_BUDGET], **budget)),
+        ([QUOTA], partial(play, str(uuid.uuid4()), [QUOTA])),
+        ([LONG, *RESUMED], partial(play_and_resume, str(uuid.uuid4()))),
     ]:
         watcher, began = Watcher(sys.argv[1]), datetime.now(UTC)
         try:
-            asyncio.run(play(name, turns, watcher, **options))
+            asyncio.run(session(watcher))
         finally:
             watcher.process.kill()
             results += compare(turns, watcher, began)
+            played += turns
+    results.append(is_doctor_right(sys.argv[1], played))
     print(f"engine: {results.count(True)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1
 

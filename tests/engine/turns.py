@@ -160,3 +160,10 @@ QUOTA = Turn(
     fields={"quota": True},
     resets_in=timedelta(hours=47, minutes=5, seconds=13),
 )
+
+# In a conversation of its own, whose agy leaves after the first of these and is then resumed.
+LONG = Turn("40 commands", [*[command("true")] * 40, say()], DONE, fields=cost(41))
+RESUMED = [
+    Turn("a question, once resumed", [question("Back?"), say()], f"{ANSWERED} {DONE}"),
+    ESC_AT_A_QUESTION,
+]
