@@ -46,6 +46,7 @@ fn a_turn_has_the_files_of_its_subagents_and_a_deny_none_from_an_earlier_turn() 
         world.await_lines("listed", 1),
         ["completed child.py grandchild.py"]
     );
+    outcomes_of(&world, "1-sh", 3);
 
     api.prompt();
     let mut slow = start_subagent(&mut api, "slow", "c", "slow.py");
@@ -56,6 +57,8 @@ fn a_turn_has_the_files_of_its_subagents_and_a_deny_none_from_an_earlier_turn() 
     api.edit("own.py", "");
     api.end(DENY);
     assert_eq!(world.await_lines("listed", 2)[1], "denied own.py");
+    // A turn that began before that run had ended would stop it.
+    outcomes_of(&world, "1-sh", 6);
     api.turn(&[], Ending::Reply);
     assert_eq!(world.await_lines("listed", 3)[2], "completed slow.py");
 }
