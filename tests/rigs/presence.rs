@@ -43,11 +43,14 @@ impl Scene {
 
     /// A turn that the user starts in agy's window, which is how that window becomes known.
     fn type_a_prompt(&mut self) {
-        date_last_key(self.probe.tty(), Duration::ZERO);
-        self.stage.start();
-        let remembered = self.stage.world.state("windows.json");
-        until_true("the window to be noted", || remembered.exists());
-        self.stage.end(Ending::Esc, "turn_end:interrupted");
+        // A window that has just opened may not be known to be in front yet.
+        until_true("the window to be noted", || {
+            date_last_key(self.probe.tty(), Duration::ZERO);
+            self.stage.start();
+            std::thread::sleep(Duration::from_millis(500));
+            self.stage.end(Ending::Esc, "turn_end:interrupted");
+            self.stage.world.state("windows.json").exists()
+        });
     }
 
     /// Runs a line with the variables that agy's terminal has given it.

@@ -258,9 +258,11 @@ fn under_a_helper_process_as_in_vs_code_the_window_is_found_and_only_keys_in_the
     let mut probe = Probe::of(&office.open, world);
     probe.await_focus_after(LOOKING, || drop(office.xdotool("key x")));
     // The same window may show an editor.
-    forget_keys(probe.tty());
-    office.touch_keyboard();
-    assert_eq!(probe.focus(), AWAY);
+    let tty = probe.tty().to_owned();
+    probe.await_focus_after(AWAY, || {
+        forget_keys(&tty);
+        office.touch_keyboard();
+    });
 
     let _other = office.open_other_window();
     world.output(&["jump", "c"]);
