@@ -318,7 +318,7 @@ mod on_gnome {
             await_shown(&["needs permission"]);
             session("notify-send 'Lunch is ready'");
             session("/job/user key shift");
-            // With animations off, GNOME does not go on to the next banner by itself.
+            // When a banner goes with no animation, GNOME may not go on to the next banner by itself.
             await_shell(
                 "Main.messageTray._updateState(), Main.messageTray._notification?.title",
                 "Lunch is ready",

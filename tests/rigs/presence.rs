@@ -444,7 +444,7 @@ mod on_gnome {
             let waiting = scene.stage.ask();
             scene.stage.world.notification_of(&waiting);
             let sources = session(
-                "/job/user gnome 'Main.messageTray.getSources().map(it => it.title).join()'",
+                "/job/user gnome 'Main.messageTray.getSources().find(it => it.notifications.some(it => /permission/.test(it.title)))?.title'",
             );
             let jump = scene.stage.world.run(&["jump", "c"]);
             scene.stage.end(DENY, "answered:denied turn_end:denied");

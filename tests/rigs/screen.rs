@@ -112,10 +112,10 @@ pub fn click_if_shown(text: &str) {
     let Some(word) = words().into_iter().find(|word| word.text.contains(text)) else {
         // GNOME moves a banner to its list after 4 s, which a slow machine can take to read it.
         if desktop() == "gnome" {
-            let all = "Main.messageTray.getSources().flatMap(it => it.notifications)";
-            session(&format!(
-                "/job/user gnome '{all}.forEach(it => it.acknowledged = false), Main.messageTray._updateState()'"
-            ));
+            session(
+                "/job/user gnome 'Main.messageTray._expireNotification(); Main.messageTray._updateState();
+                Main.messageTray.getSources().flatMap(it => it.notifications).forEach(it => it.acknowledged = false)'",
+            );
         }
         return;
     };
