@@ -12,13 +12,12 @@ mod terminal;
 mod time_limit;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::options::Options;
-use crate::config::{Config, Origin};
+use super::options::{InForce, Options};
+use crate::config::Config;
 use crate::control;
 use crate::platform::kernel::sysctl;
 use crate::platform::places;
@@ -42,27 +41,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         findings.push(("pause", Warn(pause)));
     }
 
-    // What the daemon uses is what matters, unless the user names something else.
-    let (about, mut origin, mut data_dirs) = (
-        about.ok().flatten(),
-        options.origin()?,
-        options.data_dirs()?,
-    );
-    if let Some(about) = &about {
-        origin = if origin.is_explicit {
-            origin
-        } else {
-            Origin {
-                path: about.config_file.clone().into(),
-                ..origin
-            }
-        };
-        data_dirs = if data_dirs.is_empty() {
-            about.data_dirs.iter().map(PathBuf::from).collect()
-        } else {
-            data_dirs
-        };
-    }
+    let about = about.ok().flatten();
+    let InForce {
+        origin, data_dirs, ..
+    } = options.in_force()?;
     let config = origin.load();
     match &config {
         Ok(config) => findings.extend(hooks(config, about.as_ref())),
