@@ -1,9 +1,9 @@
 //! Tests that `tests/rigs/run` takes to a real desktop or a real systemd. Plain `cargo test` leaves them out.
 
 mod desktop;
-mod presence;
+mod focus;
 #[allow(dead_code, reason = "the black-box tests use the rest")]
-#[path = "../it/presence/probe.rs"]
+#[path = "../it/focus/probe.rs"]
 mod probe;
 mod screen;
 mod service;

@@ -491,7 +491,7 @@ mod on_sway {
 mod very_last {
     mod on_plasma {
         mod on_wayland {
-            use crate::presence::*;
+            use crate::focus::*;
 
             #[test]
             fn nobody_looks_through_the_lock_screen() {
