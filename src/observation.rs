@@ -57,6 +57,8 @@ pub struct Mark {
 #[derive(Clone, Debug)]
 pub struct Selection {
     pub mark: Mark,
+    /// We have seen a turn of the conversation's own, so no more copied steps can follow.
+    pub has_own_steps: bool,
     /// Where the last read left off in a turn. With `None` the read starts at the news.
     pub from: Option<i64>,
     /// Earlier steps to give as well.

@@ -12,7 +12,7 @@ use rusqlite::{Connection, Result};
 use super::codes::step_type;
 use super::execution;
 use super::step::{self, Head, last_of};
-use crate::observation::{Mark, StepKind};
+use crate::observation::{Mark, Selection, StepKind};
 
 /// A file's time moves in ticks, so it can be this much earlier than the write.
 pub const FILE_TIME_TICK: SignedDuration = SignedDuration::from_millis(12);
@@ -41,7 +41,8 @@ pub struct News {
 }
 
 /// `end` is one past the store's last step.
-pub fn find(sql: &Connection, mark: Mark, end: i64, origin: &Origin) -> Result<News> {
+pub fn find(sql: &Connection, selection: &Selection, end: i64, origin: &Origin) -> Result<News> {
+    let mark = selection.mark;
     // A time in the future is from before the clock was set back.
     let is_told = |made| made <= mark.time || (mark.step.is_none() && origin.is_future(made));
     let below_mark = 0..mark.step.map_or(end, |step| step.min(end));
@@ -51,8 +52,8 @@ pub fn find(sql: &Connection, mark: Mark, end: i64, origin: &Origin) -> Result<N
         None => turn_start(sql, untold)?,
     };
     let read_from = match origin.copied_until(mark) {
-        Some(born) => skip_copies(sql, from..end, born, origin)?,
-        None => from,
+        Some(born) if !selection.has_own_steps => skip_copies(sql, from..end, born, origin)?,
+        _ => from,
     };
     Ok(News {
         first: untold.max(read_from),

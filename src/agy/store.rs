@@ -23,7 +23,7 @@ pub fn read(
         result => result?,
     };
     let end = last_step.map_or(0, |last| last.saturating_add(1));
-    let news = news::find(sql, selection.mark, end, origin)?;
+    let news = news::find(sql, selection, end, origin)?;
     let from = selection.from.unwrap_or(news.read_from);
 
     let mut heads = Vec::new();

@@ -12,7 +12,7 @@ use super::steps::{TurnSteps, ran_after_dialog};
 use super::timer::{APPROVAL, LAG};
 use crate::model::moment::{Moment, Steady, between};
 use crate::model::{Event, Kind, Reason};
-use crate::observation::{Call, Step, StepState};
+use crate::observation::{Call, Step, StepKind, StepState};
 
 #[derive(Clone, Default)]
 pub struct Dialogs {
@@ -104,17 +104,20 @@ impl Dialogs {
         }
     }
 
+    /// agy's times order the calls of one reply. They do not order replies, as the clock can be set back.
     fn oldest_untold<'a>(
         &self,
         steps: &TurnSteps<'a>,
         turn: Decision,
         context: &Context,
     ) -> Option<Untold<'a>> {
-        steps
-            .all()
-            .iter()
-            .filter_map(|step| self.untold_in(step, turn, context))
-            .min_by_key(|untold| untold.opened.unwrap_or(Timestamp::MAX))
+        let mut by_reply = steps.all().split(|step| step.kind == StepKind::Reply);
+        by_reply.find_map(|calls| {
+            let untold = calls
+                .iter()
+                .filter_map(|step| self.untold_in(step, turn, context));
+            untold.min_by_key(|untold| untold.opened.unwrap_or(Timestamp::MAX))
+        })
     }
 
     fn untold_in<'a>(

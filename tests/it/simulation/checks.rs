@@ -179,7 +179,8 @@ pub fn check_clear_turns(story: &Story) -> Result<usize, TestCaseError> {
 pub fn check_no_dialog_is_made_up(story: &Story) -> Result<(), TestCaseError> {
     let Story(life, report, _) = story;
     let mut truth = life.answers.iter();
-    for (line, _) in answers(report) {
+    // One whose step was rewound during a restart no longer has its command.
+    for (line, _) in answers(report).into_iter().filter(|it| !it.0.is_empty()) {
         prop_assert!(truth.any(|it| it.0 == line), "{line} in {story}");
     }
     Ok(())

@@ -50,7 +50,7 @@ fn check(
 
 fn clock() -> impl Strategy<Value = Clock> {
     const HOUR: i64 = 3_600_000;
-    let steps = select(vec![0, 0, -6000, -2 * HOUR, 6000, 2 * HOUR]);
+    let steps = select(vec![0, 0, -30_000, -2 * HOUR, 6000, 2 * HOUR]);
     (1..20_000_i64, steps).prop_map(|(step_at, step_ms)| Clock { step_at, step_ms })
 }
 
