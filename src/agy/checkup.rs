@@ -110,11 +110,8 @@ fn events_of(layout: &Layout, id: &str) -> Result<Vec<Event>, Error> {
     let row = row_of(layout, id).unwrap_or_default();
     let observation = Observation {
         mode: Mode::CatchUp(Timestamp::UNIX_EPOCH),
-        // A turn that is in progress must not count as one whose agy has exited.
-        lock: match row.status {
-            Status::Running => Lock::NoFile,
-            Status::Idle | Status::Other => Lock::Free,
-        },
+        // Nothing tells afterwards who held the lock.
+        lock: Lock::NoFile,
         row: RowRead::Found(row),
         is_row_new: false,
         store: Store::Missing(None),

@@ -2,6 +2,7 @@
 //!
 //! Every query walks an index or one page of steps, so the cost does not grow with the store.
 
+use jiff::SignedDuration;
 use rusqlite::{Connection, Result};
 
 use super::news::{self, Origin};
@@ -9,19 +10,38 @@ use super::step::{self, Head};
 use super::{execution, facts};
 use crate::observation::{PAGE, Selection, Step, StoreView};
 
+const MAKING: SignedDuration = SignedDuration::from_secs(2);
+
 pub fn read(
     sql: &Connection,
     id: &str,
     selection: &Selection,
     origin: &Origin,
 ) -> Result<StoreView> {
-    let last_step = match highest(sql, "SELECT max(idx) FROM steps") {
-        // agy is still making its tables.
-        Err(_) if !sql.prepare("SELECT 1 FROM sqlite_schema")?.exists([])? => {
-            return Ok(StoreView::default());
-        }
-        result => result?,
-    };
+    match read_tables(sql, id, selection, origin) {
+        Err(_) if is_being_made(sql, origin)? => Ok(StoreView::default()),
+        result => result,
+    }
+}
+
+/// agy makes a store's tables one by one. In an old store, a missing table is a change of format.
+fn is_being_made(sql: &Connection, origin: &Origin) -> Result<bool> {
+    let count =
+        |tables: &str| highest(sql, &format!("SELECT count(*) FROM sqlite_schema {tables}"));
+    let is_young = origin
+        .born
+        .is_some_and(|born| origin.now.duration_since(born) < MAKING);
+    let lacks_one = count("WHERE name IN ('steps', 'executor_metadata')")? < Some(2);
+    Ok(count("")? == Some(0) || (is_young && lacks_one))
+}
+
+fn read_tables(
+    sql: &Connection,
+    id: &str,
+    selection: &Selection,
+    origin: &Origin,
+) -> Result<StoreView> {
+    let last_step = highest(sql, "SELECT max(idx) FROM steps")?;
     let end = last_step.map_or(0, |last| last.saturating_add(1));
     let news = news::find(sql, selection, end, origin)?;
     let from = selection.from.unwrap_or(news.read_from);

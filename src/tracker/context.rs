@@ -6,11 +6,12 @@ use super::steps::TurnSteps;
 use super::timer::{LAG, LATE};
 use crate::model::moment::{Moment, ReadTime, Steady};
 use crate::observation::{
-    FormerHolder, Lock, Mode, Observation, Process, Row, RowRead, Store, StoreView, higher,
+    FormerHolder, Lock, Mark, Mode, Observation, Process, Row, RowRead, Store, StoreView, higher,
 };
 
 pub struct Context<'a> {
     observation: &'a Observation,
+    view: Option<&'a StoreView>,
     time: ReadTime,
     /// An earlier read had shown all that happened until then.
     watched_until: Option<Steady>,
@@ -19,11 +20,15 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(
         observation: &'a Observation,
+        mark: Mark,
         time: ReadTime,
         watched_until: Option<Steady>,
     ) -> Self {
+        // What a store shows at its first read cannot be judged without the row.
+        let can_be_judged = mark.step.is_some() || observation.row.found().is_some();
         Self {
             observation,
+            view: observation.store.view().filter(|_| can_be_judged),
             time,
             watched_until,
         }
@@ -58,7 +63,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn view(&self) -> Option<&'a StoreView> {
-        self.observation.store.view()
+        self.view
     }
 
     /// Whether a step was there at an earlier read, or belongs to the past that fires nothing.

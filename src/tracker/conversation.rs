@@ -122,6 +122,12 @@ impl Conversation {
         !self.is_in_turn() && self.rest.is_some_and(|rest| rest.is_running)
     }
 
+    /// Whether its row counts steps that the store had yet to show.
+    pub fn awaits_steps(&self) -> bool {
+        let counted = self.rest.and_then(|rest| rest.progress.steps);
+        self.mark.step.is_some() && counted > self.mark.step
+    }
+
     /// Whether a row with this status and time is the one that we saw last between turns.
     pub fn knows_row(&self, status: Status, modified: Option<Timestamp>) -> bool {
         self.rest.is_some_and(|rest| {
@@ -193,7 +199,7 @@ impl Conversation {
     }
 
     pub fn observe(&mut self, id: &str, observation: &Observation, time: ReadTime) -> Conclusions {
-        let context = &Context::new(observation, time, self.watched_until);
+        let context = &Context::new(observation, self.mark, time, self.watched_until);
         let mut outbox = Outbox::new(id, context);
         self.deadline = None;
         self.note_unreadable_gap(context, &mut outbox);
@@ -261,16 +267,17 @@ impl Conversation {
     }
 
     fn was_turn_rewound(&self, context: &Context) -> bool {
-        let news = context.view().map(|view| view.news);
-        self.has_turn_with_steps() && news.is_some() && news < self.mark.step
+        let Some(view) = context.view().filter(|_| self.has_turn_with_steps()) else {
+            return false;
+        };
+        // A step that was still open may have been given its time only now.
+        let is_redated = view.news < view.end && self.dialogs.unsettled.contains_key(&view.news);
+        Some(view.news) < self.mark.step && !is_redated
     }
 
     /// One observation can show many turns, and several holders.
     fn play(&mut self, context: &Context, outbox: &mut Outbox) {
-        // What a store shows of the past cannot be judged without the row.
-        let view = context.view();
-        let view = view.filter(|_| self.mark.step.is_some() || context.row().is_some());
-        if let Some(view) = view {
+        if let Some(view) = context.view() {
             self.place_mark(view, context);
             let window = || Window::new(view.page.start, self.mark.execution);
             self.window.get_or_insert_with(window);
@@ -329,7 +336,8 @@ impl Conversation {
 
     /// Steps that are older than a new holder are those of a process that we never saw.
     fn note_earlier_holder(&mut self, context: &Context, outbox: &mut Outbox) {
-        if self.owner.is_unannounced() && self.steps(context).predates(context.holder()) {
+        let is_earlier = |steps: TurnSteps| steps.has_work() && steps.predates(context.holder());
+        if self.owner.is_unannounced() && is_earlier(self.steps(context)) {
             outbox.explain("another process had the lock before this one, unseen");
             self.owner.note_unseen_holder(context);
         }

@@ -80,17 +80,25 @@ impl Conversation {
     }
 }
 
-/// These versions did not save a step's time, so all that they had told counts as made until `now`.
+/// These versions did not save a step's time. What they had told was made by the end of the last turn,
+/// or by `now` in a turn that was open.
 fn migrate(text: &str, read_until: Timestamp, now: Timestamp) -> Option<StoredConversation> {
     let old: OldConversation = serde_json::from_str(text).ok()?;
     let next_step = old.cursor.next_step();
+    let last_times = [
+        old.rest.and_then(|it| it.modified),
+        old.last_end.and_then(|it| it.time),
+    ];
     let mut mark = Mark {
         step: next_step,
-        time: if next_step.is_some() { now } else { read_until },
+        time: last_times
+            .into_iter()
+            .flatten()
+            .fold(read_until, Timestamp::max),
         execution: old.cursor.after_run,
     };
     let first_turn = old.turns.into_iter().next();
-    let turn = first_turn.map(|turn| turn.migrate(&old.cursor, &mut mark));
+    let turn = first_turn.map(|turn| turn.migrate(&old.cursor, &mut mark, now));
     let is_open = old.session.is_some() || turn.is_some();
     let open = StoredOpen {
         process: old.process.filter(|_| old.held || old.session.is_some()),
@@ -119,7 +127,7 @@ impl OldCursor {
 
 impl OldTurn {
     /// Moves the mark past the turn's steps that had been seen.
-    fn migrate(self, cursor: &OldCursor, mark: &mut Mark) -> StoredTurn {
+    fn migrate(self, cursor: &OldCursor, mark: &mut Mark, now: Timestamp) -> StoredTurn {
         let open_step = self.dialog.as_ref().map(|dialog| dialog.step);
         let next = mark.step.unwrap_or(0);
         let mut unsettled = BTreeMap::new();
@@ -141,6 +149,7 @@ impl OldTurn {
         let has_steps = mark.step.is_some() && first < seen_end;
         if has_steps {
             mark.step = Some(seen_end.max(next));
+            mark.time = mark.time.max(now);
         }
         StoredTurn {
             since: self.since,
@@ -161,6 +170,20 @@ impl OldTurn {
 mod tests {
     use crate::tracker::Conversation;
     use crate::tracker::test_reads::*;
+
+    #[test]
+    fn a_turn_after_a_rewind_is_later_than_the_mark_of_what_version_0_3_saved() {
+        let saved = format!(
+            r#"{{"held": false, "stale": false, "turns": [], "cursor": {{"next_step": 6}},
+                "rest": {{"steps": 6, "modified": "{}"}}}}"#,
+            time(60)
+        );
+        let restored = Conversation::restored(&saved, time(50), moment(9000)).unwrap();
+        assert_eq!(
+            (restored.mark().step, restored.mark().time),
+            (Some(6), time(60))
+        );
+    }
 
     #[test]
     fn a_dialog_that_version_0_2_saved_is_answered_and_not_announced_again() {

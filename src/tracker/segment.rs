@@ -53,7 +53,10 @@ pub fn segment<'a>(
 impl Circumstances<'_> {
     /// Whether a prompt or a system message begins another turn than the steps before it.
     fn boundary(&self, before: &TurnSteps, opener: &Step) -> Option<Boundary> {
-        let Some(last) = before.last().filter(|_| before.has_begun()) else {
+        // A lone system message is a turn only if we have announced one, whose process has left since.
+        let was_left = self.began.is_some() && self.released_before.is_some();
+        let is_turn = before.has_work() || (before.has_begun() && was_left);
+        let Some(last) = before.last().filter(|_| is_turn) else {
             let is_anothers = self.is_from_later_process(opener);
             return is_anothers.then_some(Boundary::Crash);
         };

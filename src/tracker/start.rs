@@ -53,8 +53,8 @@ impl Evidence<'_> {
         let is_running = self.row.status == Status::Running;
         if self.context.is_past(steps) {
             Some("a turn was under way before we came")
-        } else if is_running && steps.opener().is_some() {
-            Some("the row runs, and the store has a prompt or a system message")
+        } else if is_running && steps.opener().is_some() && steps.has_work() {
+            Some("the row runs, and the store has a new turn")
         } else if is_running && !self.is_row_stale() {
             Some("the row has begun to run")
         } else if steps.waits() {

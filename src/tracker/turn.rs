@@ -59,9 +59,11 @@ impl Turn {
             Status::Running => row.progress,
             Status::Idle | Status::Other => rest,
         };
-        let steps_at_start = steps.first().map(|first| first.at).or(before.steps);
+        // A lone system message may have been kept for hours.
+        let first = steps.first().filter(|_| steps.has_work());
+        let steps_at_start = first.map(|first| first.at).or(before.steps);
         Self {
-            since: context.began(steps.first().and_then(|first| first.created)),
+            since: context.began(first.and_then(|first| first.created)),
             noticed_at: context.now().steady,
             steps_at_start,
             highest: Progress {

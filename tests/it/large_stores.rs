@@ -73,3 +73,35 @@ fn a_store_that_never_holds_still_delays_nothing_else_and_its_row_gives_its_turn
     agy.does([stuck.idle()]);
     stage.watch.expect("turn_end:unknown");
 }
+
+#[test]
+fn a_long_store_that_appears_while_its_row_is_gone_does_not_keep_the_turn_from_ending() {
+    let mut stage = Stage::new();
+    let mut late = Script::new("late");
+    stage.act(
+        |_| [late.open().to_vec(), vec![late.running()]].concat(),
+        "conversation_open turn_start",
+    );
+    stage.quietly(|_| sql("DELETE FROM conversation_summaries WHERE conversation_id = 'late'"));
+    let steps = (0..600).map(|_| late.reply()).collect();
+    stage.quietly(|_| [late.in_one_commit(steps)]);
+    stage.act(
+        |_| late.close(),
+        "turn_end:exited conversation_close:switched",
+    );
+}
+
+#[test]
+fn a_store_that_is_read_while_agy_makes_its_tables_is_not_logged_as_unreadable() {
+    let mut stage = Stage::new();
+    let store = rusqlite::Connection::open(stage.world.data.join("conversations/new.db")).unwrap();
+    store
+        .execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE trajectory_meta (id)")
+        .unwrap();
+    stage.act(|_| Script::new("new").open(), "conversation_open");
+    assert!(
+        !stage.watch.log().contains("cannot read"),
+        "{}",
+        stage.watch.log()
+    );
+}

@@ -529,3 +529,32 @@ fn many_new_rows_do_not_hide_a_start_in_an_open_conversation() {
         .frozen(|| stage.agy.does(rows.chain(stage.c.prompt())));
     stage.watch.expect("turn_start");
 }
+
+#[test]
+fn a_system_message_that_started_no_turn_is_none_after_a_resume_either() {
+    let mut stage = Stage::new();
+    stage.quietly(|c| {
+        [
+            c.step(step_type::SYSTEM_MESSAGE, step_status::DONE, None),
+            c.idle(),
+        ]
+    });
+    stage.watch.expect_nothing_for_a_while(&mut stage.agy);
+    stage.kill("conversation_close:exited");
+    stage.crash();
+    stage.act(|c| c.open(), "conversation_open");
+    assert_eq!(stage.start()["late"], false);
+    stage.end(Ending::Reply, "turn_end:completed");
+}
+
+#[test]
+fn a_step_that_gets_its_time_only_when_it_is_done_is_no_rewind() {
+    let mut stage = Stage::new();
+    stage.start();
+    let timeless = format!(
+        "INSERT INTO steps (idx, step_type, status) VALUES ({}, 15, 8)",
+        stage.c.steps
+    );
+    stage.quietly(|c| [c.store(timeless)]);
+    stage.end(Ending::Reply, "turn_end:completed");
+}

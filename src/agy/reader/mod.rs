@@ -84,7 +84,8 @@ impl Reader {
             Ok(restored) => (restored, Ok(())),
             Err(error) => (Conversation::new(Mark::at(now.wall)), Err(error)),
         };
-        if !conversation.is_at_rest() || conversation.has_stale_row() {
+        if !conversation.is_at_rest() || conversation.has_stale_row() || conversation.awaits_steps()
+        {
             self.revisit(id);
         }
         let mut record = Record::new(id, conversation, &self.layout);

@@ -24,8 +24,13 @@ pub fn conversations(layout: &Layout) -> Findings {
     }
     let mut findings = vec![("stores", stores(tried, &faults))];
     if faults.len() < tried {
-        findings.push(("turns", reasons(&events, Kind::TurnEnd, "turn")));
-        findings.push(("dialogs", reasons(&events, Kind::Answered, "dialog")));
+        // A turn whose end we do not recognise at all is not found.
+        let usual_turns = (tried - faults.len()) / 2;
+        findings.push((
+            "turns",
+            reasons(&events, Kind::TurnEnd, "turn", usual_turns),
+        ));
+        findings.push(("dialogs", reasons(&events, Kind::Answered, "dialog", 0)));
     }
     findings
 }
@@ -51,8 +56,8 @@ fn stores(tried: usize, faults: &[sqlite::Error]) -> Finding {
     }
 }
 
-/// How many events of a kind have each reason.
-fn reasons(events: &[Event], kind: Kind, noun: &str) -> Finding {
+/// How many events of a kind have each reason. Fewer than `least` are suspicious.
+fn reasons(events: &[Event], kind: Kind, noun: &str, least: usize) -> Finding {
     let of_kind = Vec::from_iter(events.iter().filter(|event| event.kind == kind));
     let mut counts = BTreeMap::new();
     for reason in of_kind.iter().filter_map(|event| event.reason) {
@@ -66,15 +71,10 @@ fn reasons(events: &[Event], kind: Kind, noun: &str) -> Finding {
         words += &format!(": {}", Vec::from_iter(each).join(", "));
     }
 
-    let with = |reason| {
-        of_kind
-            .iter()
-            .filter(|it| it.reason == Some(reason))
-            .count()
-    };
-    // A turn whose end we do not recognise at all looks as if agy had been killed in it.
-    let is_often_exited = with(Reason::Exited) > 2 && with(Reason::Exited) * 2 > of_kind.len();
-    if with(Reason::Unknown) * 10 > of_kind.len() || is_often_exited {
+    let unknown = of_kind
+        .iter()
+        .filter(|it| it.reason == Some(Reason::Unknown));
+    if unknown.count() * 10 > of_kind.len() || of_kind.len() < least {
         Warn(format!("{words}. {SEND_A_TRACE}"))
     } else {
         Fine(words)

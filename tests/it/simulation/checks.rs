@@ -140,7 +140,11 @@ pub fn can_be_lost(life: &Life, absences: &[Absence], nth: usize) -> bool {
         life.plan.turns.get(nth + 1),
     );
     let is_woken_at_once = next.is_some_and(|it| it.opening == Opening::Wake) && turn.gap_ms < 1000;
-    let has_no_trace = plan.setting == Setting::NoStore || turn.finish == Finish::EscBeforePrompt;
+    let is_lone_message =
+        turn.opening == Opening::Wake && matches!(turn.finish, Finish::Crash { .. });
+    let has_no_trace = is_lone_message
+        || plan.setting == Setting::NoStore
+        || turn.finish == Finish::EscBeforePrompt;
     (has_no_trace || is_woken_at_once || !plan.lists_statuses)
         && is_near(absences, &life.truth[nth])
 }
