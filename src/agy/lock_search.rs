@@ -126,6 +126,7 @@ impl Search {
 fn agy_process(pid: i32) -> Option<Process> {
     let mut process = procfs::process(pid)?;
     process.headless = procfs::arguments(pid).map(|arguments| is_headless(&arguments));
+    process.nested |= process.headless == Some(true) && procfs::may_be_a_hooks_command(pid);
     Some(process)
 }
 

@@ -137,7 +137,7 @@ pub static FIELDS: &[Field] = &[
     },
     Field {
         name: "nested",
-        about: "True when a run of a hook started this agy. One that you start later, in a tmux server or a terminal that a hook started, is not nested.",
+        about: "True when a run of a hook started this agy. One that you start later, in a tmux server or a terminal that a hook started, is not nested. An agy -p that is given to such a server as its command is, so that a hook cannot loop.",
         get: |e| Some(Value::Flag(e.nested)),
         set: |e, member| member.into(&mut e.nested),
     },

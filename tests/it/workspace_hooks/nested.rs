@@ -40,4 +40,18 @@ fn the_users_agy_in_a_tmux_server_that_a_hook_started_is_not_nested() {
         &["AGY_EVENT="],
     );
     assert_eq!(open["nested"], false);
+
+    // A later run of the hook must not start a loop.
+    let mut later = world.program("sh");
+    let agy = "exec agy-hookd fake-agy -p again </proc/$$/fd/0 >/proc/$$/fd/1";
+    later.args([
+        "-c",
+        &format!("{tmux} new-window sh -c \"{agy}\" >/dev/null & exec sleep 3600"),
+    ]);
+    let mut later = Agy::start(later, &world.data).unwrap();
+    later.does(Script::new("later").open());
+    assert_fields(
+        &watch.expect("conversation_open"),
+        json!({ "headless": true, "nested": true }),
+    );
 }

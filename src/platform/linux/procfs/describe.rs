@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use super::locks::identity;
-use super::processes::{start_ticks, stat, time_of_ticks, variables};
+use super::processes::{Stat, start_ticks, stat, time_of_ticks, variables};
 use super::terminals::{as_seen_by, terminal};
 use crate::model::Process;
 use crate::text::clean_some;
@@ -43,15 +43,25 @@ pub fn process(pid: i32) -> Option<Process> {
     })
 }
 
+/// Whether it has a hook's variables, and nobody typed its command. A later run of that hook may
+/// then have started it, through a tmux server that an earlier run has left.
+pub fn may_be_a_hooks_command(pid: i32) -> bool {
+    let [event] = variables(pid, ["AGY_EVENT"]);
+    event.is_some() && stat(pid).is_some_and(|own| !is_typed(&own))
+}
+
+/// A shell gives each command that is typed a process group of its own.
+fn is_typed(process: &Stat) -> bool {
+    process.group != process.session
+}
+
 /// A hook has no terminal, but it may start a program that makes them, such as a tmux server. That
 /// hands the hook's variables to all that the user starts in it later.
 fn is_later_in_a_terminal(pid: i32) -> Option<bool> {
     let own = stat(pid).filter(|own| own.tty != 0)?;
     let first_on_terminal = stat(own.session)?;
     let maker = stat(first_on_terminal.parent)?;
-    // A shell gives each command that is typed a process group of its own.
-    let is_typed = own.group != own.session;
-    let asked_for = if is_typed {
+    let asked_for = if is_typed(&own) {
         own.ticks
     } else {
         first_on_terminal.ticks

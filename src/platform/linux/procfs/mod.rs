@@ -7,7 +7,7 @@ mod reads;
 mod sockets;
 mod terminals;
 
-pub use describe::process;
+pub use describe::{may_be_a_hooks_command, process};
 pub use locks::{
     Descriptors, Flock, descriptor, flocks, holds, identity, locking_descriptor, mount_device,
 };
