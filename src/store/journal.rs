@@ -26,7 +26,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub struct Journal {
     dir: StateDir,
     name: String,
-    /// Whether a key's value may hold titles or commands.
+    /// Whether a key's value may hold text that a wipe must not leave behind.
     is_private: fn(&str) -> bool,
     contents: SavedState,
     dirty: BTreeSet<String>,

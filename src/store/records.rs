@@ -45,8 +45,13 @@ struct StoredRun {
     stage: SavedStage,
 }
 
-/// Whether a key's value may hold titles or commands.
+/// Whether a key's value may hold titles, commands, the names of files or a hook's output.
 pub fn is_private(key: &str) -> bool {
+    is_work(key) || key.starts_with(KEPT)
+}
+
+/// Whether a key stands for something that is still to be run or recorded.
+pub fn is_work(key: &str) -> bool {
     key.starts_with(RUN) || key.starts_with(UNRECORDED)
 }
 
@@ -67,6 +72,17 @@ pub fn encode(change: Change, has_history: bool) -> StateChange {
         Change::Totals(totals) => (TOTALS.to_owned(), Some(json(&totals))),
         Change::Source(change) => change,
     }
+}
+
+/// Removes the paths and errors that were saved while there was a history.
+pub fn without_history(journal: &SavedState) -> Vec<StateChange> {
+    let kept = journal.keys().filter(|key| key.starts_with(KEPT));
+    let mut changes = Vec::from_iter(kept.map(|key| (key.clone(), None)));
+    for conversation in decode(journal).conversations {
+        let id = conversation.latest().conversation.clone();
+        changes.push(encode(Change::Conversation(id, Some(conversation)), false));
+    }
+    changes
 }
 
 pub fn decode(journal: &SavedState) -> Saved {

@@ -17,7 +17,7 @@ use super::journal_reader::{self, Contents};
 use super::migrate;
 use super::records::{self, Saved, UNRECORDED};
 use super::unstarted::Unstarted;
-use crate::core::{Change, Transaction};
+use crate::core::Transaction;
 use crate::model::Event;
 use crate::model::saved_state::{self, SavedState};
 
@@ -151,12 +151,8 @@ impl Store {
             return;
         }
         if days == 0 {
-            // What was stored under another setting may have paths and errors.
-            for conversation in records::decode(self.contents()).conversations {
-                let id = conversation.latest().conversation.clone();
-                let change = Change::Conversation(id, Some(conversation));
-                self.journal.apply([records::encode(change, false)]);
-            }
+            self.journal
+                .apply(records::without_history(self.contents()));
             self.journal.note_leftovers();
         }
         self.after_commit();
@@ -220,7 +216,7 @@ impl Store {
         let written = self.history.finish();
         self.forget_batches(written);
         // A relay has no source to catch up from. Only its runs are worth a file.
-        let is_needed = |key: &String| records::is_private(key);
+        let is_needed = |key: &String| records::is_work(key);
         if self.relay_lock.is_some() && !self.contents().keys().any(is_needed) {
             let keys = Vec::from_iter(self.contents().keys().cloned());
             self.journal.apply(keys.into_iter().map(|key| (key, None)));

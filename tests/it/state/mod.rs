@@ -368,3 +368,35 @@ fn turning_the_history_off_erases_the_paths_and_errors_of_closed_conversations()
         until_true("the erasure", || files_with(&stage.world, text).is_empty());
     }
 }
+
+#[test]
+fn turning_the_history_off_erases_a_hooks_error_and_the_files_left_for_its_next_run() {
+    let hooks = "[[hook]]\nname = 'bad'\non = 'turn_end'\nshell = 'echo fatal: CAUSE; exit 3'
+        [[hook]]\nname = 'format'\non = 'turn_end'\nafter = '1h'\nrun = 'true {files}'";
+    let mut stage = Stage::daemon(hooks);
+    stage.start();
+    let file = stage.world.write("api/a.py", "");
+    stage.c.workspace_uris =
+        json!([format!("file://{}", stage.world.path("api").display())]).to_string();
+    stage.agy.does(stage.c.edit(file.to_str().unwrap()));
+    stage.end(Ending::Reply, "turn_end:completed");
+    stage.start();
+    let journal_has = |world: &World, text| {
+        let has = |name| {
+            String::from_utf8_lossy(&fs::read(world.state(name)).unwrap_or_default()).contains(text)
+        };
+        has("journal.db") || has("journal.db-wal")
+    };
+    // A path is saved as a list of its bytes, which here are those of `a.py`.
+    let texts = [
+        r#""failure":"exit code 3 (fatal: CAUSE)"#,
+        "97,46,112,121]}]}}",
+    ];
+    for text in texts {
+        until_true(text, || journal_has(&stage.world, text));
+    }
+    stage.world.config(format!("history_days = 0\n{hooks}"));
+    for text in ["CAUSE", texts[1]] {
+        until_true("the erasure", || !journal_has(&stage.world, text));
+    }
+}
