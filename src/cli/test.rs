@@ -240,6 +240,9 @@ fn report(
             writeln!(out, "  {advice}")?;
         }
     }
+    let mut skips = only_shown.iter().filter_map(|it| it.as_ref().err());
+    let lacks_files = |record: &Record| record.why.as_deref() == Some("files");
+    let needs_files = records.iter().any(lacks_files) || skips.any(|it| lacks_files(it));
     let would_run = Vec::from_iter(only_shown.iter().flatten().map(|it| it.name.clone()));
     let shown = show_plan(only_shown)?;
     if let Some(name) = would_run.first() {
@@ -261,6 +264,9 @@ fn report(
     }
     if has_none_run && would_run.is_empty() {
         writeln!(out, "no hook matches this event")?;
+    }
+    if needs_files {
+        writeln!(out, "to give the sample a changed file, add --file FILE")?;
     }
     let has_failed = records.iter().any(Record::has_failed);
     Ok(if has_failed { ExitCode::FAILURE } else { shown })

@@ -280,3 +280,14 @@ fn check_says_which_hooks_are_workspace_hooks() {
         );
     }
 }
+
+#[test]
+fn test_says_how_to_give_a_sample_a_file() {
+    let world = World::new();
+    world.config(REVERT);
+    for more in [&[][..], &["--hook", "revert"]] {
+        let shown = world.output(&[&["test", "turn_end:denied"], more].concat());
+        assert_has(&shown, &["add --file FILE"]);
+    }
+    assert!(!world.output(&["test", "waiting"]).contains("--file"));
+}
