@@ -1,5 +1,7 @@
 //! ruff, make and git, from a config with no key beyond the necessary.
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::*;
 
 const CONFIG: &str = r#"
@@ -131,4 +133,31 @@ fn a_turn_of_5000_files_is_formatted_and_then_tested() {
     assert_eq!(outcomes_of(&world, "2-make", 1), ["ok"]);
     println!("{}", world.output(&["history", "-n", "1"]));
     assert!(names.iter().all(|name| api.read(name) == FORMATTED));
+}
+
+#[test]
+#[ignore = "needs git"]
+fn git_restore_undoes_a_denied_turn_and_never_the_users_own_edits() {
+    let config = "[[hook]]\non = 'turn_end:denied'\nrun = 'git restore -- {files}'";
+    let world = World::new();
+    let mut daemon = world.daemon(config);
+    let [mut api, feat] = two_worktrees(&world);
+    world.write("code/api-feat/api.py", "by the user");
+    api.turn(&["api.py"], DENY);
+    assert_eq!(outcomes_of(&world, "1-git", 1), ["ok"]);
+    assert_eq!(api.read("api.py"), FORMATTED);
+    assert_eq!(feat.read("api.py"), "by the user");
+    daemon.stop();
+
+    api.c.clock = Some(Timestamp::now() - SignedDuration::from_hours(2));
+    api.turn(&["api.py"], DENY);
+    world.write("code/api/api.py", "by the user");
+    let _daemon = world.daemon(config);
+    assert_eq!(outcomes_of(&world, "1-git", 2), ["ok", "skipped late"]);
+    assert_eq!(api.read("api.py"), "by the user");
+
+    let mut sample = world.command(&["test", "turn_end:denied", "--file", "api.py"]);
+    let shown = sample.current_dir(&api.path).output().unwrap().stdout;
+    assert_has(&String::from_utf8_lossy(&shown), &["1-git: would run"]);
+    assert_eq!(api.read("api.py"), "by the user");
 }
