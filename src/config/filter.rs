@@ -241,6 +241,14 @@ impl Filter {
         &self.workspaces
     }
 
+    /// The keys that say where it acts, as one text that changes when they do.
+    pub fn places(&self) -> String {
+        let mut places = Vec::from_iter(self.workspaces.iter().map(Workspace::to_string));
+        places.extend(self.hosts.globs.texts().map(str::to_owned));
+        places.extend_from_slice(self.files.written());
+        places.join("\n")
+    }
+
     pub fn hosts(&self) -> &Hosts {
         &self.hosts
     }

@@ -99,10 +99,15 @@ impl Hook {
         self.is_workspace_hook() && !self.filter.takes_any_age()
     }
 
-    /// Whether its next run gets the files that one has missed. A hook that takes no completed turns
-    /// may be a revert, which must never get another turn's files.
+    /// Whether it takes no completed turns, and so may be there to undo the others.
+    pub fn may_be_a_revert(&self) -> bool {
+        !self.filter.takes(Kind::TurnEnd, Reason::Completed)
+    }
+
+    /// Whether its next run gets the files that one has missed. A revert must never get another
+    /// turn's files.
     pub fn inherits_files(&self) -> bool {
-        self.takes_files() && self.filter.takes(Kind::TurnEnd, Reason::Completed)
+        self.takes_files() && !self.may_be_a_revert()
     }
 
     /// How long after its time a run may still start. `None` for no limit.

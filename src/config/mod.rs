@@ -271,11 +271,10 @@ impl Config {
         self.built_in.iter().chain(&self.hooks)
     }
 
-    /// Whether the user wants to hear of the failures of the hook with this key.
-    pub fn notifies_failure_of(&self, key: &str) -> bool {
-        self.hooks
-            .iter()
-            .any(|hook| hook.key == key && hook.notify_failure)
+    /// The hook with this key, if it is there and its failures are notified.
+    pub fn notified_hook(&self, key: &str) -> Option<&Hook> {
+        let mut hooks = self.hooks.iter().map(Arc::as_ref);
+        hooks.find(|hook| hook.key == key && hook.notify_failure)
     }
 
     /// The private fields that some hook has asked for.

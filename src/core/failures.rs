@@ -1,5 +1,5 @@
 //! Which hooks have failed, in which workspaces. Each failure has its notice until that hook next
-//! succeeds there.
+//! succeeds there, or the config sends it elsewhere.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,13 +7,12 @@ use std::time::Duration;
 use super::conversations::Conversations;
 use super::effects::Notice;
 use super::notices::Notices;
-use super::saved::{Change, Kept, KeptId, Site};
+use super::saved::{Change, Failure, Kept, KeptId, Site};
 use super::step::{Ending, Step};
 use super::timers::{Deadline, Timer};
-use crate::config::Config;
-use crate::model::moment::Steady;
+use crate::config::{Choice, Config};
+use crate::model::HookState;
 use crate::model::outcome::Outcome;
-use crate::model::{ConversationId, HookState};
 
 /// Failures that follow each other faster than this share a banner, which comes with the last.
 const BETWEEN_BANNERS: Duration = Duration::from_secs(2);
@@ -25,24 +24,13 @@ const MAX_FAILURES: usize = 256;
 #[derive(Default)]
 pub struct Failures(BTreeMap<Site, Failure>);
 
-struct Failure {
-    conversation: ConversationId,
-    state: Box<HookState>,
-    last_banner: Option<Steady>,
-}
-
 impl Failures {
-    pub fn resume(&mut self, site: Site, conversation: ConversationId, state: Box<HookState>) {
-        let failure = Failure {
-            conversation,
-            state,
-            last_banner: None,
-        };
-        self.0.insert(site, failure);
+    pub fn resume(&mut self, failure: Failure) {
+        self.0.insert(failure.site.clone(), failure);
     }
 
     pub fn states(&self) -> impl Iterator<Item = &HookState> {
-        self.0.values().map(|failure| &*failure.state)
+        self.0.values().map(|failure| &failure.state)
     }
 
     pub fn note(
@@ -55,37 +43,30 @@ impl Failures {
         let site = Site::of(&ending.hook, &ending.event, ending.workspace);
         if ending.record.outcome == Outcome::Ok {
             self.forget(&site, notices, step);
-        } else if ending.record.has_failed() && config.notifies_failure_of(&site.hook) {
+        } else if ending.record.has_failed() && is_still_wanted(ending, config) {
             self.add(site, ending, notices, step);
         }
     }
 
     fn add(&mut self, site: Site, ending: &Ending, notices: &mut Notices, step: &mut Step) {
-        let Ending {
-            event,
-            workspace,
-            record,
-            ..
-        } = ending;
-        let state = Box::new(HookState {
-            failure: Some(record.why.clone().unwrap_or_default()),
-            ..HookState::new(&record.hook, event, *workspace, step.now.wall)
-        });
+        let Ending { event, record, .. } = ending;
         let earlier = self.0.remove(&site);
         let is_repeat = earlier
             .as_ref()
             .is_some_and(|it| it.state.event.seq == event.seq);
         let last_banner = earlier.and_then(|it| it.last_banner);
-        step.effects.change(Change::keep(Kept::Failure {
-            site: site.clone(),
-            conversation: event.conversation.clone(),
-            state: state.clone(),
-        }));
         let failure = Failure {
+            site: site.clone(),
+            places: ending.hook.filter.places(),
             conversation: event.conversation.clone(),
-            state,
+            state: HookState {
+                failure: Some(record.why.clone().unwrap_or_default()),
+                ..HookState::new(&record.hook, event, ending.workspace, step.now.wall)
+            },
             last_banner,
         };
+        let kept = Kept::Failure(Box::new(failure.clone()));
+        step.effects.change(Change::keep(kept));
         self.0.insert(site.clone(), failure);
 
         let rest = if is_repeat {
@@ -110,17 +91,17 @@ impl Failures {
         step.timers.stop(&Timer::NextBanner(site.clone()));
         if let Some(failure) = self.0.get_mut(&site) {
             failure.last_banner = Some(step.now.awake);
-            let state = failure.state.clone();
+            let state = Box::new(failure.state.clone());
             notices.raise(Notice::HookFailed { site, state });
         }
     }
 
     pub fn follow_config(&mut self, config: &Config, notices: &mut Notices, step: &mut Step) {
-        self.forget_where(
-            |site, _| !config.notifies_failure_of(&site.hook),
-            notices,
-            step,
-        );
+        let is_stale = |it: &Failure| {
+            let hook = config.notified_hook(&it.site.hook);
+            hook.is_none_or(|hook| hook.filter.places() != it.places)
+        };
+        self.forget_where(is_stale, notices, step);
     }
 
     /// A worktree that has been deleted never succeeds again, so a failure goes with its conversation.
@@ -130,17 +111,17 @@ impl Failures {
         notices: &mut Notices,
         step: &mut Step,
     ) {
-        self.forget_where(|_, it| all.get(&it.conversation).is_none(), notices, step);
+        self.forget_where(|it| all.get(&it.conversation).is_none(), notices, step);
     }
 
     fn forget_where(
         &mut self,
-        is_over: impl Fn(&Site, &Failure) -> bool,
+        is_over: impl Fn(&Failure) -> bool,
         notices: &mut Notices,
         step: &mut Step,
     ) {
-        let over = self.0.iter().filter(|(site, it)| is_over(site, it));
-        for site in Vec::from_iter(over.map(|(site, _)| site.clone())) {
+        let over = self.0.values().filter(|it| is_over(it));
+        for site in Vec::from_iter(over.map(|it| it.site.clone())) {
             self.forget(&site, notices, step);
         }
     }
@@ -153,4 +134,12 @@ impl Failures {
                 .change(Change::Kept(KeptId::Failure(site.clone()), None));
         }
     }
+}
+
+/// A run that the user has taken out of the config is no failure to them.
+fn is_still_wanted(ending: &Ending, config: &Config) -> bool {
+    config.notified_hook(&ending.hook.key).is_some_and(|hook| {
+        hook.filter.places() == ending.hook.filter.places()
+            && !matches!(hook.choose(&ending.event), Choice::Skip(_))
+    })
 }

@@ -65,7 +65,7 @@ impl Notices {
     pub fn follow_config(&mut self, config: &Config, step: &mut Step) {
         let is_wanted = |site: &str| {
             let key = site.split_once('\t').map(|(key, _)| key);
-            key.is_some_and(|key| config.notifies_failure_of(key))
+            key.is_some_and(|key| config.notified_hook(key).is_some())
         };
         self.clear_where(HOOK, |site| !is_wanted(site), step);
     }

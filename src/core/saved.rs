@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run_id::RunId;
 use crate::config::Hook;
+use crate::model::moment::Steady;
 use crate::model::saved_state::StateChange;
 use crate::model::{Conversation, ConversationId, Event, HookState};
 
@@ -66,11 +67,19 @@ pub enum Kept {
         parent: ConversationId,
         edits: Vec<Edits>,
     },
-    Failure {
-        site: Site,
-        conversation: ConversationId,
-        state: Box<HookState>,
-    },
+    Failure(Box<Failure>),
+}
+
+/// A hook's last failure in one workspace.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Failure {
+    pub site: Site,
+    /// Where the hook acted then. Once that has changed, it may never run here again.
+    pub places: String,
+    pub conversation: ConversationId,
+    pub state: HookState,
+    #[serde(skip)]
+    pub last_banner: Option<Steady>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -130,7 +139,7 @@ impl Change {
         let id = match &kept {
             Kept::LeftFiles { site, .. } => KeptId::LeftFiles(site.clone()),
             Kept::SubagentEdits { parent, .. } => KeptId::SubagentEdits(parent.clone()),
-            Kept::Failure { site, .. } => KeptId::Failure(site.clone()),
+            Kept::Failure(failure) => KeptId::Failure(failure.site.clone()),
         };
         Self::Kept(id, Some(kept))
     }

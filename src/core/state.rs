@@ -200,11 +200,7 @@ impl Parts {
                 self.runs.left_files.resume(site, since, files)
             }
             Kept::SubagentEdits { parent, edits } => self.subagent_edits.resume(parent, edits),
-            Kept::Failure {
-                site,
-                conversation,
-                state,
-            } => self.failures.resume(site, conversation, state),
+            Kept::Failure(failure) => self.failures.resume(*failure),
         }
     }
 

@@ -64,9 +64,11 @@ impl LastEnds {
         }
     }
 
-    /// The last end that a run may have been waiting for.
+    /// The last end that a run may have been waiting for. A revert has no other hook as its excuse:
+    /// it would erase what the user has edited meanwhile.
     pub fn before(&self, run: &Run) -> Option<Steady> {
-        let in_checkout = run.checkout().and_then(|it| self.in_checkout.get(it));
+        let checkout = run.checkout().filter(|_| !run.hook.may_be_a_revert());
+        let in_checkout = checkout.and_then(|it| self.in_checkout.get(it));
         self.of_hook.get(&run.hook.key).max(in_checkout).copied()
     }
 }

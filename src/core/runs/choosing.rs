@@ -9,7 +9,7 @@ use super::{Conditions, Runs, follow_symlinks, forget, give_up, hook_for, record
 use crate::config::{Choice, Config, Delay, Match, Skip};
 use crate::core::run_id::RunId;
 use crate::core::saved::{Change, Round, SavedRun, SavedStage};
-use crate::core::step::{Ending, Step};
+use crate::core::step::Step;
 use crate::core::timers::Timer;
 use crate::model::Event;
 use crate::model::moment::between;
@@ -96,7 +96,7 @@ impl Runs {
     pub fn resume(&mut self, saved: SavedRun, at: &Conditions, step: &mut Step) {
         let (hook, matched) = match hook_for(&saved.hook_key, &saved.event, at.config) {
             Ok(found) => found,
-            Err(why) => return drop_unwanted(saved, why, at.config, step),
+            Err(why) => return drop_unwanted(saved, why, step),
         };
         let mut run = Run {
             hook,
@@ -191,19 +191,10 @@ impl Runs {
 }
 
 /// Ends a saved run that the config no longer has a hook for.
-fn drop_unwanted(saved: SavedRun, why: &str, config: &Config, step: &mut Step) {
+fn drop_unwanted(saved: SavedRun, why: &str, step: &mut Step) {
     step.effects.change(Change::Run(saved.id(), None));
-    if saved.round != Round::First && saved.stage != SavedStage::Started {
-        return;
-    }
-    let record = Record::new(&saved.hook_name, Outcome::Dropped, Some(why));
-    step.effects.record_outcome(&saved.event, record.clone());
-    if let Some(hook) = config.hooks.iter().find(|hook| hook.key == saved.hook_key) {
-        step.endings.push(Ending {
-            hook: Arc::clone(hook),
-            event: saved.event,
-            workspace: 0,
-            record,
-        });
+    if saved.round == Round::First || saved.stage == SavedStage::Started {
+        let record = Record::new(&saved.hook_name, Outcome::Dropped, Some(why));
+        step.effects.record_outcome(&saved.event, record);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::queues::Group;
 use super::run::{AFTER_FOCUS, Run, Stage};
-use super::superseding::is_in_the_way;
+use super::superseding::{is_in_the_way, shares_workspace};
 use super::{Conditions, Runs, age, order, record};
 use crate::core::effects::{Action, Start};
 use crate::core::run_id::RunId;
@@ -13,7 +13,7 @@ use crate::core::saved::Round;
 use crate::core::step::Step;
 use crate::model::moment::Steady;
 use crate::model::outcome::{Outcome, Record, SUPERSEDED};
-use crate::model::{Conversation, ConversationId, Event, Focus, Kind};
+use crate::model::{Conversation, ConversationId, Event, Focus, Kind, Reason, State};
 
 /// A run that waits for a subagent looks again no more often than this.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
@@ -145,12 +145,17 @@ impl Runs {
     }
 }
 
-/// `unless_seen` calls the user to the last end, and a subagent that still runs will wake its parent.
+/// A subagent that still runs will wake its parent, so this is not the end that `unless_seen` calls
+/// the user to. Nor has the turn left the workspace as it will be.
 fn waits_for_subagent(run: &Run, at: &Conditions) -> bool {
     let calls_user = run.hook.unless_seen && run.event.kind == Kind::TurnEnd;
-    let is_subagent =
-        |it: &Conversation| it.about().parent().as_ref() == Some(&run.event.conversation);
-    calls_user && !at.is_last_round && at.conversations.in_turn().any(is_subagent)
+    let needs_result = run.hook.can_be_superseded() && run.event.reason == Some(Reason::Completed);
+    let holds_up = |it: &Conversation| {
+        let is_subagent = it.about().parent().as_ref() == Some(&run.event.conversation);
+        let is_writing = it.state() == State::Running && shares_workspace(run, it.about());
+        is_subagent && (calls_user || (needs_result && is_writing))
+    };
+    (calls_user || needs_result) && !at.is_last_round && at.conversations.in_turn().any(holds_up)
 }
 
 /// How sure we must be that the user is looking, to skip this run. An end is held back only once,

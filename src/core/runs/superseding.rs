@@ -1,7 +1,5 @@
 //! Keeps a workspace hook off a checkout in which agy has begun a newer turn.
 
-use std::path::PathBuf;
-
 use super::queues::Group;
 use super::run::{Run, Stage};
 use super::{Conditions, Runs, give_up};
@@ -58,14 +56,13 @@ pub fn is_in_the_way(run: &Run, at: &Conditions) -> bool {
 
 /// A hook that inherits files loses nothing if it leaves them to the end of another agy's turn.
 fn gives_way_to(run: &Run, turn: &Event) -> bool {
-    let is_shared = |workspace: &PathBuf| turn.workspaces.contains(workspace);
-    run.hook.inherits_files()
-        && turn.conversation.remote == run.event.conversation.remote
-        && run
-            .event
-            .workspaces
-            .get(run.workspace())
-            .is_some_and(is_shared)
+    run.hook.inherits_files() && shares_workspace(run, turn)
+}
+
+pub fn shares_workspace(run: &Run, turn: &Event) -> bool {
+    let workspace = run.event.workspaces.get(run.workspace());
+    turn.conversation.remote == run.event.conversation.remote
+        && workspace.is_some_and(|it| turn.workspaces.contains(it))
 }
 
 /// A turn of an agy that a hook started may be this very run's work.

@@ -6,7 +6,7 @@ use agy_hookd::config::Config;
 use agy_hookd::core::{Action, Core, Input, Notice, Now, Role, RunId, Totals};
 use agy_hookd::model::moment::Steady;
 use agy_hookd::model::outcome::{Outcome, Record};
-use agy_hookd::model::{Event, Kind, LinkBatch, Pause, Pauses, Reason, Snapshot, Update};
+use agy_hookd::model::{Event, Focus, Kind, LinkBatch, Pause, Pauses, Reason, Snapshot, Update};
 use jiff::Timestamp;
 
 fn time(second: i64) -> Timestamp {
@@ -258,4 +258,74 @@ fn a_pause_puts_off_a_run_at_the_quotas_reset() {
     );
     assert_eq!(starts(&mut core, 100, Vec::new()), []);
     assert_eq!(starts(&mut core, 30_000, Vec::new()).len(), 1);
+}
+
+fn shows_failure(actions: &[Action]) -> bool {
+    let is_failure = |action: &Action| matches!(action, Action::Show(Notice::HookFailed { .. }));
+    actions.iter().any(is_failure)
+}
+
+#[test]
+fn a_revert_is_dropped_behind_a_slow_hook_and_the_tests_are_not() {
+    for (on, runs_late) in [("turn_end", true), ("turn_end:denied", false)] {
+        let (mut core, _) = started(&format!(
+            "[[hook]]\non = 'turn_end'\nrun = 'true {{files}}'
+             [[hook]]\non = '{on}'\ncwd = '{{workspace}}'\nrun = 'true'"
+        ));
+        let mut end = Event::new(Kind::TurnEnd, "c", time(0));
+        end.reason = Some(Reason::Denied);
+        end.workspaces = vec![env!("CARGO_MANIFEST_DIR").into()];
+        end.files = Some(vec![end.workspaces[0].join("Cargo.toml")]);
+        starts(&mut core, 1, vec![Input::Update(update(end))]);
+        let slow = starts(&mut core, 2, Vec::new());
+        assert_eq!(slow.len(), 1);
+        let actions = step(&mut core, 300, success(&slow[0]));
+        let has_started = actions.iter().any(|it| matches!(it, Action::Start(_)));
+        assert_eq!(
+            (has_started, shows_failure(&actions)),
+            (runs_late, !runs_late)
+        );
+    }
+}
+
+#[test]
+fn a_run_that_the_user_takes_out_of_the_config_is_not_notified() {
+    let hook = "[[hook]]\nname = 'later'\nafter = '1h'\nrun = 'true'\non = ";
+    for edited in [String::new(), format!("{hook}'waiting'")] {
+        let (mut core, _) = started(&format!("{hook}'turn_end'"));
+        starts(&mut core, 1, vec![end_in("a", "/w")]);
+        let owed = core.owed_runs();
+        let config = Arc::new(Config::parse(&edited, None).unwrap());
+        assert!(!shows_failure(&step(&mut core, 2, [Input::Config(config)])));
+        assert_eq!((core.owed_runs(), core.hooks()), (owed - 1, Vec::new()));
+    }
+}
+
+#[test]
+fn what_is_held_back_while_the_user_looks_follows_after_20_seconds_unless_they_have_seen_it() {
+    for (kind, reason, is_seen) in [
+        (Kind::Waiting, Reason::Permission, false),
+        (Kind::TurnEnd, Reason::Completed, false),
+        (Kind::TurnEnd, Reason::Completed, true),
+    ] {
+        let mut event = Event::new(kind, "c", time(0));
+        event.reason = Some(reason);
+        event.terminal.tty = Some("/dev/pts/1".into());
+        let id = event.conversation.clone();
+        let (mut core, _) = started("");
+        let mut is_shown = |second, input| {
+            let actions = step(&mut core, second, [input]);
+            actions.iter().any(|it| matches!(it, Action::Start(_)))
+        };
+        assert!(!is_shown(1, Input::Update(update(event))));
+        assert!(!is_shown(1, Input::Focus(id.clone(), Focus::Certain)));
+        if is_seen {
+            assert!(!is_shown(5, Input::Seen(id.clone())));
+        }
+        // The first report at each time only lets the timer fire.
+        for (second, is_due) in [(20, false), (20, false), (21, false), (21, !is_seen)] {
+            let shown = is_shown(second, Input::UpToDate(id.clone()));
+            assert_eq!(shown, is_due, "{kind} at {second}");
+        }
+    }
 }

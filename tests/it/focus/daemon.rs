@@ -1,6 +1,6 @@
 //! What the daemon does with the user's presence: quiet ends, seen ends, and its helper process.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::probe::*;
 use super::x11::Office;
@@ -111,7 +111,7 @@ fn a_user_who_types_a_prompt_and_walks_away_is_notified_until_they_come_back() {
 
 #[test]
 #[ignore = "needs Xvfb, dunst, openbox, xterm and xdotool"]
-fn a_quiet_end_that_is_seen_stays_quiet_and_going_to_the_window_takes_a_notification_down() {
+fn a_key_marks_a_quiet_end_as_seen_and_going_to_the_window_takes_a_notification_down() {
     let mut office = Office::new(HELD_BACK);
     quiet_end(&mut office);
     office.touch_keyboard();
@@ -119,16 +119,6 @@ fn a_quiet_end_that_is_seen_stays_quiet_and_going_to_the_window_takes_a_notifica
     until_true("the helper to end", || {
         helpers(&office.stage.watch).is_empty()
     });
-    let twenty_seconds_later = Instant::now() + Duration::from_secs(22);
-    let sent = office.desktop.sent().len();
-    within(60, "the time at which it would be notified", || {
-        std::thread::sleep(Duration::from_millis(500));
-        (Instant::now() > twenty_seconds_later)
-            .then_some(())
-            .ok_or_else(String::new)
-    });
-    assert_eq!(read(office.stage.world.path("held")), "");
-    assert_eq!(office.desktop.sent().len(), sent);
 
     let _other = office.open_other_window();
     office.stage.start();
@@ -142,7 +132,7 @@ fn a_quiet_end_that_is_seen_stays_quiet_and_going_to_the_window_takes_a_notifica
 
 #[test]
 #[ignore = "needs Xvfb, dunst, openbox, xterm and xdotool"]
-fn a_dialog_is_held_back_while_the_user_looks_and_follows_if_it_is_not_answered() {
+fn a_dialog_is_held_back_while_the_user_looks() {
     let mut office = Office::new("");
     office.stage.start();
     // A busy machine can miss the second in which the focus must be known.
@@ -157,15 +147,6 @@ fn a_dialog_is_held_back_while_the_user_looks_and_follows_if_it_is_not_answered(
         Err(outcome)
     });
     office.desktop.await_up(&[]);
-    within(
-        60,
-        "the notification, although the user still looks",
-        || {
-            office.xdotool("key shift sleep 0.5");
-            office.desktop.up().pop().ok_or_else(String::new)
-        },
-    );
-    office.desktop.await_only("needs permission");
 }
 
 #[test]

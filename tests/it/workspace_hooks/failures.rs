@@ -205,3 +205,27 @@ fn agys_payload_has_the_reply_only_with_message() {
     assert_eq!(replies("with"), [json!("All done."), Value::Null]);
     assert_eq!(replies("without"), [Value::Null, Value::Null]);
 }
+
+#[test]
+fn a_failure_goes_when_the_config_keeps_its_hook_out_of_that_workspace() {
+    for restarts in [false, true] {
+        let world = World::new();
+        let mut daemon = world.daemon(TESTS);
+        let mut notes = Checkout::open(&world, "c", "notes");
+        notes.turn(&["broken"], Ending::Reply);
+        await_status(&world, &["--format", "{failed}"], "1");
+        world.config(format!("{TESTS}timeout = '1h'"));
+        daemon.await_log("reloaded");
+        await_status(&world, &["--format", "{failed}"], "1");
+
+        let narrowed = format!("{TESTS}workspace = '~/api'");
+        if restarts {
+            daemon.stop();
+            daemon = world.daemon(&narrowed);
+        } else {
+            world.config(narrowed);
+        }
+        await_status(&world, &["--format", "{failed}"], "0");
+        daemon.stop();
+    }
+}

@@ -120,3 +120,32 @@ fn an_unseen_end_calls_nobody_while_a_subagent_runs() {
     daemon.send(&event("turn_end:completed", subagent));
     assert_eq!(world.await_lines("called", 3)[2], "c");
 }
+
+#[test]
+fn the_formatter_and_the_tests_wait_while_a_subagent_still_writes() {
+    for wakes in [true, false] {
+        let world = World::new();
+        let daemon = world.daemon(
+            "[[hook]]\non = 'turn_end'\nfiles = '*.py'\nshell = 'echo formatted >> ~/ran'
+             [[hook]]\nname = 'tests'\non = 'turn_end:completed'\nworkspace = '~/api'\nshell = 'cat b.py >> ~/ran'",
+        );
+        let mut web = Checkout::open(&world, "web", "web");
+        let mut api = Checkout::open(&world, "c", "api");
+        api.prompt();
+        api.edit("a.py", "");
+        let mut subagent = start_subagent(&mut api, "sub", "c", "b.py");
+        daemon.await_log_count("turn_start", 2);
+        api.end(Ending::Reply);
+        // Once this later turn has had its run, the first one's would have started.
+        web.turn(&["c.py"], Ending::Reply);
+        assert_eq!(world.await_lines("ran", 1), ["formatted"]);
+
+        world.write("api/b.py", "finished\n");
+        let mut writes = subagent.end(Ending::Reply);
+        if wakes {
+            writes = [api.c.wake(), writes, api.c.end(Ending::Reply)].concat();
+        }
+        api.agy.does(writes);
+        assert_eq!(world.await_lines("ran", 3)[1..], ["formatted", "finished"]);
+    }
+}
