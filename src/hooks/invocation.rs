@@ -80,9 +80,17 @@ impl Invocation {
         Self(launch)
     }
 
+    /// The files that it gets, if its hook takes files.
+    pub fn files(&self) -> &[PathBuf] {
+        match &self.0.event.files {
+            Some(files) if self.0.hook.takes_files() => files,
+            _ => &[],
+        }
+    }
+
     /// Whether all its files have gone since its event.
     pub fn lacks_files(&self) -> bool {
-        self.0.hook.takes_files() && self.0.event.files.as_ref().is_none_or(Vec::is_empty)
+        self.0.hook.takes_files() && self.files().is_empty()
     }
 
     pub fn folder(&self) -> Result<Folder, String> {

@@ -33,7 +33,7 @@ impl Running {
 /// Returns at once, and touches no path.
 ///
 /// `before_spawn` is called on another thread, as the last thing before the command starts.
-/// `on_end` is called exactly once, at most 6 s after the hook's timeout. That is on another thread,
+/// `on_end` is called exactly once, at most 8 s after the hook's timeout. That is on another thread,
 /// unless the system has no thread or descriptor left: then it is called before this returns.
 pub fn start(
     launch: Launch,
@@ -94,6 +94,7 @@ fn spawn(
     let logging = invocation.logging();
     before_spawn();
     Started::spawn(&mut command, &input, Some(logging))
+        .map(|started| started.rewriting(invocation.files()))
         .map_err(|error| program::explain(&folder.show(Path::new(command.get_program())), &error))
 }
 

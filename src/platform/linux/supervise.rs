@@ -3,10 +3,12 @@
 //! Two threads share the work. One starts the child and waits for its exit. It may hang, as on a
 //! dead mount. The other touches no path, and so can always report the end in time.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,6 +27,7 @@ use nix::unistd::Pid;
 use super::children::{abandon, detach, has_live_member, small_thread, without_terminal};
 use super::output::Output;
 pub use super::output::{Logging, Printed, SHORTEST_QUOTE, Secret};
+use super::procfs::may_be_writing;
 
 /// A slow start takes up to this long before it counts against the time limit.
 const START_ALLOWANCE: Duration = Duration::from_secs(3);
@@ -34,6 +37,8 @@ const GRACE: Duration = Duration::from_secs(2);
 const AFTER_KILL: Duration = Duration::from_secs(1);
 /// How often we look whether the rest of a group has followed its leader.
 const GROUP_POLL: Duration = Duration::from_millis(25);
+/// How long a group that is being stopped has to halt, and then to get on with a file that it writes.
+const WRITE_POLL: Duration = Duration::from_millis(1);
 /// Leaves the processor to others while a child floods its output.
 const FLOOD_PAUSE: Duration = Duration::from_micros(200);
 
@@ -41,6 +46,7 @@ const FLOOD_PAUSE: Duration = Duration::from_micros(200);
 pub struct Started {
     child: Child,
     output: Output,
+    files: HashSet<PathBuf>,
 }
 
 pub struct Exit {
@@ -149,7 +155,14 @@ impl Started {
         Ok(Self {
             child: child?,
             output,
+            files: HashSet::new(),
         })
+    }
+
+    /// Names the files that it may rewrite, as real paths. It is not stopped halfway through one.
+    pub fn rewriting(mut self, files: &[PathBuf]) -> Self {
+        self.files = files.iter().cloned().collect();
+        self
     }
 
     fn pid(&self) -> Pid {
@@ -240,6 +253,10 @@ impl Supervisor {
                 Ok(Some(status)) => Ending::Exited(status),
                 _ => {
                     let group = started.pid();
+                    let files = std::mem::take(&mut started.files);
+                    if !files.is_empty() {
+                        self.halt_between_writes(group, &files);
+                    }
                     self.stop(group);
                     stopped
                 }
@@ -291,6 +308,21 @@ impl Supervisor {
         }
     }
 
+    /// A formatter empties a file before it writes it, so a signal between the two loses the file.
+    /// This leaves the group halted at a moment when it writes none, if the grace has such a moment.
+    fn halt_between_writes(&mut self, group: Pid, files: &HashSet<PathBuf>) {
+        let grace_end = Instant::now() + self.grace;
+        while Instant::now() < grace_end {
+            let _ = killpg(group, Signal::SIGSTOP);
+            thread::sleep(WRITE_POLL);
+            if !may_be_writing(group.as_raw(), files) {
+                return;
+            }
+            let _ = killpg(group, Signal::SIGCONT);
+            self.take_news(Instant::now() + WRITE_POLL);
+        }
+    }
+
     /// Asks the whole group to end, and kills what is left of it after the grace.
     fn stop(&mut self, group: Pid) {
         // These fail only if the whole group is gone.
@@ -309,7 +341,7 @@ impl Supervisor {
     }
 
     fn finish_output(&mut self) -> Printed {
-        let Some(Ok(Started { child, output })) = self.started.take() else {
+        let Some(Ok(Started { child, output, .. })) = self.started.take() else {
             return Printed::default();
         };
         abandon(child);

@@ -161,3 +161,41 @@ fn git_restore_undoes_a_denied_turn_and_never_the_users_own_edits() {
     assert_has(&String::from_utf8_lossy(&shown), &["1-git: would run"]);
     assert_eq!(api.read("api.py"), "by the user");
 }
+
+#[test]
+#[ignore = "needs ruff"]
+fn ruff_leaves_no_file_empty_when_a_prompt_stops_it() {
+    let world = World::new();
+    let daemon = world.daemon(CONFIG);
+    let mut api = Checkout::open(&world, "c", "web");
+    let names = Vec::from_iter((0..2000).map(|nth| format!("module{nth}.py")));
+    let text = UNFORMATTED.repeat(30);
+    api.prompt();
+    daemon.await_log("turn_start");
+    let mut edits = Vec::new();
+    for name in &names {
+        let file = world.write(&format!("web/{name}"), &text);
+        edits.extend(api.c.edit(file.to_str().unwrap()));
+    }
+    let (_, steps) = row_and_store(edits);
+    api.agy.does([api.c.in_one_commit(steps)]);
+    for nth in 1..=5 {
+        for name in &names {
+            fs::write(api.path.join(name), &text).unwrap();
+        }
+        api.edit("last.py", UNFORMATTED);
+        api.end(Ending::Reply);
+        until_true("ruff's first write", || {
+            names.iter().step_by(50).any(|name| api.read(name) != text)
+        });
+        api.prompt();
+        let outcomes = outcomes_of(&world, "1-ruff", nth);
+        let emptied = names.iter().find(|name| api.read(name).is_empty());
+        assert_eq!(emptied, None);
+        // A machine on which ruff finishes first has no files left for another round.
+        if outcomes[nth - 1] == "ok" {
+            break;
+        }
+        println!("ruff was stopped");
+    }
+}

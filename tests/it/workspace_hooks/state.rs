@@ -291,3 +291,28 @@ fn test_says_how_to_give_a_sample_a_file() {
     }
     assert!(!world.output(&["test", "waiting"]).contains("--file"));
 }
+
+#[test]
+fn a_formatter_is_not_stopped_while_it_has_emptied_a_file() {
+    let world = World::new();
+    let daemon = world.daemon(&format!(
+        r#"[[hook]]
+        name = 'format'
+        on = 'turn_end'
+        files = '*.py'
+        shell = '''
+        text=$(tr a-z A-Z < a.py)
+        {{ echo >> ~/began; {UNTIL_GO}; echo "$text"; }} > a.py
+        sleep 600 < a.py > other.txt'''"#
+    ));
+    let mut api = Checkout::open(&world, "c", "api");
+    api.turn(&["a.py"], Ending::Reply);
+    world.await_lines("began", 1);
+    api.prompt();
+    daemon.await_log_count("turn_start", 2);
+    // The daemon answers this only after it has acted on that turn.
+    await_status(&world, &["--format", "{running}"], "1");
+    world.write("go", "");
+    assert_eq!(outcomes_of(&world, "format", 1), ["skipped superseded"]);
+    assert_eq!(api.read("a.py"), "BY AGY\n");
+}

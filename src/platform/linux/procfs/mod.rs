@@ -6,6 +6,7 @@ mod processes;
 mod reads;
 mod sockets;
 mod terminals;
+mod writers;
 
 pub use describe::{may_be_a_hooks_command, process};
 pub use locks::{
@@ -17,3 +18,4 @@ pub use processes::{
 pub use reads::TerminalReads;
 pub use sockets::connected_to;
 pub use terminals::{Leader, last_read, leaders, runs_full_screen, terminal};
+pub use writers::may_be_writing;

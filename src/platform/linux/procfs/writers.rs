@@ -1,0 +1,33 @@
+//! Whether a process group is in the middle of writing a file.
+
+use std::collections::HashSet;
+use std::fs::{self, DirEntry};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use super::processes::{all_pids, stat};
+
+/// Whether a group that was sent SIGSTOP has one of these files open for writing, or has a thread
+/// that still runs and so may open one. The files are real paths, and none is touched.
+pub fn may_be_writing(group: i32, files: &HashSet<PathBuf>) -> bool {
+    let writes = |descriptor: DirEntry| {
+        // The link's own permissions say how the file was opened.
+        let link = descriptor.metadata();
+        link.is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
+            && fs::read_link(descriptor.path()).is_ok_and(|file| files.contains(&file))
+    };
+    all_pids()
+        .filter(|&pid| stat(pid).is_some_and(|it| it.group == group))
+        .any(|pid| entries(pid, "task").any(runs) || entries(pid, "fd").any(writes))
+}
+
+fn runs(thread: DirEntry) -> bool {
+    let id = thread.file_name().to_str().and_then(|id| id.parse().ok());
+    id.and_then(stat)
+        .is_some_and(|it| !it.is_stopped && !it.is_exiting)
+}
+
+fn entries(pid: i32, folder: &str) -> impl Iterator<Item = DirEntry> + use<> {
+    let entries = fs::read_dir(format!("/proc/{pid}/{folder}"));
+    entries.into_iter().flatten().flatten()
+}
