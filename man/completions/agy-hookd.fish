@@ -32,7 +32,7 @@ complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "run" -d 'Run th
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "watch" -d 'Print events as they happen, and run nothing'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "demo" -d 'Play a short scripted conversation, and show its events and hooks'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "init" -d 'Write a config with examples to uncomment, unless you have one'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "check" -d 'Find mistakes in the config, and show where each hook runs, which are workspace hooks, and which notifications you get'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "check" -d 'Find mistakes in the config, and show where each hook runs and which notifications you get'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "status" -d 'List the conversations, with those that need you first'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "jump" -d 'Go to the agy that needs you: a command for a key binding'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "wait" -d 'Wait until the running turn on this machine, or the next one, ends'
@@ -42,7 +42,7 @@ complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "doctor" -d 'Che
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "notify" -d 'Show the event on standard input as a notification: a command for a hook'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "pause" -d 'Skip your hooks and the notifications for a while, or only the notifications'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "resume" -d 'End any pause, and say how many runs of your hooks it skipped'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "import" -d 'Print a config that runs agy\'s Stop hooks after a deny, an Esc and an exit in mid-turn'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "import" -d 'Print a config that runs agy\'s Stop hooks where agy does not: after a deny, an Esc or an exit in mid-turn'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "service" -d 'Install, remove or check the user service'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "manual" -d 'Show the manual'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "completions" -d 'Print a completion script'
@@ -56,9 +56,9 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l trace -d '
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l config -d 'The config, instead of the running daemon\'s or $XDG_CONFIG_HOME/agy-hookd/config.toml' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l data-dir -d 'agy\'s data directory, instead of the running daemon\'s or the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l json -d 'One line of JSON for each event, as a hook reads it'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l message -d 'Include the private field `message`, such as the start of agy\'s last reply'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l tool-input -d 'Include the private field `tool_input`, the arguments of the call that a dialog is about'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l link -d 'Send the events to a daemon that has this machine as a [[remote]]; that daemon sets this flag'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l message -d 'Include the private field `message`'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l tool-input -d 'Include the private field `tool_input`'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -l link -d 'Be a [[remote]] of another daemon, which sets this flag'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand watch" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand demo" -l config -d 'The config, instead of the running daemon\'s or $XDG_CONFIG_HOME/agy-hookd/config.toml' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand demo" -l data-dir -d 'agy\'s data directory, instead of the running daemon\'s or the config\'s; repeat it for several' -r -F
@@ -79,12 +79,12 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand status" -s h -l help
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand jump" -l config -d 'The config, instead of the running daemon\'s or $XDG_CONFIG_HOME/agy-hookd/config.toml' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand jump" -l data-dir -d 'agy\'s data directory, instead of the running daemon\'s or the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand jump" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l workspace -d 'Only a conversation that works in this folder, below it, or in the workspace that holds it; a git checkout inside this one, such as a worktree, does not count' -r -F
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l workspace -d 'Only a conversation in this folder, below it, or in the workspace that holds it, but not in another git checkout inside it' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l timeout -d 'Give up after this long, such as 90s or 5m' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l config -d 'The config, instead of the running daemon\'s or $XDG_CONFIG_HOME/agy-hookd/config.toml' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -l data-dir -d 'agy\'s data directory, instead of the running daemon\'s or the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand wait" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l hook -d 'Only the hook of this name, as `check` lists it, and for real: the sample\'s workspace is then the current folder' -r
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l hook -d 'Run only this hook, and for real: the sample\'s workspace is then the current folder' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l reason -d 'The sample\'s reason; the default is the most usual one' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l tool -d 'The sample\'s tool, such as run_command' -r
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand test" -l detail -d 'The sample\'s detail, such as \'git push\'' -r
@@ -152,7 +152,7 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "watch" -d 'Print events as they happen, and run nothing'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "demo" -d 'Play a short scripted conversation, and show its events and hooks'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "init" -d 'Write a config with examples to uncomment, unless you have one'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "check" -d 'Find mistakes in the config, and show where each hook runs, which are workspace hooks, and which notifications you get'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "check" -d 'Find mistakes in the config, and show where each hook runs and which notifications you get'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "status" -d 'List the conversations, with those that need you first'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "jump" -d 'Go to the agy that needs you: a command for a key binding'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "wait" -d 'Wait until the running turn on this machine, or the next one, ends'
@@ -162,7 +162,7 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "notify" -d 'Show the event on standard input as a notification: a command for a hook'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "pause" -d 'Skip your hooks and the notifications for a while, or only the notifications'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "resume" -d 'End any pause, and say how many runs of your hooks it skipped'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "import" -d 'Print a config that runs agy\'s Stop hooks after a deny, an Esc and an exit in mid-turn'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "import" -d 'Print a config that runs agy\'s Stop hooks where agy does not: after a deny, an Esc or an exit in mid-turn'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "service" -d 'Install, remove or check the user service'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "manual" -d 'Show the manual'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "completions" -d 'Print a completion script'

@@ -25,13 +25,12 @@ const USUAL_LIMIT: u32 = 50;
 pub struct Arguments {
     /// A JSON list of events, oldest first, each with `hooks`
     ///
-    /// Each hook has `hook` (its name), `outcome` (pending, ok, failed, timed_out, skipped or dropped),
-    /// `why` and `duration_ms`. For a skip, `why` is the config key that caused it, `pause` or
-    /// `superseded`, and a filter adds `wanted` and `found`, the two values that it compared. A run that failed has
-    /// `output`, the last lines that it printed.
+    /// Each hook has `hook`, `outcome` (pending, ok, failed, timed_out, skipped or dropped), `why`
+    /// and `duration_ms`, and a failure has `output`. A skip's `why` is `pause`, `superseded` or a
+    /// config key, and a filter adds the values `wanted` and `found`.
     ///
-    /// The built-in notifications appear as a hook named `notifications`. They are also skipped for
-    /// `no_desktop`, or for `passed` if the event was out of date by then.
+    /// The built-in notifications are the hook `notifications`, which is also skipped for
+    /// `no_desktop`, or `passed` if the event was out of date.
     #[arg(long)]
     json: bool,
     /// Show only the newest N events; the default is 50, or with --since all

@@ -13,8 +13,7 @@ use crate::store::StateDir;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Go to this one: a project's name, a conversation's id, or the 8 characters of it that `status`
-    /// shows
+    /// A project's name, or a conversation's id or its first 8 characters
     #[arg(value_name = "NAME")]
     name: Option<String>,
 }

@@ -49,12 +49,12 @@ pub struct Cli {
 enum Command {
     /// Run the daemon in the foreground: watch agy, notify you and run your hooks
     ///
-    /// Only one daemon runs for each state folder, and a second exits 1. It reloads the config when you
-    /// save it, and on SIGHUP. If the new config has a mistake, it notifies you and keeps the old one.
-    /// It sends READY=1 to $NOTIFY_SOCKET once it has read agy's files.
+    /// It reloads the config when you save it and on SIGHUP, and keeps the old one if the new has a
+    /// mistake. It sends READY=1 to $NOTIFY_SOCKET once it has read agy's files. A second daemon
+    /// for one state folder exits 1.
     ///
-    /// On SIGTERM or SIGINT it takes no new events, starts queued hooks for 3 more seconds, and gives
-    /// each 5 seconds to end. The rest run at the next start.
+    /// On SIGTERM or SIGINT it starts queued hooks for 3 more seconds, and gives each 5 to end. The
+    /// rest run at the next start.
     Run(run::Arguments),
     /// Print events as they happen, and run nothing
     Watch(watch::Arguments),
@@ -64,76 +64,69 @@ enum Command {
     Demo,
     /// Write a config with examples to uncomment, unless you have one
     Init,
-    /// Find mistakes in the config, and show where each hook runs, which are workspace hooks, and
-    /// which notifications you get
+    /// Find mistakes in the config, and show where each hook runs and which notifications you get
     Check,
     /// List the conversations, with those that need you first
     ///
-    /// Each is waiting, running or idle, and shows what agy asks, the tool that it is running, or how
-    /// its last turn ended. An end that you have not seen yet is marked unseen. While the daemon
-    /// runs, the list also has the remotes with the state of each connection, and the hooks that are
-    /// running or have failed. Only a workspace hook is listed in its first second.
+    /// Each is waiting, running or idle, with what agy asks, the tool that it runs, or how its last
+    /// turn ended and whether that is unseen. With a daemon it also lists the links, and the hooks
+    /// that run or have failed. A running hook appears after a second, or a workspace hook at once.
     ///
-    /// A conversation is unreachable if it was in a turn when the connection to its remote was lost. It
-    /// is closed if agy has left it, and you have not seen that agy died in mid-turn or finished during
-    /// a restart or an outage. Those stay listed for at most 7 days.
+    /// Two more states stay listed for up to 7 days. `unreachable`: its link was lost during a
+    /// turn. `closed`: agy has left it, and you have not seen an end that came by a crash, or
+    /// during a restart or an outage.
     Status(status::Arguments),
     /// Go to the agy that needs you: a command for a key binding
     ///
-    /// It selects agy's pane and tab, and raises its window, as far as your desktop allows. It picks
-    /// the dialog that has waited longest, or else the oldest unseen end that `status` lists, and with
-    /// neither it exits 1. Press it again for the next one. A remote's conversations come last, since
-    /// it can only print their names. The end that it picks counts as seen, even if it could not go
-    /// there.
+    /// It selects the pane, tab and window of the dialog that has waited longest, or else of the
+    /// oldest unseen end. With neither it exits 1. Press it again for the next. Remotes come last,
+    /// and are only named. The end counts as seen even if it cannot go there.
     Jump(jump::Arguments),
     /// Wait until the running turn on this machine, or the next one, ends
     ///
-    /// Exits 0 if the turn completed, 3 if denied, 4 if interrupted, 5 for any other reason, and 124 if
-    /// the time ran out. Given an id, it also exits 5 if that conversation closes or is not open. An id
-    /// or a folder that does not exist is an error. A subagent's turn counts only if you give its id.
-    /// While a subagent runs, the wait goes on to the turn that its end starts, or for 3 seconds past it.
+    /// Exits 0 if it completed, 3 if denied, 4 if interrupted, 5 for any other reason, and 124 on a
+    /// timeout. An id or a folder that does not exist is an error. While a subagent runs, the wait
+    /// goes on to the turn that its end starts, or for 3 seconds past it.
     Wait(wait::Arguments),
     /// Show a sample notification, or run your hooks on a sample event
     ///
-    /// The hooks run inside the daemon if there is one, so that they get its environment, and their
-    /// output is shown here. Each runs once, in turn and with no delay, whatever a pause, min_duration,
-    /// after, repeat or unless_focused says. Exits 1 if a hook fails, if the sample notification cannot
-    /// be shown, or if a hook calls it.
+    /// The hooks run inside the daemon if there is one, and their output is shown here. Each runs
+    /// once, in turn and with no delay, whatever a pause, min_duration, after, repeat or
+    /// unless_focused says. Exits 1 if a hook or the notification fails, or if a hook calls `test`.
     ///
-    /// Without --hook it touches no checkout. The sample's workspace is an empty temporary folder.
-    /// Workspace hooks, and hooks whose cwd is in a git checkout, are only shown, as they would run
-    /// from the current folder.
+    /// The sample's workspace is an empty temporary folder. Workspace hooks, and hooks whose cwd is
+    /// in a git checkout, are only shown, as they would run from the current folder.
     Test(test::Arguments),
     /// Show recent events, and why each hook ran, failed or was skipped
     History(history::Arguments),
     /// Check the whole set-up, and say how to mend each fault
     ///
-    /// Run it in the terminal where you use agy: it also says whether focus and jump work there. The
-    /// output has no titles and no prompts, so it is safe in a bug report. Exits 1 if something is
-    /// broken.
+    /// Run it in agy's terminal, to learn whether focus and jump work there. It also reads your
+    /// latest 20 conversations, and counts their turns and dialogs by reason. Its output has no
+    /// titles or prompts, so it is safe in a bug report. Exits 1 if something is broken.
     Doctor,
     /// Show the event on standard input as a notification: a command for a hook
     ///
-    /// A hook that is exactly `run = "agy-hookd notify"`, with no env, takes the place of the built-in
-    /// notifications, so that its filters choose the events. The daemon then shows them itself.
+    /// A hook that is exactly `run = "agy-hookd notify"`, with no env, replaces the built-in
+    /// notifications. Its filters choose the events, and message, sound and urgent under
+    /// [notifications] apply.
     ///
-    /// Any other hook or script can call it too. That leaves the built-in ones on, and an event that
-    /// both show at once appears once. Given an answered event, it takes the dialog's notification
-    /// down. Exits 1 if there is no desktop to show it and no terminal to ring.
+    /// Any other call leaves the built-in ones on, and what both show appears once. An answered
+    /// event takes its dialog's notification down. Exits 1 if there is no desktop and no terminal
+    /// to ring.
     Notify,
     /// Skip your hooks and the notifications for a while, or only the notifications
     ///
-    /// Hooks with ignore_pause still run. The pause starts at once and outlasts a restart, and events
-    /// are still recorded. When it ends, each dialog that still waits gets its notification and its
-    /// hooks, repeats go on, and hooks with after = "reset" run. Other hooks that were due during the
-    /// pause never run.
+    /// Hooks with ignore_pause still run. A pause outlasts a restart, and events are still
+    /// recorded. When it ends, each dialog that still waits gets its notification and hooks.
+    /// Repeats and hooks with after = "reset" go on too, and the other skipped hooks never run.
     Pause(pause::Arguments),
     /// End any pause, and say how many runs of your hooks it skipped
     Resume,
-    /// Print a config that runs agy's Stop hooks after a deny, an Esc and an exit in mid-turn
+    /// Print a config that runs agy's Stop hooks where agy does not: after a deny, an Esc or an
+    /// exit in mid-turn
     ///
-    /// agy does not run them itself in those cases. Any hook that cannot be imported is named on
-    /// standard error. agy's files are not changed.
+    /// It names any hook that it cannot import on standard error, and changes none of agy's files.
     Import(import::Arguments),
     /// Install, remove or check the user service
     #[command(subcommand)]

@@ -18,17 +18,15 @@ use crate::store::StateDir;
 pub struct Arguments {
     /// Take events from standard input, as `watch --json` prints them, instead of from agy's files
     ///
-    /// This can run beside the daemon. It reads no faster than its hooks run, and exits after the input
-    /// has ended and they have finished. A line that is bad or over 8 MiB is logged and skipped. The
-    /// fields pid, tty, tmux_pane and tmux_socket are dropped. A line with no host, or with this
-    /// machine's name, counts as this machine's. To follow another machine, use a [[remote]] instead.
+    /// This can run beside the daemon. It reads no faster than its hooks run, and exits when the
+    /// input and the hooks have ended. A line that is bad or over 8 MiB is logged and skipped. pid,
+    /// tty and the tmux fields are dropped, and a line with no host is this machine's.
     #[arg(long, value_name = "-", value_parser = ["-"], hide_possible_values = true)]
     events: Option<String>,
     /// Run as the user service; `service install` sets this flag
     ///
-    /// With a bad config it then waits for a good one instead of exiting. Hooks get the current
-    /// DISPLAY, WAYLAND_DISPLAY and other desktop variables, even if the desktop started after the
-    /// service.
+    /// It then waits for a bad config to be mended, and gives hooks the desktop's current
+    /// variables, such as DISPLAY.
     #[arg(long, conflicts_with = "events")]
     service: bool,
 }

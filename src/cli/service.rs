@@ -18,9 +18,9 @@ use crate::store::StateDir;
 pub enum Action {
     /// Start the daemon now, and at each login
     ///
-    /// The service gets the path by which you called agy-hookd, the given --config and --data-dir, and
-    /// this shell's PATH. Run it again after any of those changes. After an upgrade the old version
-    /// runs on until your next login, or until you run this again.
+    /// The service gets the path by which you called agy-hookd, any --config and --data-dir, and
+    /// this shell's PATH. Run it again when those change, and after an upgrade, or the old version
+    /// runs until your next login.
     Install,
     /// Stop the service, and remove what install wrote; the config and the history stay
     Uninstall,

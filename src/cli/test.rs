@@ -31,15 +31,13 @@ const SAMPLE_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The event, such as waiting or turn_end:denied; without it, a sample notification is shown and
-    /// none of your hooks run
+    /// The event, such as waiting or turn_end:denied; without it, only a sample notification
     #[arg(value_parser = trigger)]
     event: Option<(Kind, Option<Reason>)>,
     /// Run nothing, and show what would run, with its arguments and its folder
     #[arg(long)]
     dry_run: bool,
-    /// Only the hook of this name, as `check` lists it, and for real: the sample's workspace is then
-    /// the current folder
+    /// Run only this hook, and for real: the sample's workspace is then the current folder
     #[arg(long, value_name = "NAME")]
     hook: Option<String>,
     /// The sample's reason; the default is the most usual one

@@ -31,10 +31,12 @@ const WAKING: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Only this conversation: its id, or the first 8 characters that `status` shows
+    /// Only this conversation: its id, or the first 8 characters
+    ///
+    /// A subagent's turn counts only this way. Exits 5 if the conversation closes or is not open.
     id: Option<String>,
-    /// Only a conversation that works in this folder, below it, or in the workspace that holds it; a
-    /// git checkout inside this one, such as a worktree, does not count
+    /// Only a conversation in this folder, below it, or in the workspace that holds it, but not in
+    /// another git checkout inside it
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
     /// Give up after this long, such as 90s or 5m

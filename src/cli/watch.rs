@@ -22,19 +22,18 @@ pub struct Arguments {
     /// One line of JSON for each event, as a hook reads it
     #[arg(long)]
     json: bool,
-    /// Include the private field `message`, such as the start of agy's last reply
+    /// Include the private field `message`
     #[arg(long)]
     message: bool,
-    /// Include the private field `tool_input`, the arguments of the call that a dialog is about
+    /// Include the private field `tool_input`
     #[arg(long)]
     tool_input: bool,
     /// Also record what was read and decided in this file, for a bug report
     ///
-    /// It is lines of JSON with ids, times, numbers and the names of tools. It has no title, prompt,
-    /// command or path.
+    /// It has ids, times, numbers and tools' names, and no title, prompt, command or path.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// Send the events to a daemon that has this machine as a [[remote]]; that daemon sets this flag
+    /// Be a [[remote]] of another daemon, which sets this flag
     #[arg(long, requires = "json")]
     link: bool,
 }

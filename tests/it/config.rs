@@ -70,7 +70,7 @@ fn a_wrong_config_gets_its_file_its_line_a_remedy_and_exit_78() {
     for (text, line, remedy) in [
         (third("timout = 5"), 3, "did you mean `timeout`"),
         (third("command = 'x'"), 3, "did you mean `run`"),
-        (third("zzz = 1"), 3, "Use one of: name, on,"),
+        (third("zzz = 1"), 3, "Use one of: run, shell,"),
         (third("max_parallel = 2"), 3, "Move it above"),
         (third("reason = 'denyed'"), 3, "did you mean `denied`"),
         (

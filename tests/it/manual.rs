@@ -118,12 +118,15 @@ fn the_page_of_the_config_is_current_and_has_every_event_and_reason() {
             roff(field.about)
         )
     });
+    let from = |first| keys::names(keys::HOOK).position(|it| it == first).unwrap();
     let page = with_parts(
         "agy-hookd.toml.5",
         &[
             list(keys::TOP),
             list(keys::NOTIFICATIONS),
-            list(keys::HOOK),
+            list(&keys::HOOK[..from("on")]),
+            list(&keys::HOOK[from("on")..from("after")]),
+            list(&keys::HOOK[from("after")..]),
             list(keys::REMOTE),
             fields.collect(),
         ],

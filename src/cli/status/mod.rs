@@ -22,21 +22,19 @@ use forms::Form;
 pub struct Arguments {
     /// A JSON list of objects, each with an event's fields and five more
     ///
-    /// They are `state` (waiting, running, idle, unreachable or closed), `since` (when its dialog or its
-    /// turn began, or else when its last turn ended, in RFC 3339), `last_reason` (why its last turn
-    /// ended), `unseen` and `hooks`: those that run or have failed in its workspace, each with `hook`,
-    /// `state` (running or failed), `since` and `why`.
+    /// They are `state`, `since` (when its dialog or turn began, or else its last turn ended, in
+    /// RFC 3339), `last_reason`, `unseen` and `hooks`. That lists those that run or have failed in
+    /// its workspace, each with `hook`, `state` (running or failed), `since` and `why`.
     #[arg(long, group = "form")]
     json: bool,
     /// One line for a status bar, such as '{waiting} waiting, {unseen} done'
     ///
-    /// {waiting}, {running}, {idle}, {unreachable}, {unseen} and {open} are counts of
-    /// conversations. {failed} counts each hook that has failed, once for each workspace. {paused} is
-    /// "paused" during either kind of pause, and otherwise empty.
+    /// {waiting}, {running}, {idle}, {unreachable}, {unseen} and {open} count conversations.
+    /// {failed} counts failed hooks, once for each workspace. {paused} is "paused" or empty.
     ///
-    /// With {state}, {since}, {last_reason} or an event's field, such as {project} or {message}, the
-    /// text is repeated for each conversation, and {unseen} is then true or false. A remote's {message}
-    /// is there only if the notifications or one of your hooks use messages.
+    /// {state}, {since}, {last_reason} or an event's field repeats the text for each conversation,
+    /// and {unseen} is then true or false. A remote has {message} only if the notifications or a
+    /// hook use it.
     #[arg(long, value_name = "F", value_parser = forms::parse_format, group = "form")]
     format: Option<Arc<Template>>,
     /// One line of JSON for waybar, with text, tooltip and a class: waiting, failed, unreachable, unseen, running or idle
