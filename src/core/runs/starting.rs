@@ -15,7 +15,7 @@ use crate::model::moment::Steady;
 use crate::model::outcome::{Outcome, Record, SUPERSEDED};
 use crate::model::{Conversation, ConversationId, Event, Focus, Kind, Reason, State};
 
-/// A run that waits for a subagent looks again no more often than this.
+/// An `unless_seen` run that waits for a subagent looks again no more often than this.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 
 impl Runs {
@@ -30,9 +30,11 @@ impl Runs {
             let overdue = self.overdue(&run, since.awake, step.now.awake);
             if let Some(why) = overdue.filter(|_| !at.source_waits) {
                 self.end_round(run, Outcome::Dropped, &why, at, step);
-            } else if waits_for_subagent(&run, at) {
+            } else if is_too_early_to_call(&run, at) {
                 let wait = run.longest_wait().max(BETWEEN_LOOKS);
                 self.delay(run, wait, step);
+            } else if is_half_written(&run, at) {
+                self.line_up(run, true, step);
             } else if focus_to_skip(&run).is_some() {
                 step.effects.act(Action::AskFocus(
                     run.event.conversation.clone(),
@@ -145,17 +147,25 @@ impl Runs {
     }
 }
 
-/// A subagent that still runs will wake its parent, so this is not the end that `unless_seen` calls
-/// the user to. Nor has the turn left the workspace as it will be.
-fn waits_for_subagent(run: &Run, at: &Conditions) -> bool {
-    let calls_user = run.hook.unless_seen && run.event.kind == Kind::TurnEnd;
-    let needs_result = run.hook.can_be_superseded() && run.event.reason == Some(Reason::Completed);
-    let holds_up = |it: &Conversation| {
-        let is_subagent = it.about().parent().as_ref() == Some(&run.event.conversation);
-        let is_writing = it.state() == State::Running && shares_workspace(run, it.about());
-        is_subagent && (calls_user || (needs_result && is_writing))
-    };
-    (calls_user || needs_result) && !at.is_last_round && at.conversations.in_turn().any(holds_up)
+/// `unless_seen` calls the user to the last end, and a subagent that still runs will wake its parent.
+fn is_too_early_to_call(run: &Run, at: &Conditions) -> bool {
+    run.hook.unless_seen && run.event.kind == Kind::TurnEnd && has_subagent(run, at, |_| true)
+}
+
+/// Whether a subagent still works on what a completed turn has left for a workspace hook. One that
+/// waits for the user does not count, as a run that waits for it keeps a timer going.
+fn is_half_written(run: &Run, at: &Conditions) -> bool {
+    let is_writing =
+        |it: &Conversation| it.state() == State::Running && shares_workspace(run, it.about());
+    let is_completed =
+        (run.event.kind, run.event.reason) == (Kind::TurnEnd, Some(Reason::Completed));
+    is_completed && run.hook.can_be_superseded() && has_subagent(run, at, is_writing)
+}
+
+fn has_subagent(run: &Run, at: &Conditions, counts: impl Fn(&Conversation) -> bool) -> bool {
+    let is_own = |it: &Conversation| it.about().parent().as_ref() == Some(&run.event.conversation);
+    let mut in_turn = at.conversations.in_turn();
+    !at.is_last_round && in_turn.any(|it| is_own(it) && counts(it))
 }
 
 /// How sure we must be that the user is looking, to skip this run. An end is held back only once,

@@ -123,7 +123,7 @@ fn an_unseen_end_calls_nobody_while_a_subagent_runs() {
 
 #[test]
 fn the_formatter_and_the_tests_wait_while_a_subagent_still_writes() {
-    for wakes in [true, false] {
+    for then in ["wakes its parent", "ends", "exits with agy"] {
         let world = World::new();
         let daemon = world.daemon(
             "[[hook]]\non = 'turn_end'\nfiles = '*.py'\nshell = 'echo formatted >> ~/ran'
@@ -141,11 +141,14 @@ fn the_formatter_and_the_tests_wait_while_a_subagent_still_writes() {
         assert_eq!(world.await_lines("ran", 1), ["formatted"]);
 
         world.write("api/b.py", "finished\n");
-        let mut writes = subagent.end(Ending::Reply);
-        if wakes {
-            writes = [api.c.wake(), writes, api.c.end(Ending::Reply)].concat();
+        let end = subagent.end(Ending::Reply);
+        match then {
+            "wakes its parent" => api
+                .agy
+                .does([api.c.wake(), end, api.c.end(Ending::Reply)].concat()),
+            "ends" => api.agy.does(end),
+            _ => api.agy.exit().unwrap(),
         }
-        api.agy.does(writes);
         assert_eq!(world.await_lines("ran", 3)[1..], ["formatted", "finished"]);
     }
 }
