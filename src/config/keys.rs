@@ -38,7 +38,7 @@ pub const TOP: Keys = &[
     ),
     (
         "history_days",
-        "After how many days the history's entries are erased; the default is 30. With 0 nothing is recorded, and a restart still loses no event.",
+        "After how many days the history's entries are erased; the default is 30. 0 records nothing and erases the saved failures and missed files, but a restart still loses no event.",
     ),
 ];
 
