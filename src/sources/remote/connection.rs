@@ -1,7 +1,7 @@
 //! One run of a remote's command, and the threads that talk to it.
 
 use std::collections::VecDeque;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Read};
 use std::process::{Child, ChildStderr, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -151,11 +151,10 @@ impl Dial {
             protocol: PROTOCOL,
             saved: self.saved,
         };
-        let line = serde_json::to_string(&greeting)? + "\n";
         // The box ends when this closes, even if we are killed.
         let stdin = Arc::new(stdin);
         let writer = Arc::clone(&stdin);
-        spawn(move || drop((&*writer).write_all(line.as_bytes())))?;
+        spawn(move || drop(lines::write(&*writer, &greeting)))?;
         let last_lines = follow_stderr(stderr, name.clone())?;
 
         let prefix = key_prefix(&name);

@@ -1,20 +1,20 @@
 //! The box's end of a link.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Read};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use anyhow::{Result, ensure};
 use crossbeam_channel::Receiver;
 use jiff::Timestamp;
-use serde::Serialize;
 
 use super::packing::{self, Pack};
 use super::protocol::{
     Batch, Greeting, HEARTBEAT, Hello, Line, MAX_SAVED, OTHER_PROTOCOL, PROTOCOL,
     is_of_another_protocol,
 };
+use crate::lines;
 use crate::model::saved_state::{SavedState, StateChange};
 use crate::model::{ConversationId, Snapshot, State, Update};
 use crate::sources::local::Feed;
@@ -31,10 +31,11 @@ pub struct Laptop {
 impl Laptop {
     /// Says hello, and takes what the daemon has remembered for us.
     pub fn greet() -> Result<Self> {
-        send(&Hello {
+        let hello = Hello {
             protocol: PROTOCOL,
             time: Timestamp::now(),
-        })?;
+        };
+        lines::write(io::stdout(), &hello)?;
         let line = listen()?.recv_timeout(GREETING_TIMEOUT).unwrap_or_default();
         ensure!(!is_of_another_protocol(&line), OTHER_PROTOCOL);
         let greeting = serde_json::from_slice::<Greeting>(&line).ok();
@@ -115,13 +116,7 @@ fn send_batch(pack: Pack, time: Timestamp, is_whole: bool) -> Result<()> {
         changes: pack.changes,
         is_whole,
     };
-    send(&Line { batch })
-}
-
-fn send(line: &impl Serialize) -> Result<()> {
-    let mut json = serde_json::to_vec(line)?;
-    json.push(b'\n');
-    Ok(io::stdout().write_all(&json)?)
+    Ok(lines::write(io::stdout(), &Line { batch })?)
 }
 
 /// Gives the daemon's first line. If that is a greeting, we end when our input does.
