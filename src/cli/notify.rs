@@ -16,7 +16,7 @@ pub fn run(options: &Options) -> Result<()> {
     let state = StateDir::locate()?;
     if event.kind == Kind::Answered {
         desktop::take_down_if(&state, &event.topic(), |up| {
-            up.is_dialog && up.time < event.time
+            up.is_dialog && up.event_time < event.time
         });
         return Ok(());
     }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::focus::seat;
 use super::notifications::note::{Delivery, Note};
-use super::notifications::record::{self, OnScreen};
+use super::notifications::record::{self, Record};
 use super::notifications::terminal;
 use super::protocol::{Answer, Request};
 use super::supervisor::{Order, Supervisor, Variables};
@@ -32,10 +32,9 @@ pub fn call(state: &StateDir, request: Request) -> Delivery {
 }
 
 /// Takes a topic's note down for a command, which may run with no daemon.
-pub fn take_down_if(state: &StateDir, topic: &str, has_passed: impl Fn(&OnScreen) -> bool) {
-    let mut all = record::on_screen(state).into_iter();
-    if let Some(up) = all.find(|up| up.topic == topic && has_passed(up)) {
-        let (topic, time) = (up.topic, Some(up.time));
+pub fn take_down_if(state: &StateDir, topic: &str, has_passed: impl Fn(&Record) -> bool) {
+    if let Some(up) = record::load(state).remove(topic).filter(has_passed) {
+        let (topic, time) = (topic.to_owned(), Some(up.event_time));
         call(state, Request::TakeDown { topic, time });
     }
 }

@@ -47,7 +47,6 @@ pub fn serve() -> Result<()> {
     listener
         .local_addr()
         .context("the daemon and `notify` start this command; it is not for people")?;
-    let _ = nix::unistd::setsid();
     process::take_own_name();
     let arrivals = callers::listen(listener)?;
     let (errands, ended_errands) = Errands::new();

@@ -20,5 +20,5 @@ pub mod wording;
 pub use handle::{Desktop, call, take_down_if};
 pub use jump::go_to;
 pub use notifications::note::{Delivery, Note};
-pub use notifications::record::{OnScreen, on_screen};
+pub use notifications::record;
 pub use protocol::Request;

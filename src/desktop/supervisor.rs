@@ -223,9 +223,9 @@ impl Supervisor {
     fn needs_helper(&self, request: &Request) -> bool {
         match request {
             Request::Show(_) | Request::Stay => self.bus.is_some(),
-            Request::TakeDown { .. } | Request::Clear => record::on_screen(&self.state)
+            Request::TakeDown { .. } | Request::Clear => record::load(&self.state)
                 .iter()
-                .any(|up| request.ends_note(&up.topic, up.time)),
+                .any(|(topic, up)| request.ends_note(topic, up.event_time)),
             Request::NotePrompt(_) | Request::AskFocus(_) | Request::Watch { .. } => true,
             Request::Rest | Request::Unwatch { .. } => false,
         }

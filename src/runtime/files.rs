@@ -7,7 +7,9 @@ use anyhow::Result;
 use log::info;
 
 use super::settings::Settings;
+use crate::control;
 use crate::core::{Input, Role, SavedRun, Shown};
+use crate::desktop::record::{self, Record};
 use crate::model::Pauses;
 use crate::model::saved_state::SavedState;
 use crate::platform::places::this_host;
@@ -15,7 +17,6 @@ use crate::platform::watch::WatchKind;
 use crate::sources::local::Feed;
 use crate::sources::remote::Dial;
 use crate::store::{StateDir, Store};
-use crate::{control, desktop};
 
 /// An editor saves in several steps. We read the config once it has been quiet for this long.
 const BEFORE_RELOAD: Duration = Duration::from_millis(100);
@@ -234,10 +235,10 @@ impl Files {
 
 fn on_screen(dir: &StateDir) -> Vec<Shown> {
     let here = format!("{} ", this_host().unwrap_or_default());
-    let shown = |it: desktop::OnScreen| Shown {
-        is_local_dialog: it.is_dialog && it.topic.starts_with(&here),
-        topic: it.topic,
-        time: it.time,
+    let shown = |(topic, up): (String, Record)| Shown {
+        is_local_dialog: up.is_dialog && topic.starts_with(&here),
+        topic,
+        time: up.event_time,
     };
-    desktop::on_screen(dir).into_iter().map(shown).collect()
+    record::load(dir).into_iter().map(shown).collect()
 }

@@ -27,11 +27,9 @@ const CHECKS_AFTER_CLICK: [Duration; 2] = [Duration::from_millis(200), Duration:
 /// The kernel dates a terminal's last key up to 8 s too early.
 const JUST_TYPED: SignedDuration = SignedDuration::from_secs(10);
 
-/// The processes whose environment names the terminal program that the user sits at.
-#[derive(Default)]
-pub struct Viewers {
-    /// The one that was used last comes first.
-    pub pids: Vec<i32>,
+/// A process whose environment names the terminal program that the user sits at.
+pub struct Viewer {
+    pub pid: i32,
     pub through_tmux: bool,
 }
 
@@ -78,21 +76,19 @@ pub fn is_over_ssh(terminal: &Terminal) -> bool {
     routes.iter().any(|route| route.outer.is_over_ssh())
 }
 
-/// There are none behind a program that passes no escape sequence on.
-pub fn viewers(terminal: &Terminal) -> Viewers {
+/// The one that was used last. There is none behind a program that passes no escape sequence on.
+pub fn viewer(terminal: &Terminal) -> Option<Viewer> {
+    let passes_on = |route: &Route| match &route.steps[..] {
+        [] => true,
+        [step] => step.pane.program() == Program::Tmux && route.is_in_session(),
+        _ => false,
+    };
     let survey = Survey::new(NOTIFICATION_TIMEOUT);
-    let mut viewers = Viewers::default();
-    for route in routes(terminal, &survey) {
-        match &route.steps[..] {
-            [] => viewers.pids.push(route.outer.pid()),
-            [step] if step.pane.program() == Program::Tmux && route.is_in_session() => {
-                viewers.pids.push(route.outer.pid());
-                viewers.through_tmux = true;
-            }
-            _ => {}
-        }
-    }
-    viewers
+    let route = routes(terminal, &survey).into_iter().find(passes_on)?;
+    Some(Viewer {
+        pid: route.outer.pid(),
+        through_tmux: !route.steps.is_empty(),
+    })
 }
 
 /// Where only a click can raise agy's window, the desktop entry that the notification must name.

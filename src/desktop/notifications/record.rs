@@ -23,23 +23,7 @@ pub struct Record {
     pub written: Timestamp,
 }
 
-/// A note that was up, or waited for a desktop, when a helper last wrote the file.
-pub struct OnScreen {
-    pub topic: String,
-    /// Of the event that it is about.
-    pub time: Timestamp,
-    pub is_dialog: bool,
-}
-
-pub fn on_screen(state: &StateDir) -> Vec<OnScreen> {
-    let describe = |(topic, record): (String, Record)| OnScreen {
-        topic,
-        time: record.event_time,
-        is_dialog: record.is_dialog,
-    };
-    load(state).into_iter().map(describe).collect()
-}
-
+/// The notes that were up, or waited for a desktop, when a helper last wrote the file.
 /// If the file is damaged, the worst result is a notification that the user must close.
 pub fn load(state: &StateDir) -> Records {
     let content = fs::read(state.notifications()).unwrap_or_default();

@@ -36,10 +36,10 @@ enum Sequence {
 
 pub fn tell(tty: &Path, note: &Note) -> io::Result<()> {
     let mut terminal = open(tty)?;
-    let viewers = seat::viewers(&note.terminal);
-    let mut text = match viewers.pids.first().and_then(|&pid| sequence_of(pid)) {
-        Some(sequence) if viewers.through_tmux => through_tmux(&sequence.carrying(note)),
-        Some(sequence) => sequence.carrying(note),
+    let viewer = seat::viewer(&note.terminal);
+    let mut text = match viewer.and_then(|it| Some((sequence_of(it.pid)?, it.through_tmux))) {
+        Some((sequence, true)) => through_tmux(&sequence.carrying(note)),
+        Some((sequence, false)) => sequence.carrying(note),
         None => String::new(),
     };
     text += BELL;
