@@ -121,7 +121,8 @@ impl Conversations {
         }
     }
 
-    /// Takes down a notification that ceased to be true while no daemon could say so.
+    /// Takes down a notification that ceased to be true while no daemon could say so, and takes
+    /// charge of one whose dialog still waits.
     pub fn take_over(&mut self, shown: Shown, step: &mut Step) {
         let mut is_ours = shown.is_local_dialog;
         for conversation in self
@@ -133,8 +134,11 @@ impl Conversations {
                 conversation.adopt_dialog(shown.time);
             }
             let is_it =
-                |event: &Arc<Event>| event.time.as_microsecond() == shown.time.as_microsecond();
-            if conversation.current_events().any(is_it) {
+                |event: &&Arc<Event>| event.time.as_microsecond() == shown.time.as_microsecond();
+            if let Some(event) = conversation.current_events().find(is_it) {
+                if shown.is_local_dialog {
+                    step.effects.act(Action::KeepUp(Arc::clone(event)));
+                }
                 return;
             }
             is_ours = true;

@@ -56,6 +56,8 @@ pub enum Action {
     UnwatchUser(ConversationId),
 
     Show(Notice),
+    /// Put this dialog's notification up again, unless the helper that showed it still runs.
+    KeepUp(Arc<Event>),
     /// Take a topic's notification down if it is about the event at this time, or with `None` any.
     TakeDown(String, Option<Timestamp>),
     /// Whether some turn runs whose end will be notified.

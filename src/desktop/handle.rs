@@ -66,6 +66,12 @@ impl Desktop {
         }
     }
 
+    /// For a note that the user has been told of, so nothing sounds or rings.
+    pub fn keep_up(&self, mut note: Note) {
+        note.sound = false;
+        self.order(Request::Show(Box::new(note)), drop);
+    }
+
     /// Only if it is about the event at `time`, or with `None` whatever it is about.
     pub fn take_down(&self, topic: String, time: Option<Timestamp>) {
         self.order(Request::TakeDown { topic, time }, drop);

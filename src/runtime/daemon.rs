@@ -17,6 +17,7 @@ use super::wakeups::Wakeups;
 use super::workers::{self, Workers};
 use crate::control::{Call, Request};
 use crate::core::{Action, Change, Core, Input, Role, Transaction};
+use crate::desktop::Note;
 use crate::model::{Event, Update};
 use crate::platform::process::OWN_PATH;
 use crate::platform::service;
@@ -325,6 +326,11 @@ impl Daemon {
             Action::Show(notice) => {
                 let settings = &self.files.settings.config().notifications;
                 notes::show_notice(&workers.desktop, &notice, settings)
+            }
+            Action::KeepUp(dialog) => {
+                let settings = &self.files.settings.config().notifications;
+                let note = Note::of(dialog.without_private_fields(), settings);
+                workers.desktop.keep_up(note)
             }
             Action::TakeDown(topic, time) => workers.desktop.take_down(topic, time),
             Action::ExpectNotifications(are_expected) => workers.desktop.expect_notes(are_expected),

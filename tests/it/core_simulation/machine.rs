@@ -382,6 +382,7 @@ impl<'a> Machine<'a> {
                 self.ledger.note_notice(&notice);
                 self.screen.insert(notice.topic(), Banner { event: None });
             }
+            Action::KeepUp(dialog) => assert!(self.screen.contains_key(&dialog.topic())),
             Action::TakeDown(topic, time) => {
                 if self
                     .screen

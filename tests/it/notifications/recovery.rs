@@ -202,6 +202,47 @@ fn a_restart_of_the_daemon_shows_no_second_banner() {
 
 #[test]
 #[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_dialog_that_went_with_the_helper_while_no_daemon_ran_is_shown_again() {
+    let (mut stage, desktop) = in_a_turn("[notifications]\nsound = true");
+    let waiting = stage.ask();
+    stage.world.outcomes_of(&waiting);
+    let first = desktop.await_only("needs permission");
+    stage.restart(|stage| {
+        signal(desktop.helper().unwrap(), Signal::SIGKILL);
+        // GNOME closes it then.
+        desktop.dismiss(&stage.world);
+    });
+    let again = desktop.await_only("needs permission");
+    assert_eq!((again.summary, again.sound), (first.summary, None));
+    stage.end(DENY, "answered:denied turn_end:denied");
+    desktop.await_up(&[]);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
+fn a_dialog_from_before_a_restart_comes_back_on_a_new_server_unless_it_was_dismissed() {
+    let (mut stage, mut desktop) = in_a_turn("");
+    let waiting = stage.ask();
+    stage.world.outcomes_of(&waiting);
+    stage.restart(|_| {});
+    let helper = desktop.helper().unwrap();
+    signal(helper, Signal::SIGKILL);
+    until_true("its end", || !is_alive(&helper.to_string()));
+    desktop.restart_dunst(&stage.world, || {});
+    desktop.await_only("needs permission");
+
+    desktop.dismiss(&stage.world);
+    until_true("the helper's exit", || desktop.helper().is_none());
+    let before = desktop.sent().len();
+    stage.restart(|_| {});
+    stage.act(Script::approve, "answered:approved");
+    stage.end(Ending::Error, "turn_end:error");
+    desktop.await_only("error");
+    assert_eq!(desktop.sent().len(), before + 1);
+}
+
+#[test]
+#[ignore = "needs dunst, Xvfb and D-Bus"]
 fn of_two_dialogs_with_the_same_words_the_first_is_still_up_when_the_second_is_answered() {
     let mut world = World::new();
     let desktop = Desktop::start(&mut world);
