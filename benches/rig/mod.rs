@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use agy_hookd::fake_agy::{Agy, Write};
+use agy_hookd::fake_agy::{Agy, Ending, Script, Write};
 use anyhow::Result;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::stat::Mode;
@@ -76,6 +76,15 @@ impl Home {
 
     pub fn agy(&self) -> Result<Agy> {
         Agy::start(self.command(BINARY), &self.data)
+    }
+
+    /// Plays turns until a store's log has the size at which the engine's levels off.
+    pub fn fill_log(&self, agy: &mut Agy, c: &mut Script) -> Result<()> {
+        let log = self.data.join(format!("conversations/{}.db-wal", c.id));
+        while fs::metadata(&log).map_or(0, |log| log.len()) < 31 << 20 {
+            agy.play(c.turn(Ending::Reply))?;
+        }
+        Ok(())
     }
 
     /// Starts `run` with this config, and returns how long it took to be ready.

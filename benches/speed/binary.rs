@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -45,6 +45,15 @@ impl Binary {
 
     pub fn ours() -> &'static Self {
         &ALL[0]
+    }
+
+    pub fn copy_to(&self, path: &Path) -> Result<Self> {
+        fs::copy(&self.path, path)?;
+        Ok(Self {
+            name: self.name.clone(),
+            path: path.to_owned(),
+            folder: self.folder,
+        })
     }
 
     pub fn command(&self, home: &Home) -> Command {

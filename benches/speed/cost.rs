@@ -66,6 +66,7 @@ pub fn measure() -> Result<()> {
     for binary in Binary::all() {
         println!("\n{}, as a service:", binary.name);
         measure_turns(binary)?;
+        measure_long_turns(binary)?;
         measure_spells(binary)?;
     }
     Ok(())
@@ -100,6 +101,49 @@ fn measure_turns(binary: &'static Binary) -> Result<()> {
             per_turn(true)?,
             daemon.memory("VmHWM")?,
             daemon.memory("RssAnon")?
+        );
+    }
+    Ok(())
+}
+
+/// What the engine writes for a turn's commands, 2 ms apart.
+fn measure_long_turns(binary: &'static Binary) -> Result<()> {
+    println!("\n| Commands in a turn | MiB written | CPU ms | ms for each MiB |");
+    println!("| --- | --- | --- | --- |");
+    let mut home = Home::new(10_000)?;
+    let _session = Session::start(&mut home)?;
+    let mut stamps = Stamps::new(&home)?;
+    let daemon = Reactor::Service(binary).start(&home, "turn_end:completed")?;
+    let (mut agy, mut c) = (home.agy()?, Script::new("c"));
+    agy.play(c.open())?;
+    home.fill_log(&mut agy, &mut c)?;
+    let io = format!("/proc/{}/io", agy.pid());
+    let written = || -> Result<f64> {
+        let io = fs::read_to_string(&io)?;
+        let bytes = io.lines().find_map(|line| line.strip_prefix("wchar: "));
+        Ok(bytes.context("no count")?.parse::<f64>()? / f64::from(1 << 20))
+    };
+    for (commands, turns) in [(3, 20), (30, 3), (300, 1)] {
+        let before = written()?;
+        let mut turn = |_| {
+            agy.play(c.prompt())?;
+            for _ in 0..commands {
+                for write in [c.run_command("true"), c.approve()].concat() {
+                    agy.play([write])?;
+                    sleep(Duration::from_millis(2));
+                }
+            }
+            agy.play(c.end(Ending::Reply))?;
+            stamps.settle(30)
+        };
+        let (ms, _) = cost_of(&daemon, || (0..turns).try_for_each(&mut turn))?;
+        let (ms, mebibytes) = (
+            ms / f64::from(turns),
+            (written()? - before) / f64::from(turns),
+        );
+        println!(
+            "| {commands} | {mebibytes:.1} | {ms:.1} | {:.2} |",
+            ms / mebibytes
         );
     }
     Ok(())

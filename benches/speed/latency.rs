@@ -226,6 +226,7 @@ impl Player {
         });
         agy.play(c.open())?;
         agy.play(c.turn(Ending::Reply))?;
+        home.fill_log(&mut agy, &mut c)?;
         match case {
             Case::LargeStore => {
                 let (first, last) = (c.steps, c.steps + 19_999);
@@ -244,7 +245,9 @@ impl Player {
                 // SQLite checkpoints at 1,000 frames. These logs start there, and grow.
                 let never = "PRAGMA wal_autocheckpoint = 0";
                 agy.play([Write::Summaries(never.into()), c.store(never.into())])?;
-                agy.play((0..400).flat_map(|_| c.turn(Ending::Reply)))?;
+                for _ in 0..500 {
+                    agy.play([c.running(), c.idle()])?;
+                }
             }
             Case::LargeExecution | Case::LargeExecutionLast => c.execution_size = 5_000_000,
             Case::Plain | Case::Reopened | Case::LaggingStore | Case::LongTurn => {}

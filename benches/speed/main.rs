@@ -6,8 +6,11 @@
 mod binary;
 mod busy;
 mod cost;
+mod gaps;
 mod latency;
+mod memory;
 mod notification;
+mod pane;
 mod reactors;
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -21,7 +24,7 @@ use anyhow::{Result, ensure};
 
 type Measure = fn() -> Result<()>;
 
-const PARTS: [(&str, Measure); 11] = [
+const PARTS: [(&str, Measure); 13] = [
     ("latency", latency::measure),
     ("scale", latency::measure_scale),
     ("turns", latency::measure_turns),
@@ -30,6 +33,8 @@ const PARTS: [(&str, Measure); 11] = [
     ("worst", worst::measure),
     ("notification", notification::measure),
     ("sizes", worst::measure_sizes),
+    ("memory", memory::measure),
+    ("gaps", gaps::measure),
     ("cost", cost::measure),
     ("start", start::measure),
     ("status", start::measure_status),

@@ -1,4 +1,5 @@
-//! From just before agy's commit until the notification server has the `Notify` call.
+//! From just before agy's commit until the notification server has the `Notify` call. agy runs in
+//! tmux, so that takes in the question whether the user is looking at it.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -7,12 +8,13 @@ use agy_hookd::fake_agy::{Ending, Script};
 use anyhow::{Result, ensure};
 
 use crate::binary::Binary;
+use crate::pane::agy_in_a_pane;
 use crate::percentile;
 use crate::reactors::Reactor;
 use crate::rig::Home;
 use crate::session::Session;
 
-/// Longer than the sender of notifications stays with nothing up, as a real turn is.
+/// Longer than the desktop's helper stays with nothing up, as a real turn is.
 const TURN: Duration = Duration::from_millis(400);
 const ROUNDS: usize = 4;
 const TURNS_IN_A_ROUND: usize = 10;
@@ -37,9 +39,10 @@ pub fn measure() -> Result<()> {
         ),
     }
 
-    let mut agy = home.agy()?;
+    let mut agy = agy_in_a_pane(&home)?;
     let mut c = Script::new("c");
-    agy.play(c.open().into_iter().chain(c.turn(Ending::Reply)))?;
+    agy.play(c.open())?;
+    home.fill_log(&mut agy, &mut c)?;
     let mut samples = vec![Vec::new(); reactors.len()];
     for _ in 0..ROUNDS {
         for (reactor, samples) in reactors.iter().zip(&mut samples) {

@@ -185,8 +185,6 @@ pub fn measure_sizes() -> Result<()> {
     for nth in 0..499 {
         let (agy, mut c) = (&mut agys[nth % 5], Script::new(&format!("open-{nth}")));
         agy.play(c.open().into_iter().chain(c.prompt()))?;
-        // A first turn that is over before the daemon has seen it looks like a fork.
-        await_start(&home, &c.id)?;
         agy.play(c.end(Ending::Reply))?;
         probe.stamps.next(5000)?.context("the hook did not run")?;
         agy.play(c.prompt())?;
@@ -221,16 +219,6 @@ pub fn measure_sizes() -> Result<()> {
         "| history for an event that 256 hooks skip | {} bytes |",
         bytes_for_skips()?
     );
-    Ok(())
-}
-
-fn await_start(home: &Home, id: &str) -> Result<()> {
-    let is_start = |line: &str| line.contains("turn_start") && line.contains(&format!(" {id} "));
-    let deadline = Instant::now() + Duration::from_secs(10);
-    while !fs::read_to_string(home.path("log"))?.lines().any(is_start) {
-        ensure!(Instant::now() < deadline, "the turn of {id} did not start");
-        sleep(SHORT_REST);
-    }
     Ok(())
 }
 

@@ -105,8 +105,8 @@ pub fn serve() -> Result<()> {
 }
 
 fn obey(writer: &mut Writer, write: &Write) -> Result<Duration> {
-    writer.lead_up_to(write)?;
     let began = clock_gettime(ClockId::CLOCK_MONOTONIC)?.into();
     writer.write(write)?;
+    writer.follow_up(write)?;
     Ok(began)
 }

@@ -36,8 +36,8 @@ impl Writer {
         }
     }
 
-    /// Makes the commits that the engine makes before such a write, which change nothing that we read.
-    pub fn lead_up_to(&mut self, write: &Write) -> Result<()> {
+    /// Makes the commits that the engine makes besides such a write, which change nothing that we read.
+    pub fn follow_up(&mut self, write: &Write) -> Result<()> {
         if let Write::Store(id, _) = write {
             let store = self.store(id)?;
             for _ in 0..OTHER_COMMITS {

@@ -177,10 +177,10 @@ impl State {
             return self.hints.push(Hint::Summaries);
         }
         let (writer, is_full_size) = &mut self.stores[which];
-        if *is_full_size {
-            writer.lead_up_to(&write).unwrap();
-        }
         writer.write(&write).unwrap();
+        if *is_full_size {
+            writer.follow_up(&write).unwrap();
+        }
         self.hints.push(Hint::Store(format!("{id}.db-wal").into()));
         // A file's time moves in ticks.
         let time = self.clock.wall(self.now) - SignedDuration::from_millis(self.now.rem_euclid(4));
