@@ -86,8 +86,7 @@ impl Conversation {
         let window = self.window.as_ref();
         Selection {
             mark: self.mark,
-            has_own_steps: self.has_turn_with_steps()
-                || (self.last_end.is_some() && self.mark.step > Some(0)),
+            has_own_steps: self.has_turn_with_steps() || self.last_end.is_some(),
             from: window.map(|window| window.next),
             also: window.map(|it| it.kept.clone()).unwrap_or_default(),
             after_execution: window.map_or(self.mark.execution, |it| it.after_execution),
