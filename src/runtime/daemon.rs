@@ -194,7 +194,11 @@ impl Daemon {
             .core
             .step(mem::take(&mut self.inputs), self.wakeups.now());
         let mut events = Vec::new();
-        let actions = effects.save(|transaction| events = self.save(transaction));
+        let mut actions = effects.save(|transaction| events = self.save(transaction));
+        // Commands go first, since a notification keeps three processes busy.
+        actions.sort_by_key(
+            |it| !matches!(it, Action::Start(start) if !start.hook.shows_notification()),
+        );
         for action in actions {
             self.act(action);
         }
