@@ -4,7 +4,7 @@
 //! An event goes one way:
 //!
 //! ```text
-//! sources (agy, remote, stdin) -> Update -> core -> Effects -> runtime -> store, hooks, desktop, clients
+//! sources (agy, remote, stdin) -> Update -> core -> Effects -> runtime -> state, hooks, desktop, clients
 //! ```
 //!
 //! Each module imports only those below it here, and a test checks that. `docs/architecture.md` says
@@ -19,7 +19,7 @@
 //! | [`desktop`] | shows notifications, knows whether the user is looking at agy, and takes them there | when a notification is due |
 //! | [`screen`] | events and the log, as a terminal shows them | |
 //! | [`hooks`] | starts one command, and says how it ended | why it runs |
-//! | [`store`] | the state folder: journal, history, pause, and their older formats | what a source saves |
+//! | [`state`] | the state folder: journal, history, pause, and their older formats | what a source saves |
 //! | [`core`] | conversations, owed runs, links, notices and timers | I/O of any kind |
 //! | [`config`] | TOML into validated hooks, and their filters | |
 //! | [`fake_agy`] | a scripted agy, for `demo`, the tests and the benchmarks | |
@@ -53,6 +53,6 @@ mod runtime;
 mod screen;
 pub mod sources;
 pub mod sqlite;
-mod store;
+mod state;
 pub mod text;
 pub mod tracker;

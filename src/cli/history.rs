@@ -15,8 +15,8 @@ use crate::model::outcome::{Outcome, Record};
 use crate::model::{Kind, Reason};
 use crate::platform::places::show;
 use crate::screen::{Palette, Tone};
-use crate::store::StateDir;
-use crate::store::history::{Entry, Query, Reader};
+use crate::state::StateDir;
+use crate::state::history::{Entry, Query, Reader};
 use crate::text::printable;
 
 const USUAL_LIMIT: u32 = 50;

@@ -9,7 +9,7 @@ use super::options::Options;
 use super::overview::{Overview, ask_daemon};
 use crate::desktop::{self, wording};
 use crate::model::{Conversation, State, Visits};
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 #[derive(clap::Args)]
 pub struct Arguments {

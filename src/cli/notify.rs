@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::options::Options;
 use crate::desktop::{self, Delivery, Desktop, Note};
 use crate::model::{Event, Kind, MAX_LINE};
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 const USAGE: &str = "`notify` is a command for a hook, and reads the event's JSON on standard input. Try `agy-hookd test turn_end`";
 

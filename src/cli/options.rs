@@ -10,7 +10,7 @@ use crate::control::{self, About};
 use crate::platform::places;
 use crate::runtime::Settings;
 use crate::sources::local::Feed;
-use crate::store::{self, Saved, StateDir};
+use crate::state::{self, Saved, StateDir};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -106,7 +106,7 @@ impl InForce {
 /// Has a feed start from what the daemon has saved, and so know when each turn began and which
 /// rows another agy has written over.
 pub fn resume_feed(feed: &mut Feed, settings: &Settings, state: &StateDir) -> Saved {
-    let (saved, sources) = store::read_saved(state, settings.data_dirs());
+    let (saved, sources) = state::read_saved(state, settings.data_dirs());
     feed.set_data_dirs(settings.data_dirs(), &sources);
     saved
 }

@@ -11,7 +11,7 @@ use crate::control;
 use crate::model::{Conversation, ConversationId, HookState, LinkState, Update, Visits};
 use crate::runtime::Settings;
 use crate::sources::local::Feed;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 #[derive(Default)]
 pub struct Overview {

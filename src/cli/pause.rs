@@ -11,7 +11,7 @@ use crate::config::parse_duration;
 use crate::model::{Pause, Pauses};
 use crate::platform::places::show;
 use crate::screen::describe_pauses;
-use crate::store::{self, StateDir};
+use crate::state::{self, StateDir};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -71,7 +71,7 @@ pub fn resume() -> Result<()> {
     save(&state, Pauses::default())?;
     let news = match (pauses.all, pauses.notifications) {
         (Some(pause), _) => {
-            let (saved, _) = store::read_saved(&state, &[]);
+            let (saved, _) = state::read_saved(&state, &[]);
             let skipped = saved
                 .totals
                 .skipped_by_pause

@@ -12,7 +12,7 @@ use crate::platform::service;
 use crate::platform::session::Session;
 use crate::runtime::{self, Daemon, Settings};
 use crate::screen::describe_pauses;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 #[derive(clap::Args)]
 pub struct Arguments {

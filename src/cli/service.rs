@@ -12,7 +12,7 @@ use crate::control;
 use crate::desktop::{self, Request, app_entry};
 use crate::platform::places::{self, show};
 use crate::platform::service::{self, Condition};
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 #[derive(Clone, Copy, clap::Subcommand)]
 pub enum Action {

@@ -24,7 +24,7 @@ use crate::platform::session::Session;
 use crate::platform::{procfs, signals};
 use crate::runtime::sample;
 use crate::screen::Palette;
-use crate::store::StateDir;
+use crate::state::StateDir;
 use crate::text::{clean_lines, clean_some, printable};
 
 const SAMPLE_ID: &str = "00000000-0000-4000-8000-000000000000";

@@ -19,7 +19,7 @@ use crate::platform::checkout::checkout_of;
 use crate::platform::places::{self, real, show};
 use crate::screen::Palette;
 use crate::sources::local::Feed;
-use crate::store::StateDir;
+use crate::state::StateDir;
 use crate::text::printable;
 
 const DENIED: u8 = 3;

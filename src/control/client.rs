@@ -11,7 +11,7 @@ use super::server::{CLIENT_TIMEOUT, ROLE, with_short_path};
 use crate::lines;
 use crate::model::outcome::Record;
 use crate::platform::socket;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 /// Each of these gives `None` if no daemon listens.
 pub fn about(state: &StateDir) -> Result<Option<About>> {

@@ -17,7 +17,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::protocol::{Request, Response};
 use crate::lines;
 use crate::platform::socket;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 pub const ROLE: &str = "daemon";
 const FILE: &str = "control.sock";

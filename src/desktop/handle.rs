@@ -13,7 +13,7 @@ use super::notifications::terminal;
 use super::protocol::{Answer, Request};
 use super::supervisor::{Order, Supervisor, Variables};
 use crate::model::{ConversationId, Focus, Terminal};
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 const FINISH_TIMEOUT: Duration = Duration::from_secs(1);
 const NO_THREAD: &str = "no thread can be started to show it";

@@ -21,7 +21,7 @@ use super::notifications::entry::Serial;
 use super::notifications::notifier::Notifier;
 use super::protocol::{Answer, Call, Request};
 use crate::platform::process;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 /// How long we stay with nothing to do, for the next request of a burst.
 const LINGER: Duration = Duration::from_millis(200);

@@ -9,7 +9,7 @@ use super::notifications::server::Server;
 use super::protocol::Request;
 use super::{bus, wording};
 use crate::model::Event;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 const TOPIC: &str = "jump";
 

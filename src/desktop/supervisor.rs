@@ -20,7 +20,7 @@ use super::protocol::{self, Answer, Call, Reply, Request};
 use crate::lines;
 use crate::model::FIELDS;
 use crate::platform::{process, session, socket};
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 /// After this a request has failed, although a desktop that wakes up still gets the note.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -15,7 +15,7 @@ use crate::model::{Conversation, Event, HookState, LinkState, Seen, StoredConver
 use crate::platform::session::Session;
 use crate::platform::stdio::QueuedStderr;
 use crate::sources::local::Feed;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 /// One more puts out the oldest, whose command has most likely gone. If not, it asks again.
 const MAX_WAITING: usize = 32;

@@ -26,7 +26,7 @@ use crate::platform::signals::{self, Signal};
 use crate::screen;
 use crate::sources::remote::Dial;
 use crate::sources::stdin;
-use crate::store::{Saved, StateDir, Store};
+use crate::state::{Saved, StateDir, Store};
 use crate::text::count;
 
 pub struct Daemon {

@@ -16,7 +16,7 @@ use crate::platform::places::this_host;
 use crate::platform::watch::WatchKind;
 use crate::sources::local::Feed;
 use crate::sources::remote::Dial;
-use crate::store::{StateDir, Store};
+use crate::state::{StateDir, Store};
 
 /// An editor saves in several steps. We read the config once it has been quiet for this long.
 const BEFORE_RELOAD: Duration = Duration::from_millis(100);

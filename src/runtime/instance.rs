@@ -12,7 +12,7 @@ use log::{info, warn};
 use crate::control::{self, Call, Server};
 use crate::platform::places::show;
 use crate::platform::procfs::{self, identity};
-use crate::store::{Claim, StateDir};
+use crate::state::{Claim, StateDir};
 
 const HANDOVER: Duration = Duration::from_secs(2);
 

@@ -17,7 +17,7 @@ use crate::platform::checkout::checkout_of;
 use crate::platform::places::real;
 use crate::platform::session::Session;
 use crate::platform::signals::Signal;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 /// Each hook that is to be tried and is chosen: as it would be launched, or with why it is skipped.
 pub fn plan(

@@ -17,7 +17,7 @@ use crate::hooks::{self, Launch, Running};
 use crate::model::{ConversationId, Event, Kind, LinkState, Terminal};
 use crate::platform::session::Session;
 use crate::sources::remote::{Connection, Dial, LinkNews};
-use crate::store::{StateDir, Unstarted};
+use crate::state::{StateDir, Unstarted};
 
 pub struct Workers {
     pub desktop: Desktop,

@@ -9,7 +9,7 @@ use crate::config::{Config, Remote};
 use crate::control::{self, About};
 use crate::platform::session::SHARE_SSH_AGENT;
 use crate::sources::remote::works_from_here;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 pub fn daemon(state: &StateDir, about: &Result<Option<About>>) -> Finding {
     match (control::daemon_pid(state), about) {

@@ -15,8 +15,8 @@ use crate::platform::{kernel, procfs};
 use crate::runtime::Settings;
 use crate::sources::local::Feed;
 use crate::sqlite;
-use crate::store::StateDir;
-use crate::store::history::{Entry, Fault, Query, Reader};
+use crate::state::StateDir;
+use crate::state::history::{Entry, Fault, Query, Reader};
 use crate::text::count;
 
 const RECENT_EVENTS: u32 = 500;

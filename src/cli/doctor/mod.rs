@@ -23,7 +23,7 @@ use crate::platform::kernel::sysctl;
 use crate::platform::places;
 use crate::runtime::Settings;
 use crate::screen::{Palette, Tone, describe_pauses};
-use crate::store::StateDir;
+use crate::state::StateDir;
 use crate::text::printable;
 use daemon::{daemon, remotes};
 use files::{data_dir, history, watching};

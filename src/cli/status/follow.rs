@@ -18,7 +18,7 @@ use crate::model::moment::between;
 use crate::platform::stdio;
 use crate::platform::watch::WatchKind;
 use crate::sources::local::Feed;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 /// Only the daemon knows of the remotes. While there are any, we make sure this often that it is alive.
 const CHECK_DAEMON: Duration = Duration::from_secs(2);

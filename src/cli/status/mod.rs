@@ -15,7 +15,7 @@ use super::options::Options;
 use super::overview::{Overview, ask_daemon, warn_of_no_daemon};
 use crate::config::Template;
 use crate::sources::local::Feed;
-use crate::store::StateDir;
+use crate::state::StateDir;
 use forms::Form;
 
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use crate::platform::procfs::Leader;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 /// A window's id, by the pid of the first process on the terminal.
 pub type PromptWindows = BTreeMap<i32, String>;

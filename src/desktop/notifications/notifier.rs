@@ -15,7 +15,7 @@ use super::server::Server;
 use crate::desktop::bus::{self, CallId};
 use crate::desktop::errands::Errands;
 use crate::desktop::focus::seat;
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 /// If this many servers in a row die before they reply, our notification may be what kills them.
 const MAX_UNANSWERED: u32 = 3;

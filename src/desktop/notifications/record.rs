@@ -7,7 +7,7 @@ use std::fs;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::store::StateDir;
+use crate::state::StateDir;
 
 /// By topic. The topics of one grouped notification have the same id.
 pub type Records = BTreeMap<String, Record>;
