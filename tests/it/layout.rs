@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-const LINUX_FOLDER: &str = "platform/linux/";
+const LINUX_FOLDER: &str = "platform/";
 const LINUX_WORDS: [&str; 10] = [
     "/proc",
     "inotify",
@@ -270,8 +270,8 @@ fn no_imports_go_in_a_circle() {
                 ("model/mod.rs", "pub use a::A;"),
             ],
             &[
-                ("platform/linux/a.rs", "use crate::platform::b::B;"),
-                ("platform/linux/b.rs", "use crate::platform::a::A;"),
+                ("platform/a.rs", "use crate::platform::b::B;"),
+                ("platform/b.rs", "use crate::platform::a::A;"),
             ],
         ],
     );
@@ -283,7 +283,7 @@ fn linux_is_named_in_one_folder() {
         Source::linux_elsewhere,
         &[
             &[("cli/a.rs", r#"fs::read("/proc/locks")"#)],
-            &[("platform/mod.rs", "use nix::sys::inotify::Inotify;")],
+            &[("hooks/mod.rs", "use nix::sys::inotify::Inotify;")],
         ],
     );
 }
