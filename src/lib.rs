@@ -25,7 +25,6 @@
 //! | [`fake_agy`] | a scripted agy, for `demo`, the tests and the benchmarks | |
 //! | [`agy`] | agy's files and locks, read and shown to the tracker; all of agy's numbers and strings | hooks |
 //! | [`tracker`] | observations into events and a snapshot | files, clocks, hooks |
-//! | [`observation`] | what one read shows of one conversation | agy's numbers |
 //! | [`sqlite`] | lock-free snapshots of a live database; the only `unsafe` | agy |
 //! | [`lines`] | lines of JSON, each with a limit | what they say |
 //! | [`platform`] | all that is particular to the operating system | conversations |
@@ -47,7 +46,6 @@ pub mod fake_agy;
 mod hooks;
 mod lines;
 pub mod model;
-pub mod observation;
 pub mod platform;
 mod runtime;
 mod screen;

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::codes::{MCP_TOOL, PERMISSION_TOOL, ToolCall};
-use crate::observation::Call;
 use crate::text::{clean_lines, clean_some};
+use crate::tracker::observation::Call;
 
 impl ToolCall {
     pub fn tool(&self) -> Cow<'_, str> {

@@ -12,9 +12,9 @@ use super::machine::{Machine, ThisMachine};
 use super::reader::{Record, Surroundings};
 use super::row::{self, Entry, Schema};
 use crate::model::{Event, PrivateFields};
-use crate::observation::{Lock, Mark, Mode, Observation, Row, RowRead, Status, Store};
 use crate::sqlite::{Database, Error};
 use crate::tracker::Conversation;
+use crate::tracker::observation::{Lock, Mark, Mode, Observation, Row, RowRead, Status, Store};
 
 /// How many of the newest conversations are read.
 const CONVERSATIONS: usize = 20;

@@ -8,8 +8,8 @@ use rusqlite::{Connection, Result};
 use super::blob::EXECUTION;
 use super::codes::{self, execution_code};
 use crate::model::Reason;
-use crate::observation::{Execution, PAGE};
 use crate::text::clean_lines;
+use crate::tracker::observation::{Execution, PAGE};
 
 /// A page of the executions after one, oldest first. Of those that end before these steps only the
 /// last is given, which may be an Esc that came before its prompt. `last` is the store's last.

@@ -4,7 +4,7 @@ use prost::Message;
 use rusqlite::{Connection, Result};
 
 use super::blob::ERROR_DETAILS;
-use crate::observation::StepState;
+use crate::tracker::observation::StepState;
 
 #[derive(Message)]
 struct ErrorDetails {

@@ -11,9 +11,9 @@ use jiff::Timestamp;
 use super::headless::is_headless;
 use super::layout::{Layout, id_of_lock};
 use crate::model::moment::Moment;
-use crate::observation::Process;
 use crate::platform::clock;
 use crate::platform::procfs::{self, Descriptors, Flock};
+use crate::tracker::observation::Process;
 
 pub struct Holder {
     pub process: Process,

@@ -12,7 +12,7 @@ use rusqlite::{Connection, Result};
 use super::codes::step_type;
 use super::execution;
 use super::step::{self, Head, last_of};
-use crate::observation::{Mark, Selection, StepKind};
+use crate::tracker::observation::{Mark, Selection, StepKind};
 
 /// A file's time moves in ticks, so it can be this much earlier than the write.
 pub const FILE_TIME_TICK: SignedDuration = SignedDuration::from_millis(12);

@@ -16,9 +16,9 @@ use super::layout::Layout;
 use super::lock_search::{Findings, Holder, Search, lock_file};
 use super::machine::Machine;
 use crate::backoff::Backoff;
-use crate::observation::{FormerHolder, Lock, Process};
 use crate::platform::files::is_shortage;
 use crate::platform::procfs;
+use crate::tracker::observation::{FormerHolder, Lock, Process};
 
 const AFTER_OPEN_MS: &[u64] = &[0, 1, 4, 15, 60, 250, 700];
 /// A close can come just before the release, and another process may be queued for the lock.

@@ -10,8 +10,8 @@ use serde::de::{Deserializer, Visitor};
 
 use super::codes::row_status;
 use super::layout::{Layout, path_of_uri};
-use crate::observation::{Progress, Row, Status};
 use crate::text::{MAX_CHARS, clean_some};
+use crate::tracker::observation::{Progress, Row, Status};
 
 const REQUIRED: [&str; 2] = ["conversation_id", "status"];
 /// In the order in which [`decode`] takes them. `preview`, the user's prompt, is never read.

@@ -12,7 +12,7 @@ use super::call::Arguments;
 use super::codes::{QUESTION_TOOL, ToolCall, step_status as status, step_type as kind};
 use super::failure;
 use crate::model::Reason;
-use crate::observation::{Ask, Step, StepKind, StepState};
+use crate::tracker::observation::{Ask, Step, StepKind, StepState};
 
 /// A step's plain columns, with agy's numbers.
 #[derive(Clone, Copy)]

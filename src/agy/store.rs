@@ -8,7 +8,7 @@ use rusqlite::{Connection, Result};
 use super::news::{self, Origin};
 use super::step::{self, Head};
 use super::{execution, facts};
-use crate::observation::{PAGE, Selection, Step, StoreView};
+use crate::tracker::observation::{PAGE, Selection, Step, StoreView};
 
 const MAKING: SignedDuration = SignedDuration::from_secs(2);
 

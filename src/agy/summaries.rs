@@ -11,9 +11,9 @@ use rusqlite::{Connection, Result};
 
 use super::layout::Layout;
 use super::row::{self, Entry, Schema, Table};
-use crate::observation::{Row, RowRead, Status};
 use crate::platform::files::Identity;
 use crate::sqlite::{self, Database, Snapshot};
+use crate::tracker::observation::{Row, RowRead, Status};
 
 const SLICE: usize = 500;
 const MAX_NESTING: usize = 16;

@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 use super::call::Arguments;
 use super::failure::is_deny;
 use super::layout::Layout;
-use crate::observation::{Call, LoggedDeny};
 use crate::platform::files::open_regular;
+use crate::tracker::observation::{Call, LoggedDeny};
 
 /// How much of the end is read. A line that starts before it is torn, and skipped like any other.
 const TAIL: u64 = 256 * 1024;

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
+use super::observation::{
+    FormerHolder, Lock, Mark, Mode, Observation, Process, Row, RowRead, Store, StoreView, higher,
+};
 use super::steps::TurnSteps;
 use super::timer::{LAG, LATE};
 use crate::model::moment::{Moment, ReadTime, Steady};
-use crate::observation::{
-    FormerHolder, Lock, Mark, Mode, Observation, Process, Row, RowRead, Store, StoreView, higher,
-};
 
 pub struct Context<'a> {
     observation: &'a Observation,

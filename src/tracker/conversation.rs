@@ -7,6 +7,9 @@ use jiff::Timestamp;
 use super::context::Context;
 use super::dialogs::Dialogs;
 use super::end::{self, Decision};
+use super::observation::{
+    Lock, LoggedDeny, Mark, Observation, Process, Row, Selection, Status, StoreView, higher,
+};
 use super::outbox::{Conclusions, Outbox};
 use super::owner::{Owner, Pair};
 use super::segment::{Circumstances, segment};
@@ -18,9 +21,6 @@ use super::turn_events;
 use super::window::Window;
 use crate::model::moment::{Moment, ReadTime, Steady};
 use crate::model::{End, Event, Kind, Reason, Snapshot, Terminal};
-use crate::observation::{
-    Lock, LoggedDeny, Mark, Observation, Process, Row, Selection, Status, StoreView, higher,
-};
 use crate::text::clean;
 
 #[derive(Clone)]
@@ -558,7 +558,7 @@ impl Conversation {
 
 #[cfg(test)]
 mod tests {
-    use crate::observation::PAGE;
+    use crate::tracker::observation::PAGE;
     use crate::tracker::test_reads::*;
 
     #[test]

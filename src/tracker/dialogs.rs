@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use super::context::Context;
 use super::end::Decision;
+use super::observation::{Call, Step, StepKind, StepState};
 use super::outbox::Outbox;
 use super::steps::{TurnSteps, ran_after_dialog};
 use super::timer::{APPROVAL, LAG};
 use crate::model::moment::{Moment, Steady, between};
 use crate::model::{Event, Kind, Reason};
-use crate::observation::{Call, Step, StepKind, StepState};
 
 #[derive(Clone, Default)]
 pub struct Dialogs {

@@ -1,13 +1,13 @@
 //! Decides whether a turn is over, and for what reason. Nothing here changes anything.
 
 use super::context::Context;
+use super::observation::Store;
 use super::owner::Owner;
 use super::steps::{Boundary, TurnSteps};
 use super::timer::{LAG, REFILL, SETTLING, SILENCE};
 use super::turn::{Phase, Turn};
 use crate::model::Reason;
 use crate::model::moment::Steady;
-use crate::observation::Store;
 
 #[derive(Clone, Copy)]
 pub enum Decision {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::conversation::Conversation;
+use super::observation::{Mark, PAGE, Progress, higher};
 use super::start::Rest;
 use super::steps::SeenSoFar;
 use super::stored::{
@@ -14,7 +15,6 @@ use super::stored::{
 };
 use crate::model::End;
 use crate::model::moment::Moment;
-use crate::observation::{Mark, PAGE, Progress, higher};
 
 #[derive(Deserialize)]
 struct OldConversation {

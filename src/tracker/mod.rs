@@ -9,6 +9,7 @@ mod conversation;
 mod dialogs;
 mod end;
 mod migrate;
+pub mod observation;
 mod outbox;
 mod owner;
 mod segment;

@@ -1,11 +1,11 @@
 //! The process that has a conversation open, and `conversation_open` and `conversation_close`.
 
 use super::context::Context;
+use super::observation::{FormerHolder, Lock, Process};
 use super::outbox::Outbox;
 use super::timer::{EXIT, LONGEST_POLL, SHORTEST_POLL};
 use crate::model::moment::{Moment, Steady};
 use crate::model::{Kind, Reason};
-use crate::observation::{FormerHolder, Lock, Process};
 
 #[derive(Clone, Default)]
 pub struct Owner {

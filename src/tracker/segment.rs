@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
+use super::observation::{Execution, Process, Step, StepKind, StepState};
 use super::steps::{Boundary, SeenSoFar, TurnSteps, came_during_dialog};
 use super::timer::LAG;
 use crate::model::Reason;
 use crate::model::moment::between;
-use crate::observation::{Execution, Process, Step, StepKind, StepState};
 
 /// What the steps themselves do not show.
 #[derive(Clone, Copy, Default)]

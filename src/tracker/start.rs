@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
+use super::observation::{Lock, Mark, Progress, Row, Status, StepKind, exceeds};
 use super::owner::Owner;
 use super::steps::TurnSteps;
 use crate::model::Reason;
-use crate::observation::{Lock, Mark, Progress, Row, Status, StepKind, exceeds};
 
 /// The row as it last stood with no turn in progress. If it runs, it is stale (rule 6).
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

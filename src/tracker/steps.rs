@@ -5,10 +5,10 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::observation::{Call, Execution, LoggedDeny, Process, Step, StepKind, StepState};
 use super::timer::{APPROVAL, SELF_CANCEL};
 use crate::model::moment::between;
 use crate::model::{End, Reason};
-use crate::observation::{Call, Execution, LoggedDeny, Process, Step, StepKind, StepState};
 
 /// Why the steps after a turn are another turn's.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::conversation::Conversation;
 use super::dialogs::Dialog;
+use super::observation::{Call, Mark, Process, Progress, Row};
 use super::owner::{Owner, Pair};
 use super::start::Rest;
 use super::steps::SeenSoFar;
@@ -16,7 +17,6 @@ use super::turn::Turn;
 use super::window::Window;
 use crate::model::End;
 use crate::model::moment::Moment;
-use crate::observation::{Call, Mark, Process, Progress, Row};
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredConversation {

@@ -4,9 +4,9 @@
 
 use jiff::Timestamp;
 
+use super::observation::*;
 use crate::model::moment::{Moment, ReadTime, Steady};
 use crate::model::{Event, Reason};
-use crate::observation::*;
 use crate::tracker::{Conclusions, Conversation};
 
 /// The time in ms; the row and the lock, as `running` or `idle`, perhaps `free`, and a count; the

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::observation::{Edit, Step};
 use crate::model::Event;
-use crate::observation::{Edit, Step};
 
 /// Steps can be added in any order, each once.
 #[derive(Clone, Default)]

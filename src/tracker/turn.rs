@@ -1,10 +1,10 @@
 //! One announced turn: what its row has said, and what we saw of its steps.
 
 use super::context::Context;
+use super::observation::{Call, Progress, Row, Status, StepKind, StepState, exceeds, higher};
 use super::owner::Owner;
 use super::steps::{SeenSoFar, TurnSteps};
 use crate::model::moment::{Moment, Steady};
-use crate::observation::{Call, Progress, Row, Status, StepKind, StepState, exceeds, higher};
 
 #[derive(Clone, Default)]
 pub struct Turn {

@@ -1,13 +1,13 @@
 //! The fields of `turn_start` and `turn_end`.
 
 use super::context::Context;
+use super::observation::{Call, Execution, Progress, StepKind};
 use super::outbox::Outbox;
 use super::steps::TurnSteps;
 use super::turn::{Stop, Turn};
 use super::window::Window;
 use crate::model::moment::Moment;
 use crate::model::{Kind, Reason};
-use crate::observation::{Call, Execution, Progress, StepKind};
 
 /// A turn that was under way at our first start has none.
 pub fn announce_start(turn: &Turn, steps: &TurnSteps, context: &Context, outbox: &mut Outbox) {

@@ -22,7 +22,7 @@ const LINUX_WORDS: [&str; 10] = [
 ];
 const DECIDING_PARTS: [&str; 2] = ["core", "tracker"];
 /// The modules of ours that those may use.
-const PLAIN_MODULES: [&str; 4] = ["config", "model", "observation", "text"];
+const PLAIN_MODULES: [&str; 3] = ["config", "model", "text"];
 const IO: [&str; 14] = [
     "std::fs",
     "std::io",

@@ -11,7 +11,7 @@ use crate::agy::blob::{METADATA, PAYLOAD};
 use crate::agy::codes::{CallMetadata, step_type};
 use crate::agy::step::{self, Head, last_of};
 use crate::model::{Event, Kind, PrivateFields, Reason};
-use crate::observation::{PAGE, Step, StepState};
+use crate::tracker::observation::{PAGE, Step, StepState};
 
 pub fn fill_in(sql: &Connection, event: &mut Event, private: PrivateFields) -> Result<()> {
     let Some((head, step)) = step_of(sql, event)? else {

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::agy::blob::{METADATA, PAYLOAD};
 use crate::agy::codes::{CallMetadata, EDIT_TOOLS};
 use crate::agy::layout::{MAX_PATH, is_artifact, path_of_uri};
-use crate::observation::Edit;
+use crate::tracker::observation::Edit;
 
 const FILE_EDIT_TYPE: &[u8] = b".FileEdit";
 

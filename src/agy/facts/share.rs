@@ -7,8 +7,8 @@ use super::edit;
 use crate::agy::blob::METADATA;
 use crate::agy::codes::step_status;
 use crate::agy::step::Head;
-use crate::observation::{Share, StepKind};
 use crate::text::clean_some;
+use crate::tracker::observation::{Share, StepKind};
 
 pub fn share(sql: &Connection, conversation: &str, head: Head) -> Result<Share> {
     let mut share = Share::default();

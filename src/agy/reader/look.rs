@@ -14,9 +14,11 @@ use crate::agy::news::FILE_TIME_TICK;
 use crate::agy::summaries::{Found, Interest, Reading};
 use crate::model::moment::{Moment, ReadTime};
 use crate::model::{Kind, PrivateFields};
-use crate::observation::{Lock, Mark, Mode, Observation, Row, RowRead, Status, Store, exceeds};
 use crate::sqlite;
 use crate::tracker::Conclusions;
+use crate::tracker::observation::{
+    Lock, Mark, Mode, Observation, Row, RowRead, Status, Store, exceeds,
+};
 
 /// How many conversations at rest keep a mark of their own. The floor covers the others.
 const REMEMBERED: usize = 256;

@@ -12,9 +12,9 @@ use crate::agy::news::Origin;
 use crate::agy::{facts, step, store, transcript};
 use crate::model::moment::{ReadTime, Steady};
 use crate::model::{Event, PrivateFields};
-use crate::observation::{Mode, Observation, Row, Store};
 use crate::platform::files::Identity;
 use crate::sqlite::{self, Database, Snapshot};
+use crate::tracker::observation::{Mode, Observation, Row, Store};
 use crate::tracker::{Conclusions, Conversation};
 
 pub struct Record {

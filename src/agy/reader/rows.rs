@@ -8,8 +8,8 @@ use log::{info, warn};
 use crate::agy::busy_retry::BusyRetry;
 use crate::agy::summaries::{Found, Interest, Reading, Summaries};
 use crate::backoff::Backoff;
-use crate::observation::RowRead;
 use crate::sqlite;
+use crate::tracker::observation::RowRead;
 
 /// A failed read may be a passing fault that no file event ends, such as a lack of descriptors.
 const AFTER_FAILURE_MS: &[u64] = &[50, 250, 1000];

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::agy::Report;
 use crate::model::Event;
 use crate::model::moment::ReadTime;
-use crate::observation::{Mark, Observation};
+use crate::tracker::observation::{Mark, Observation};
 use crate::tracker::{Conclusions, Conversation};
 
 /// `None` once a write has failed.

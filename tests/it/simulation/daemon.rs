@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use agy_hookd::agy::{Layout, Reader};
 use agy_hookd::model::{Event, PrivateFields};
-use agy_hookd::observation::Observation;
+use agy_hookd::tracker::observation::Observation;
 
 use super::life::{Clock, Happening, Life};
 use super::machine::{FalseMachine, Hint};
