@@ -22,8 +22,7 @@
 //! | [`state`] | the state folder: journal, history, pause, and their older formats | what a source saves |
 //! | [`core`] | conversations, owed runs, links, notices and timers | I/O of any kind |
 //! | [`config`] | TOML into validated hooks, and their filters | |
-//! | [`fake_agy`] | a scripted agy, for `demo`, the tests and the benchmarks | |
-//! | [`agy`] | agy's files and locks, read and shown to the tracker; all of agy's numbers and strings | hooks |
+//! | [`agy`] | agy's files and locks, read and shown to the tracker; all of agy's numbers and strings; a scripted agy for `demo` and the tests | hooks |
 //! | [`tracker`] | observations into events and a snapshot | files, clocks, hooks |
 //! | [`sqlite`] | lock-free snapshots of a live database; the only `unsafe` | agy |
 //! | [`lines`] | lines of JSON, each with a limit | what they say |
@@ -42,7 +41,6 @@ pub mod config;
 mod control;
 pub mod core;
 mod desktop;
-pub mod fake_agy;
 mod hooks;
 mod lines;
 pub mod model;

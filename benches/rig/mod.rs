@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use agy_hookd::fake_agy::{Agy, Ending, Script, Write};
+use agy_hookd::agy::fake::{Agy, Ending, Script, Write};
 use anyhow::Result;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::stat::Mode;

@@ -14,7 +14,7 @@ use std::io::{self, BufRead, BufReader};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use agy_hookd::fake_agy::{Agy, Script};
+use agy_hookd::agy::fake::{Agy, Script};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use rig::{BINARY, Group, Home};

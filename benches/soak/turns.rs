@@ -1,6 +1,6 @@
 //! The turns that the soak plays.
 
-use agy_hookd::fake_agy::{Ending, Script, Write};
+use agy_hookd::agy::fake::{Ending, Script, Write};
 
 /// What the delayed hook reports. It runs after a question, if that stays unanswered.
 pub const NAG: &str = "nag:";

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::{self, sleep};
 use std::time::Duration;
 
-use agy_hookd::fake_agy::{Agy, Ending, Script, Write};
+use agy_hookd::agy::fake::{Agy, Ending, Script, Write};
 use anyhow::{Context, Result, anyhow};
 
 use crate::binary::Binary;

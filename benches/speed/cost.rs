@@ -5,7 +5,7 @@ use std::io::Write as _;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use agy_hookd::fake_agy::{Ending, Script, Write};
+use agy_hookd::agy::fake::{Ending, Script, Write};
 use anyhow::{Context, Result};
 use nix::time::clock_getcpuclockid;
 

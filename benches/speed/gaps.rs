@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Instant;
 
-use agy_hookd::fake_agy::{Ending, Script, Write};
+use agy_hookd::agy::fake::{Ending, Script, Write};
 use anyhow::{Context, Result};
 
 use crate::binary::Binary;

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use agy_hookd::fake_agy::{Agy, Ending, Script, Usage, Write};
+use agy_hookd::agy::fake::{Agy, Ending, Script, Usage, Write};
 use anyhow::{Context, Result, ensure};
 use nix::time::{ClockId, clock_gettime};
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use agy_hookd::fake_agy::{Ending, Script};
+use agy_hookd::agy::fake::{Ending, Script};
 use anyhow::{Context, Result};
 
 use crate::binary::Binary;

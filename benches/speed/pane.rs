@@ -1,6 +1,6 @@
 //! An agy in a pane of a real tmux server, to which no client is attached.
 
-use agy_hookd::fake_agy::Agy;
+use agy_hookd::agy::fake::Agy;
 use anyhow::Result;
 
 use crate::rig::{BINARY, Home};

@@ -4,7 +4,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use agy_hookd::fake_agy::{Agy, Script};
+use agy_hookd::agy::fake::{Agy, Script};
 use anyhow::{Result, ensure};
 
 use crate::binary::Binary;

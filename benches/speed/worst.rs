@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use agy_hookd::fake_agy::{Agy, Ending, Script};
+use agy_hookd::agy::fake::{Agy, Ending, Script};
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 

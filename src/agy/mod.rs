@@ -9,6 +9,7 @@ pub mod codes;
 mod execution;
 mod facts;
 mod failure;
+pub mod fake;
 mod headless;
 pub mod layout;
 pub mod lock_search;

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::options::Options;
+use crate::agy::fake::{Agy, Ending, Script, Write};
 use crate::config::Config;
-use crate::fake_agy::{Agy, Ending, Script, Write};
 use crate::model::Kind;
 use crate::platform::process::OWN_PATH;
 use crate::runtime::{Daemon, Settings};

@@ -26,8 +26,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use log::LevelFilter;
 
+use crate::agy::fake;
 use crate::desktop::helper;
-use crate::fake_agy;
 use crate::screen::{self, LogTo};
 use options::Options;
 
@@ -142,7 +142,7 @@ enum Command {
     /// The one process that talks to the desktop
     #[command(hide = true)]
     DesktopHelper,
-    /// The process behind `fake_agy::Agy`
+    /// The process behind `fake::Agy`
     #[command(hide = true)]
     FakeAgy {
         /// Ignored: they only give the process a command line like agy's
@@ -183,7 +183,7 @@ impl Cli {
             Command::Resume => pause::resume()?,
             Command::Import(arguments) => import::run(&arguments)?,
             Command::Completions { shell } => io::stdout().write_all(&completions(shell))?,
-            Command::FakeAgy { .. } => fake_agy::serve()?,
+            Command::FakeAgy { .. } => fake::serve()?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,7 +1,7 @@
 //! `waiting` and `answered`.
 
 use agy_hookd::agy::codes::{ToolCall, step_status, step_type};
-use agy_hookd::fake_agy::Response;
+use agy_hookd::agy::fake::Response;
 
 use crate::world::*;
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-pub use agy_hookd::fake_agy::{Agy, Ending, Script, Write};
+pub use agy_hookd::agy::fake::{Agy, Ending, Script, Write};
 pub use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 pub use serde_json::{Value, json};

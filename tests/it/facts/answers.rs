@@ -1,6 +1,6 @@
 //! What agy's own record of a dialog adds: the answer, why it asked, and the exact call.
 
-use agy_hookd::fake_agy::Response;
+use agy_hookd::agy::fake::Response;
 
 use super::stage_with_private_fields;
 use crate::world::*;

@@ -1,7 +1,7 @@
 //! The files, the model and the tokens of a turn.
 
 use agy_hookd::agy::codes::{step_status, step_type};
-use agy_hookd::fake_agy::Usage;
+use agy_hookd::agy::fake::Usage;
 
 use crate::world::*;
 

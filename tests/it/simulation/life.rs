@@ -1,7 +1,7 @@
 //! One conversation's life: a plan, turned into timed writes and the truth about them.
 
 use agy_hookd::agy::codes::{execution_code, step_status, step_type};
-use agy_hookd::fake_agy::{Ending, Response, Script, Write};
+use agy_hookd::agy::fake::{Ending, Response, Script, Write};
 use agy_hookd::model::Reason;
 use jiff::Timestamp;
 

@@ -8,9 +8,9 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
+use agy_hookd::agy::fake::{Write, Writer};
 use agy_hookd::agy::lock_search::{Findings, Holder, Search, lock_file};
 use agy_hookd::agy::{Layout, Machine};
-use agy_hookd::fake_agy::{Write, Writer};
 use agy_hookd::model::Process;
 use agy_hookd::model::moment::{Moment, Steady};
 use agy_hookd::platform::files::Identity;

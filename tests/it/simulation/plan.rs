@@ -1,6 +1,6 @@
 //! Random plans for one conversation's life.
 
-use agy_hookd::fake_agy::Ending;
+use agy_hookd::agy::fake::Ending;
 use proptest::prelude::*;
 use proptest::sample::select;
 

@@ -1,7 +1,7 @@
 //! Lives too rare for the default number of cases. In each the reader returns at an awkward moment.
 
 use agy_hookd::agy::codes::step_type;
-use agy_hookd::fake_agy::Ending;
+use agy_hookd::agy::fake::Ending;
 use agy_hookd::model::Reason::{self, *};
 
 use super::checks::{Story, check_pairs, ends};
