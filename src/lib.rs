@@ -13,8 +13,7 @@
 //! | Module | Its job | It does not know |
 //! | --- | --- | --- |
 //! | [`cli`] | the subcommands, one to a file | |
-//! | [`runtime`] | the loop: waits, gives the core its inputs, carries out the effects | any rule |
-//! | [`control`] | the socket by which commands ask the daemon | what the answers mean |
+//! | [`runtime`] | the loop: waits, gives the core its inputs, carries out the effects; the socket by which commands ask it | any rule |
 //! | [`sources`] | agy's files, a link or standard input, each into updates | hooks, the desktop |
 //! | [`desktop`] | shows notifications, knows whether the user is looking at agy, and takes them there | when a notification is due |
 //! | [`screen`] | events and the log, as a terminal shows them | |
@@ -38,7 +37,6 @@ pub mod agy;
 mod backoff;
 pub mod cli;
 pub mod config;
-mod control;
 pub mod core;
 mod desktop;
 mod hooks;

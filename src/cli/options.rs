@@ -6,9 +6,9 @@ use anyhow::Result;
 use log::warn;
 
 use crate::config::{Config, Origin};
-use crate::control::{self, About};
 use crate::platform::places;
 use crate::runtime::Settings;
+use crate::runtime::control::{self, About};
 use crate::sources::local::Feed;
 use crate::state::{self, Saved, StateDir};
 

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use log::warn;
 
 use super::options::{self, Options};
-use crate::control;
 use crate::model::{Conversation, ConversationId, HookState, LinkState, Update, Visits};
 use crate::runtime::Settings;
+use crate::runtime::control;
 use crate::sources::local::Feed;
 use crate::state::StateDir;
 

@@ -8,10 +8,10 @@ use log::warn;
 
 use super::options::Options;
 use crate::config::Config;
-use crate::control;
 use crate::desktop::{self, Request, app_entry};
 use crate::platform::places::{self, show};
 use crate::platform::service::{self, Condition};
+use crate::runtime::control;
 use crate::state::StateDir;
 
 #[derive(Clone, Copy, clap::Subcommand)]

@@ -6,9 +6,9 @@ use std::{env, thread};
 use crossbeam_channel::Sender;
 use jiff::Timestamp;
 
+use super::control::{About, Overview, PROTOCOL, Response, Sample};
 use super::sample;
 use super::settings::Settings;
-use crate::control::{About, Overview, PROTOCOL, Response, Sample};
 use crate::core::Core;
 use crate::desktop::bus::BUS_VARIABLE;
 use crate::model::{Conversation, Event, HookState, LinkState, Seen, StoredConversation};

@@ -9,13 +9,13 @@ use crossbeam_channel::{Receiver, at, never, select};
 use log::{error, info};
 
 use super::clients::{self, Clients};
+use super::control::{Call, Request};
 use super::files::Files;
 use super::instance::Instance;
 use super::notes;
 use super::settings::Settings;
 use super::wakeups::Wakeups;
 use super::workers::{self, Workers};
-use crate::control::{Call, Request};
 use crate::core::{Action, Change, Core, Input, Role, Transaction};
 use crate::desktop::Note;
 use crate::model::{Event, Update};

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use log::info;
 
+use super::control;
 use super::settings::Settings;
-use crate::control;
 use crate::core::{Input, Role, SavedRun, Shown};
 use crate::desktop::record::{self, Record};
 use crate::model::Pauses;

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use crossbeam_channel::Receiver;
 use log::{info, warn};
 
-use crate::control::{self, Call, Server};
+use super::control::{self, Call, Server};
 use crate::platform::places::show;
 use crate::platform::procfs::{self, identity};
 use crate::state::{Claim, StateDir};

@@ -2,6 +2,7 @@
 //! has no rule of its own, and leaves all that can block to other threads.
 
 mod clients;
+pub mod control;
 mod daemon;
 mod files;
 mod instance;

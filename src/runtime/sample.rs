@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, select};
 
+use super::control::Hooks;
 use super::notes;
 use crate::config::{Config, Cwd, Hook};
-use crate::control::Hooks;
 use crate::desktop::Desktop;
 use crate::hooks::{self, Launch};
 use crate::model::Event;

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use super::finding::Finding::{self, Fail, Ok as Fine, Warn};
 use super::finding::Findings;
 use crate::config::{Config, Remote};
-use crate::control::{self, About};
 use crate::platform::session::SHARE_SSH_AGENT;
+use crate::runtime::control::{self, About};
 use crate::sources::remote::works_from_here;
 use crate::state::StateDir;
 

@@ -5,8 +5,8 @@ use std::env;
 use super::finding::Finding::{Fail, Ok as Fine, Warn};
 use super::finding::Findings;
 use crate::config::{Config, doubts};
-use crate::control::About;
 use crate::hooks::find_program;
+use crate::runtime::control::About;
 
 pub fn hooks(config: &Config, daemon: Option<&About>) -> Findings {
     let mut findings = vec![("config", Fine(config.summary()))];

@@ -18,10 +18,10 @@ use anyhow::Result;
 
 use super::options::{InForce, Options};
 use crate::config::Config;
-use crate::control;
 use crate::platform::kernel::sysctl;
 use crate::platform::places;
 use crate::runtime::Settings;
+use crate::runtime::control;
 use crate::screen::{Palette, Tone, describe_pauses};
 use crate::state::StateDir;
 use crate::text::printable;

@@ -6,9 +6,9 @@ use super::finding::Finding::{Ok as Fine, Warn};
 use super::finding::Findings;
 use super::time_limit::within_time;
 use crate::config::Config;
-use crate::control::About;
 use crate::desktop::bus::{self, BUS_VARIABLE};
 use crate::desktop::notifications::server::Server;
+use crate::runtime::control::About;
 
 /// The one on the daemon's bus, or else on ours.
 pub fn server(daemon: Option<&About>) -> Option<Server> {

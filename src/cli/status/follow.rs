@@ -13,10 +13,10 @@ use super::forms::Form;
 use super::row;
 use crate::cli::options::Options;
 use crate::cli::overview::{Overview, ask_daemon, warn_of_no_daemon};
-use crate::control;
 use crate::model::moment::between;
 use crate::platform::stdio;
 use crate::platform::watch::WatchKind;
+use crate::runtime::control;
 use crate::sources::local::Feed;
 use crate::state::StateDir;
 
