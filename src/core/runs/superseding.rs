@@ -27,7 +27,7 @@ impl Runs {
                     ..
                 }
             );
-            let is_concerned = is_own || (!is_over && gives_way_to(run, turn));
+            let is_concerned = is_own || (!is_over && shares_workspace(run, turn));
             is_running && is_concerned && could_undo(run, turn)
         };
         for mut run in self.queues.remove_from(&Group::Active, must_stop) {
@@ -51,12 +51,7 @@ impl Runs {
 /// Whether a run must not start, as another conversation's turn runs in its workspace.
 pub fn is_in_the_way(run: &Run, at: &Conditions) -> bool {
     let mut turns = at.conversations.in_turn().map(|it| it.about());
-    run.hook.inherits_files() && turns.any(|turn| gives_way_to(run, turn) && could_undo(run, turn))
-}
-
-/// A hook that inherits files loses nothing if it leaves them to the end of another agy's turn.
-fn gives_way_to(run: &Run, turn: &Event) -> bool {
-    run.hook.inherits_files() && shares_workspace(run, turn)
+    run.hook.takes_files() && turns.any(|turn| shares_workspace(run, turn) && could_undo(run, turn))
 }
 
 pub fn shares_workspace(run: &Run, turn: &Event) -> bool {

@@ -190,6 +190,21 @@ fn a_formatter_waits_for_the_end_of_another_agys_turn_in_its_workspace() {
 }
 
 #[test]
+fn a_revert_leaves_a_file_alone_while_another_agy_works_in_its_workspace() {
+    let world = World::new();
+    let daemon = world.daemon(REVERT);
+    let [mut one, mut other] = ["one", "other"].map(|id| Checkout::open(&world, id, "api"));
+    one.prompt();
+    one.edit("a.py", "by one");
+    other.prompt();
+    daemon.await_log_count("turn_start", 2);
+    other.edit("a.py", "by the other");
+    one.end(DENY);
+    assert_eq!(outcomes_of(&world, "revert", 1), ["skipped superseded"]);
+    assert_eq!(one.read("a.py"), "by the other");
+}
+
+#[test]
 fn a_run_that_was_owed_at_a_stop_does_not_start_if_a_turn_began_meanwhile() {
     let config = format!(
         "[[hook]]\nname = 'tests'\non = 'turn_end'\nworkspace = '~/api'\nshell = 'echo >> ~/began; {UNTIL_GO}'"
