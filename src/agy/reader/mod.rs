@@ -9,6 +9,7 @@ mod floor;
 mod look;
 mod record;
 mod rows;
+mod visits;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
