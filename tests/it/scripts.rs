@@ -99,16 +99,17 @@ fn wait_never_hangs_on_a_conversation_or_a_folder_that_cannot_answer() {
 fn wait_takes_an_end_that_came_while_it_was_suspended() {
     let mut stage = Stage::new();
     stage.start();
-    let clock = stage.world.write("clock", "-20m");
+    let clock = stage.world.write("clock", "+0");
     let mut command = stage.world.program("faketime");
     let script = "unset FAKETIME; echo $$ > ~/pid; exec agy-hookd wait";
     command.args(["-m", "-f", "+0", "sh", "-c", script]);
     command
         .env("FAKETIME_TIMESTAMP_FILE", &clock)
         .env("RUST_LOG", "info");
+    // In a suspend, the time since the boot goes on too.
     command.envs([
         ("FAKETIME_NO_CACHE", "1"),
-        ("DONT_FAKE_MONOTONIC", "1"),
+        ("FAKETIME_DONT_FAKE_MONOTONIC", "0"),
         ("NO_FAKE_STAT", "1"),
     ]);
     let mut waiter = stage.world.start(&mut command);
@@ -118,6 +119,7 @@ fn wait_takes_an_end_that_came_while_it_was_suspended() {
     until_true("the stop", || {
         read(format!("/proc/{pid}/stat")).contains(") T ")
     });
+    stage.agy.does(stage.c.run_command("make"));
     stage.end(Ending::Esc, "turn_end:interrupted");
     fs::rename(stage.world.write("later", "+20m"), &clock).unwrap();
     signal(pid, Signal::SIGCONT);
