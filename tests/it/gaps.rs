@@ -50,13 +50,7 @@ fn ends_in_history(world: &World, count: usize) -> Vec<Value> {
 /// The same writes, with all those to the store in one commit, and only the last to the row.
 fn at_once(c: &Script, writes: Vec<Write>) -> Vec<Write> {
     let (rows, steps) = row_and_store(writes);
-    let mut sql = String::from("BEGIN;");
-    for write in steps {
-        if let Write::Store(_, statement) = write {
-            sql += &format!("{statement};");
-        }
-    }
-    vec![c.store(sql + "COMMIT"), rows.last().unwrap().clone()]
+    vec![c.in_one_commit(steps), rows.last().unwrap().clone()]
 }
 
 /// Conversations that have each had one turn just now, and whose agy has left.

@@ -10,6 +10,6 @@ mod step;
 mod writer;
 
 pub use process::{Agy, serve};
-pub use script::{Ending, STORE_SCHEMA, SUMMARIES_SCHEMA, Script, Write, quote};
+pub use script::{Ending, Script, Write, quote};
 pub use step::{Response, Usage};
 pub use writer::Writer;

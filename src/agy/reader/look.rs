@@ -13,7 +13,7 @@ use crate::model::moment::{Moment, ReadTime};
 use crate::model::{Kind, PrivateFields};
 use crate::sqlite;
 use crate::tracker::Conclusions;
-use crate::tracker::observation::{Lock, Mark, Mode, Observation, RowRead, Store};
+use crate::tracker::observation::{Lock, Mark, Mode, Observation, Store};
 
 /// How many conversations at rest keep a mark of their own. The floor covers the others.
 const REMEMBERED: usize = 256;
@@ -168,7 +168,7 @@ impl Reader {
 
     fn accept(&mut self, id: &str, record: &mut Record, outcome: Outcome) -> Report {
         let row = &outcome.observation.row;
-        let has_row_changed = *row != RowRead::Failed && record.row.as_ref() != row.found();
+        let has_row_changed = record.has_row_changed(row);
         if has_row_changed {
             record.row = row.found().cloned();
         }

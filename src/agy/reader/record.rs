@@ -14,7 +14,7 @@ use crate::model::moment::{ReadTime, Steady};
 use crate::model::{Event, PrivateFields};
 use crate::platform::files::Identity;
 use crate::sqlite::{self, Database, Snapshot};
-use crate::tracker::observation::{Mode, Observation, Row, Store};
+use crate::tracker::observation::{Mode, Observation, Row, RowRead, Store};
 use crate::tracker::{Conclusions, Conversation};
 
 pub struct Record {
@@ -80,6 +80,11 @@ impl Record {
             store: layout.store(id).map(Database::new),
             busy: BusyRetry::default(),
         }
+    }
+
+    /// A read that failed shows no change.
+    pub fn has_row_changed(&self, read: &RowRead) -> bool {
+        *read != RowRead::Failed && self.row.as_ref() != read.found()
     }
 
     pub fn respell(&mut self, id: &str, layout: &Layout) {

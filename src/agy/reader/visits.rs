@@ -104,10 +104,8 @@ impl Reader {
             None => known.map_or(&id, |record| &record.root).clone(),
         };
         let lock = self.presence.lock_for(&id, &root);
-        let has_changed =
-            |record: &Record| found.row != RowRead::Failed && record.row.as_ref() != row;
         let is_wanted = match (known, row) {
-            (Some(record), _) => is_due || has_changed(record),
+            (Some(record), _) => is_due || record.has_row_changed(&found.row),
             (None, _) if matches!(lock, Lock::Held(_)) => !found.is_mirrored,
             (None, Some(row)) if lock == Lock::Free && !is_due => self.has_left_news(&id, row),
             (None, Some(row)) => {
