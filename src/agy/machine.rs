@@ -1,9 +1,9 @@
 //! What the reader learns from the kernel and not from agy's files: the time, and who holds a lock.
 //! The simulation puts its own in their place.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::Instant;
-use std::{io, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 use jiff::Timestamp;
@@ -13,7 +13,7 @@ use super::lock_search::{Findings, Holder, Search};
 use crate::model::Process;
 use crate::model::moment::Moment;
 use crate::platform::files::{Identity, resolve, sibling};
-use crate::platform::{clock, procfs};
+use crate::platform::{clock, procfs, threads};
 
 pub trait Machine: Send + Sync {
     fn now(&self) -> Moment;
@@ -71,8 +71,7 @@ impl Machine for ThisMachine {
             let _ = done.send(search.run(&layout));
             let _ = wakeup.try_send(());
         };
-        let thread = thread::Builder::new().name("locks".into());
-        if thread.spawn(work).is_err() {
+        if threads::run(work).is_err() {
             let _ = self.wakeup.try_send(());
         }
         findings

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::options::Options;
 use crate::desktop::{self, Delivery, Desktop, Note};
 use crate::model::{Event, Kind, MAX_LINE};
+use crate::platform::session::Session;
 use crate::state::StateDir;
 
 const USAGE: &str = "`notify` is a command for a hook, and reads the event's JSON on standard input. Try `agy-hookd test turn_end`";
@@ -26,7 +27,7 @@ pub fn run(options: &Options) -> Result<()> {
     let mut note = Note::of(event, &settings.unwrap_or_default());
     note.may_repeat = true;
     let (done, delivery) = crossbeam_channel::bounded(1);
-    let desktop = Desktop::start(state, Vec::new);
+    let desktop = Desktop::start(state, Session::default());
     desktop.show(note, move |delivery| drop(done.send(delivery)));
     let delivery = delivery.recv()?;
     desktop.finish();

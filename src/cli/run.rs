@@ -51,7 +51,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     let mut daemon = if arguments.events.is_some() {
         Daemon::relay(settings, state.clone(), &options.origin()?.path)?
     } else if arguments.service {
-        Daemon::claim(settings, state.clone(), Session::of_service()?)?
+        Daemon::claim(settings, state.clone(), Session::of_service())?
     } else {
         Daemon::claim(settings, state.clone(), Session::default())?
     };

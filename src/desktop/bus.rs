@@ -6,9 +6,9 @@ use std::io::ErrorKind;
 use std::num::NonZeroU32;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -60,9 +60,10 @@ pub fn first_local(addresses: &str) -> Option<String> {
 impl Bus {
     /// The address is one that [`find`] or [`first_local`] has given.
     pub fn at(address: &str) -> Result<Self> {
-        let connections = || CONNECTIONS.lock().unwrap_or_else(PoisonError::into_inner);
-        connections().retain(|_, connection| !connection.is_closed());
-        if let Some(known) = connections().get(address) {
+        CONNECTIONS
+            .lock()
+            .retain(|_, connection| !connection.is_closed());
+        if let Some(known) = CONNECTIONS.lock().get(address) {
             return Ok(Self(known.clone()));
         }
         let (_limit, builder) = match local_socket(address) {
@@ -74,7 +75,7 @@ impl Bus {
         };
         let new = block_on(builder.method_timeout(TIMEOUT).build())?;
         // Another thread may have connected meanwhile.
-        let mut connections = connections();
+        let mut connections = CONNECTIONS.lock();
         Ok(Self(
             connections.entry(address.into()).or_insert(new).clone(),
         ))

@@ -3,14 +3,14 @@
 use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
+use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
 
 use super::protocol::{self, Answer, Call, Reply};
 use crate::lines;
-use crate::platform::socket;
+use crate::platform::{socket, threads};
 
 /// A caller that is further ahead than this waits.
 const MAX_QUEUED: usize = 1024;
@@ -38,10 +38,10 @@ pub fn listen(listener: UnixListener) -> io::Result<Receiver<Arrival>> {
                 let _ = sender.send(Arrival::HungUp { caller });
             };
             // If no thread can be had, the caller sees a hang-up and tries again.
-            let _ = thread::Builder::new().name("caller".into()).spawn(read);
+            let _ = threads::start("caller", read);
         }
     };
-    thread::Builder::new().name("accept".into()).spawn(accept)?;
+    threads::start("accept", accept)?;
     Ok(queued)
 }
 
@@ -63,7 +63,7 @@ fn read_calls(caller: usize, stream: UnixStream, arrivals: &Sender<Arrival>) -> 
 impl ReplyTo {
     /// A caller that does not read is hung up on, so that it delays us only once.
     pub fn send(&self, answer: Answer) {
-        let stream = self.stream.lock().unwrap_or_else(PoisonError::into_inner);
+        let stream = self.stream.lock();
         let id = self.id;
         if lines::write(&*stream, &Reply { id, answer }).is_err() {
             let _ = stream.shutdown(Shutdown::Both);

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 use crossbeam_channel::{Receiver, Sender};
+
+use crate::platform::threads;
 
 #[derive(Clone)]
 pub struct Errands {
@@ -30,7 +31,7 @@ impl Errands {
 
     pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
         let errand = self.begin();
-        let _ = thread::Builder::new().name("errand".into()).spawn(|| {
+        let _ = threads::run(|| {
             work();
             drop(errand);
         });

@@ -1,6 +1,5 @@
 //! What the daemon and the commands ask of the desktop.
 
-use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, SendError, Sender, bounded, unbounded};
@@ -11,8 +10,10 @@ use super::notifications::note::{Delivery, Note};
 use super::notifications::record::{self, Record};
 use super::notifications::terminal;
 use super::protocol::{Answer, Request};
-use super::supervisor::{Order, Supervisor, Variables};
+use super::supervisor::{Order, Supervisor};
 use crate::model::{ConversationId, Focus, Terminal};
+use crate::platform::session::Session;
+use crate::platform::threads::{self, Worker};
 use crate::state::StateDir;
 
 const FINISH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -21,13 +22,14 @@ const NO_THREAD: &str = "no thread can be started to show it";
 /// Every method but `finish` returns at once.
 pub struct Desktop {
     orders: Sender<Order>,
-    /// Each of our threads holds the sender, so the channel closes when the last has ended.
-    threads: (Sender<()>, Receiver<()>),
+    /// Each of our threads holds one, so `ended` closes when the last is done.
+    running: Sender<()>,
+    ended: Receiver<()>,
 }
 
 /// Makes one request for a command, and waits a few seconds at most. No terminal is told.
 pub fn call(state: &StateDir, request: Request) -> Delivery {
-    let desktop = Desktop::start(state.clone(), Vec::new);
+    let desktop = Desktop::start(state.clone(), Session::default());
     await_delivery(&desktop.send(request))
 }
 
@@ -40,29 +42,34 @@ pub fn take_down_if(state: &StateDir, topic: &str, has_passed: impl Fn(&Record) 
 }
 
 impl Desktop {
-    /// `environment` gives the session's variables as they are now. It may block briefly.
-    pub fn start(state: StateDir, environment: impl Fn() -> Variables + Send + 'static) -> Self {
+    pub fn start(state: StateDir, session: Session) -> Self {
         let (orders, queued) = unbounded();
-        let desktop = Self {
-            orders,
-            threads: bounded(0),
+        let (running, ended) = bounded(0);
+        let also_running = running.clone();
+        let supervise = move || {
+            Supervisor::new(state, session).run(queued);
+            drop(also_running);
         };
-        desktop.spawn(move || Supervisor::new(state, Box::new(environment)).run(queued));
-        desktop
+        if let Err(error) = threads::start("desktop", supervise) {
+            log::warn!("cannot start a thread for the desktop: {error}");
+        }
+        Self {
+            orders,
+            running,
+            ended,
+        }
     }
 
     /// Shows a note on the desktop, or else in agy's terminal. `done` is called once, within seconds.
-    pub fn show<Done: FnOnce(Delivery) + Send + 'static>(&self, note: Note, done: Done) {
+    pub fn show(&self, note: Note, done: impl FnOnce(Delivery) + Send + 'static) {
         let answer = self.send(Request::Show(Box::new(note.clone())));
-        // `done` is handed over afterwards, so that we still have it if the thread does not start.
-        let (hand_over, handed_over) = bounded::<Done>(1);
-        self.spawn(move || {
-            if let Ok(done) = handed_over.recv() {
+        let running = self.running.clone();
+        match Worker::take() {
+            Ok(worker) => worker.run(move || {
                 done(deliver(&note, &answer));
-            }
-        });
-        if let Err(SendError(done)) = hand_over.send(done) {
-            done(Delivery::Failed(NO_THREAD.into()));
+                drop(running);
+            }),
+            Err(_) => done(Delivery::Failed(NO_THREAD.into())),
         }
     }
 
@@ -126,9 +133,8 @@ impl Desktop {
 
     /// Delivers what is queued, and waits a second at most for that.
     pub fn finish(self) {
-        let (running, ended) = self.threads;
-        drop((self.orders, running));
-        let _ = ended.recv_timeout(FINISH_TIMEOUT);
+        drop((self.orders, self.running));
+        let _ = self.ended.recv_timeout(FINISH_TIMEOUT);
     }
 
     fn send(&self, request: Request) -> Receiver<Answer> {
@@ -140,17 +146,6 @@ impl Desktop {
     fn order(&self, request: Request, on_answer: impl FnOnce(Answer) + Send + 'static) {
         if let Err(SendError((_, on_answer))) = self.orders.send((request, Box::new(on_answer))) {
             on_answer(Answer::Delivery(Delivery::Failed(NO_THREAD.into())));
-        }
-    }
-
-    fn spawn(&self, work: impl FnOnce() + Send + 'static) {
-        let running = self.threads.0.clone();
-        let started = thread::Builder::new().name("desktop".into()).spawn(|| {
-            work();
-            drop(running);
-        });
-        if let Err(error) = started {
-            log::warn!("cannot start a thread for the desktop: {error}");
         }
     }
 }

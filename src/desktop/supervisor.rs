@@ -8,7 +8,6 @@ use std::io;
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, at, never, select, unbounded};
@@ -19,7 +18,8 @@ use super::notifications::record;
 use super::protocol::{self, Answer, Call, Reply, Request};
 use crate::lines;
 use crate::model::FIELDS;
-use crate::platform::{process, session, socket};
+use crate::platform::session::Session;
+use crate::platform::{process, socket, threads};
 use crate::state::StateDir;
 
 /// After this a request has failed, although a desktop that wakes up still gets the note.
@@ -31,14 +31,13 @@ const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 const YOUNG: Duration = Duration::from_secs(10);
 
-pub type Variables = Vec<(String, String)>;
 /// It is called exactly once, with the first answer.
 type OnAnswer = Box<dyn FnOnce(Answer) + Send>;
 pub type Order = (Request, OnAnswer);
 
 pub struct Supervisor {
     state: StateDir,
-    environment: Box<dyn Fn() -> Variables + Send>,
+    session: Session,
     bus: Option<String>,
     helper: Option<Connected>,
     /// By the call's id.
@@ -65,10 +64,10 @@ struct Connected {
 }
 
 impl Supervisor {
-    pub fn new(state: StateDir, environment: Box<dyn Fn() -> Variables + Send>) -> Self {
+    pub fn new(state: StateDir, session: Session) -> Self {
         Self {
             state,
-            environment,
+            session,
             bus: None,
             helper: None,
             open: BTreeMap::new(),
@@ -110,7 +109,7 @@ impl Supervisor {
         // While the helper stays for us it has the right bus, and a search would delay the note.
         let is_staying = || self.requests().any(|it| matches!(it, Request::Stay));
         if needs_bus(&request) && self.helper.is_some() && !is_staying() {
-            self.bus = bus::find(&(self.environment)());
+            self.bus = bus::find(&self.session.variables());
         }
         let patience = match request {
             Request::Stay | Request::Watch { .. } => None,
@@ -191,14 +190,14 @@ impl Supervisor {
         self.restart_at = None;
         let name = self.state.socket_name(protocol::SOCKET);
         if self.requests().any(needs_bus) {
-            self.bus = bus::find(&(self.environment)());
+            self.bus = bus::find(&self.session.variables());
         }
         let stream = match socket::connect(&name) {
             Err(_) if !self.requests().any(|request| self.needs_helper(request)) => {
                 self.answer_where(|_| Some(Answer::Delivery(Delivery::Nowhere)));
                 return self.open.clear();
             }
-            Err(_) => start_helper(&name, (self.environment)()),
+            Err(_) => start_helper(&name, &self.session),
             running => running,
         };
         match stream.and_then(Connected::on) {
@@ -237,12 +236,12 @@ fn needs_bus(request: &Request) -> bool {
 }
 
 /// Whoever binds the name starts the helper and hands it the socket, so there is never a second.
-fn start_helper(name: &str, variables: Variables) -> io::Result<UnixStream> {
+fn start_helper(name: &str, session: &Session) -> io::Result<UnixStream> {
     let listener = socket::bind(name)?;
     let stream = socket::connect(name)?;
     let mut helper = process::this_program();
     helper.arg("desktop-helper").stdin(OwnedFd::from(listener));
-    session::apply(&mut helper, variables);
+    session.apply(&mut helper);
     // It outlives a hook that starts it, and must not keep that hook's event.
     for field in FIELDS {
         helper.env_remove(field.variable());
@@ -256,9 +255,9 @@ impl Connected {
         stream.set_write_timeout(Some(protocol::WRITE_TIMEOUT))?;
         let incoming = stream.try_clone()?;
         let (heard, replies) = unbounded();
-        thread::Builder::new()
-            .name("helper".into())
-            .spawn(move || lines::read(incoming).try_for_each(|reply| heard.send(reply)))?;
+        threads::start("helper", move || {
+            lines::read(incoming).try_for_each(|reply| heard.send(reply))
+        })?;
         Ok(Self {
             stream,
             replies,

@@ -4,10 +4,11 @@ use std::io;
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::{RecvTimeoutError, Sender};
+
+use crate::platform::threads;
 
 /// How long a desktop or a terminal program may take to answer.
 pub const TIMEOUT: Duration = Duration::from_secs(2);
@@ -21,13 +22,11 @@ impl TimeLimit {
     pub fn on(socket: impl AsFd) -> io::Result<Self> {
         let socket = UnixStream::from(socket.as_fd().try_clone_to_owned()?);
         let (cancel, cancelled) = crossbeam_channel::bounded(0);
-        thread::Builder::new()
-            .name("time-limit".into())
-            .spawn(move || {
-                if cancelled.recv_timeout(TIMEOUT) == Err(RecvTimeoutError::Timeout) {
-                    let _ = socket.shutdown(Shutdown::Both);
-                }
-            })?;
+        threads::run(move || {
+            if cancelled.recv_timeout(TIMEOUT) == Err(RecvTimeoutError::Timeout) {
+                let _ = socket.shutdown(Shutdown::Both);
+            }
+        })?;
         Ok(Self { _cancel: cancel })
     }
 }

@@ -14,7 +14,7 @@ use crate::agy::stop_hooks;
 use crate::config::{self, Hook, Payload};
 use crate::model::{Event, FIELDS, Field};
 use crate::platform::checkout::branch_of;
-use crate::platform::session;
+use crate::platform::session::Session;
 use crate::platform::supervise::{Logging, SHORTEST_QUOTE, Secret};
 use crate::text;
 
@@ -22,9 +22,6 @@ use crate::text;
 const MAX_VARIABLE: usize = 128 * 1024;
 /// How many of the texts inside a `tool_input` are looked for in the output, each on its own.
 const MAX_SECRETS: usize = 64;
-
-/// Gives the variables to add to the daemon's own. It is called on the run's thread, and may block briefly.
-pub type Environment = Arc<dyn Fn() -> Vec<(String, String)> + Send + Sync>;
 
 /// One run of a hook.
 #[derive(Clone)]
@@ -36,7 +33,7 @@ pub struct Launch {
     /// The index of the event's workspace that the hook's filter matched.
     pub workspace: usize,
     pub is_test: bool,
-    pub environment: Environment,
+    pub session: Session,
 }
 
 /// What a run would start, and where.
@@ -101,13 +98,13 @@ impl Invocation {
         let Launch {
             hook,
             event,
-            environment,
+            session,
             ..
         } = &self.0;
         let path = env::var_os("PATH").unwrap_or_else(|| program::DEFAULT_PATH.into());
         let mut command = Command::new(program::find(hook, Some(folder), &path)?);
         command.args(self.arguments());
-        session::apply(&mut command, environment());
+        session.apply(&mut command);
         folder.enter(&mut command);
         for field in FIELDS {
             match self.variable(field)? {

@@ -1,6 +1,5 @@
 //! Starts one run on threads of its own, and reports how it ended.
 
-use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -11,21 +10,18 @@ use super::invocation::{Invocation, Launch};
 use super::{complaint, program};
 use crate::config::Hook;
 use crate::model::outcome::{Outcome, Record};
-use crate::platform::process::small_thread;
-use crate::platform::supervise::{self, Ending, Exit, Interest, Started, Stopper};
+use crate::platform::supervise::{Ending, Exit, Handle, Started, Supervisor};
+use crate::platform::threads::Worker;
 use crate::text;
 
-/// Why a command was not started, where that is no failure.
-const NO_FILES: &str = "no file is left";
-
 /// A run that has been started. Dropping this does not stop it.
-pub struct Running(Option<Stopper>);
+pub struct Running(Option<Handle>);
 
 impl Running {
     /// Gives the run this long at most. Then it is stopped as at its timeout.
     pub fn stop_within(&self, grace: Duration) {
-        if let Some(stopper) = &self.0 {
-            stopper.stop_within(grace);
+        if let Some(handle) = &self.0 {
+            handle.stop_within(grace);
         }
     }
 }
@@ -46,19 +42,13 @@ pub fn start(
         is_test: launch.is_test,
         folder: Arc::default(),
     };
-    // The supervising thread is handed its work only once it exists, so a failure leaves it with us.
-    let (hand_over, work) = crossbeam_channel::bounded::<Box<dyn FnOnce() + Send>>(1);
-    let begin = || -> io::Result<_> {
-        let (starter, supervisor, stopper) = supervise::prepare(launch.hook.timeout)?;
-        let folder = Arc::clone(&report.folder);
-        starter.start(move |interest| spawn(launch, &folder, interest, before_spawn))?;
-        small_thread("hook", move || work.into_iter().for_each(|work| work()))?;
-        Ok((supervisor, stopper))
-    };
-    match begin() {
-        Ok((supervisor, stopper)) => {
-            let _ = hand_over.send(Box::new(move || on_end(report.record(supervisor.wait()))));
-            Running(Some(stopper))
+    let (timeout, folder) = (launch.hook.timeout, Arc::clone(&report.folder));
+    let start = move |handle: &Handle| spawn(launch, &folder, handle, before_spawn);
+    // A command must not start without a thread to follow it.
+    match Worker::take().and_then(|worker| Ok((worker, Supervisor::start(timeout, start)?))) {
+        Ok((worker, (supervisor, handle))) => {
+            worker.run(move || on_end(report.record(supervisor.wait())));
+            Running(Some(handle))
         }
         Err(error) => {
             let why = program::explain("the hook", &error);
@@ -72,23 +62,26 @@ pub fn start(
 fn spawn(
     launch: Launch,
     used: &OnceLock<Folder>,
-    interest: &Interest,
+    handle: &Handle,
     before_spawn: impl FnOnce(),
-) -> Result<Started, String> {
+) -> Result<Started, Ending> {
     let name = program::name(&launch.hook).to_owned();
     let invocation = Invocation::of(launch);
     if invocation.lacks_files() {
-        return Err(NO_FILES.to_owned());
+        return Err(Ending::Needless);
     }
-    let folder = invocation.folder()?.or_spare()?;
+    let folder = invocation
+        .folder()
+        .and_then(Folder::or_spare)
+        .map_err(Ending::NotStarted)?;
     let folder = used.get_or_init(|| folder);
-    let mut command = invocation.command(folder)?;
+    let mut command = invocation.command(folder).map_err(Ending::NotStarted)?;
     if !name.as_encoded_bytes().contains(&b'/') {
         command.arg0(name);
     }
     // A mount that comes back must not start a run that has been reported as failed.
-    if !interest.is_awaited() {
-        return Err(String::new());
+    if !handle.is_awaited() {
+        return Err(Ending::StartHung);
     }
     let input = invocation.input();
     let logging = invocation.logging();
@@ -96,6 +89,7 @@ fn spawn(
     Started::spawn(&mut command, &input, Some(logging))
         .map(|started| started.rewriting(invocation.files()))
         .map_err(|error| program::explain(&folder.show(Path::new(command.get_program())), &error))
+        .map_err(Ending::NotStarted)
 }
 
 /// What turns a process's exit into the record of its run.
@@ -108,17 +102,13 @@ struct Report {
 
 impl Report {
     fn record(&self, exit: Exit) -> Record {
-        if matches!(&exit.ending, Ending::NotStarted(why) if why == NO_FILES) {
-            return self.hook.filter.no_files().into_record(&self.name);
-        }
-        let (outcome, why) = self.judge(&exit);
-        let mut record = Record::new(&self.name, outcome, why.as_deref());
-        if !matches!(exit.ending, Ending::NotStarted(_)) {
+        let mut record = self.judge(&exit);
+        if !matches!(exit.ending, Ending::NotStarted(_) | Ending::Needless) {
             record.duration_ms = exit.took.as_millis().try_into().ok();
         }
         if self.is_test {
             record.output = exit.printed.start;
-        } else if outcome != Outcome::Ok {
+        } else if record.outcome != Outcome::Ok {
             record.output =
                 String::from_iter(exit.printed.last_lines.iter().flat_map(|line| [line, "\n"]));
         }
@@ -128,7 +118,7 @@ impl Report {
         record
     }
 
-    fn judge(&self, exit: &Exit) -> (Outcome, Option<String>) {
+    fn judge(&self, exit: &Exit) -> Record {
         // A test shows the whole output instead.
         let last_words = match complaint::find(&exit.printed) {
             Some(complaint) if !self.is_test => format!(" ({complaint})"),
@@ -136,7 +126,10 @@ impl Report {
         };
         let limit = text::duration(self.hook.timeout);
         let (outcome, why) = match &exit.ending {
-            Ending::Exited(status) if status.success() => return (Outcome::Ok, None),
+            Ending::Exited(status) if status.success() => {
+                return Record::new(&self.name, Outcome::Ok, None);
+            }
+            Ending::Needless => return self.hook.filter.no_files().into_record(&self.name),
             Ending::Exited(status) => {
                 let how = match status.code() {
                     Some(code) => format!("exit code {code}"),
@@ -161,6 +154,6 @@ impl Report {
                 ),
             ),
         };
-        (outcome, Some(why))
+        Record::new(&self.name, outcome, Some(&why))
     }
 }

@@ -1,16 +1,16 @@
 //! How every child is cut off from the daemon, and reaped once nobody waits for it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
-use std::thread;
 
 use nix::fcntl::OFlag;
-use nix::unistd::{Pid, getpgid};
 use process_wrap::std::{CommandWrap, CommandWrapper, ProcessSession};
+
+use super::threads;
 
 /// These are about the daemon's own place under systemd.
 const OWN_VARIABLES: [&str; 2] = ["NOTIFY_SOCKET", "JOURNAL_STREAM"];
@@ -54,31 +54,6 @@ pub fn detach(command: &mut Command) -> io::Result<()> {
 pub fn abandon(mut child: Child) {
     if matches!(child.try_wait(), Ok(None)) {
         // With no thread to be had, it stays a zombie until we exit.
-        let _ = small_thread("reap", move || drop(child.wait()));
+        let _ = threads::run(move || drop(child.wait()));
     }
-}
-
-/// Whether a process of this group still runs, or may. A zombie does not count: in a container
-/// nobody may ever reap it.
-pub fn has_live_member(group: Pid) -> bool {
-    let Ok(processes) = fs::read_dir("/proc") else {
-        return true;
-    };
-    let is_live = |pid: Pid| {
-        let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-        let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-        !stat.is_empty() && !after_name.starts_with(b" Z")
-    };
-    processes
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .map(Pid::from_raw)
-        .any(|pid| getpgid(Some(pid)) == Ok(group) && is_live(pid))
-}
-
-pub fn small_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let builder = thread::Builder::new()
-        .name(name.to_owned())
-        .stack_size(512 * 1024);
-    builder.spawn(work).map(drop)
 }

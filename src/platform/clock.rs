@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
-use std::{io, mem, thread};
+use std::{io, mem};
 
 use crossbeam_channel::Sender;
 use jiff::{SignedDuration, Timestamp};
@@ -10,6 +10,7 @@ use nix::sys::time::TimeSpec;
 use nix::sys::timerfd::{self, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use nix::time::{ClockId, clock_gettime};
 
+use super::threads;
 use crate::model::moment::{Moment, Steady};
 
 /// `Instant` stops during a suspend, which suits timeouts. Durations need a clock that goes on.
@@ -70,7 +71,7 @@ impl Alarm {
                 let _ = wake.try_send(());
             }
         };
-        thread::Builder::new().name("alarm".into()).spawn(ring)?;
+        threads::start("alarm", ring)?;
         Ok(Self {
             timer,
             set_for: None,

@@ -16,4 +16,5 @@ pub mod signals;
 pub mod socket;
 pub mod stdio;
 pub mod supervise;
+pub mod threads;
 pub mod watch;

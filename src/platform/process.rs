@@ -7,8 +7,8 @@ use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-pub use super::children::{abandon, detach, small_thread, without_terminal};
-use super::supervise::{self, Ending, Started};
+pub use super::children::{abandon, detach, without_terminal};
+use super::supervise::{Ending, Started, Supervisor};
 
 /// Read once, early: after an upgrade it no longer leads to the file that we run.
 pub static OWN_PATH: LazyLock<PathBuf> = LazyLock::new(super::lasting::own_path);
@@ -40,9 +40,8 @@ impl Exit {
 
 /// Runs a short command to its end, or kills it at the time limit.
 pub fn run(command: &mut Command, timeout: Duration) -> io::Result<Exit> {
-    let (starter, supervisor, _) = supervise::prepare(timeout)?;
     let started = Started::spawn(command, "", None)?;
-    starter.start(|_| Ok(started))?;
+    let (supervisor, _) = Supervisor::start(timeout, |_| Ok(started))?;
     let exit = supervisor.without_grace().wait();
     let status = match exit.ending {
         Ending::Exited(status) => Some(status),

@@ -4,27 +4,28 @@
 //! start anything. The connection subscribes to nothing, so it never wakes us.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{env, io, thread};
 
 use anyhow::Result;
-use crossbeam_channel::{Receiver, Sender};
+use parking_lot::{Condvar, Mutex};
 use zbus::connection::Builder;
 use zbus::{Connection, OwnedVariant};
 
 use super::places;
+use super::threads::Worker;
 
 /// The remedy for a link that works in a shell and not under the service.
 pub const SHARE_SSH_AGENT: &str = "Run `systemctl --user import-environment SSH_AUTH_SOCK`";
 /// An answer serves for one burst of runs.
 const FRESH: Duration = Duration::from_millis(50);
+/// Nothing waits for a question that is older than this.
 const TIMEOUT: Duration = Duration::from_secs(2);
-/// After a manager has not answered, nothing waits for it for this long.
-const AFTER_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// Variables that start so are the session's. The rest, such as `PATH`, stay as the unit has them.
 const PREFIXES: [&str; 21] = [
     "BROWSER=",
@@ -53,63 +54,63 @@ const PREFIXES: [&str; 21] = [
 /// Changes to our own environment. An empty value says that the variable is no longer set.
 type Variables = Vec<(String, String)>;
 
-/// Gives a command the session's variables, in place of those that we were started with.
-pub fn apply(command: &mut Command, variables: Variables) {
-    for (name, value) in variables {
-        if value.is_empty() {
-            command.env_remove(name);
-        } else {
-            command.env(name, value);
-        }
-    }
-}
-
 /// The default is for a daemon that is no service, and has the session's variables already.
 #[derive(Clone, Default)]
-pub struct Session(Option<Arc<Mutex<Manager>>>);
+pub struct Session(Option<Arc<(Mutex<Manager>, Condvar)>>);
 
 struct Manager {
-    /// To the thread that has the connection. Each question says where its answer goes.
-    questions: Sender<Sender<Result<Variables>>>,
+    /// `None` while another thread asks on it.
+    bus: Option<Bus>,
+    asked: Instant,
     variables: Variables,
     fresh_until: Instant,
-    /// The answer to a question that is on its way, and when that was asked.
-    pending: Option<(Receiver<Result<Variables>>, Instant)>,
 }
 
 impl Session {
-    pub fn of_service() -> io::Result<Self> {
+    pub fn of_service() -> Self {
         let Some(runtime_dir) = places::xdg_variable("XDG_RUNTIME_DIR") else {
-            return Ok(Self::default());
+            return Self::default();
         };
-        let (questions, asked) = crossbeam_channel::bounded(16);
-        let answer = move || answer_all(runtime_dir.join("bus"), &asked);
-        thread::Builder::new()
-            .name("session".into())
-            .spawn(answer)?;
-        Ok(Self(Some(Arc::new(Mutex::new(Manager {
-            questions,
+        let manager = Manager {
+            bus: Some(Bus {
+                socket: runtime_dir.join("bus"),
+                connection: None,
+                inherited: BTreeSet::new(),
+            }),
+            asked: Instant::now(),
             variables: Vec::new(),
             fresh_until: Instant::now(),
-            pending: None,
-        })))))
+        };
+        let session = Self(Some(Arc::new((Mutex::new(manager), Condvar::new()))));
+        // A variable may be unset before the first hook runs.
+        session.ask_ahead();
+        session
     }
 
     /// Asks now, so that the answer is there when a hook needs it. It never blocks.
     pub fn ask_ahead(&self) {
-        if let Some(Ok(mut manager)) = self.0.as_ref().map(|manager| manager.try_lock()) {
-            manager.ask();
+        let Some(shared) = &self.0 else { return };
+        let mut manager = shared.0.lock();
+        if manager.bus.is_some()
+            && Instant::now() >= manager.fresh_until
+            && let Ok(worker) = Worker::take()
+            && let Some(bus) = manager.bus.take()
+        {
+            manager.asked = Instant::now();
+            let shared = Arc::clone(shared);
+            worker.run(move || refresh(bus, &shared));
         }
     }
 
-    /// For [`apply`]. It can block for [`TIMEOUT`].
+    /// It can block for [`TIMEOUT`].
     pub fn variables(&self) -> Variables {
-        let Some(manager) = &self.0 else {
+        let Some((manager, answered)) = self.0.as_deref() else {
             return Vec::new();
         };
-        let mut manager = manager.lock().unwrap_or_else(PoisonError::into_inner);
-        manager.ask();
-        manager.await_answer();
+        self.ask_ahead();
+        let mut manager = manager.lock();
+        let limit = manager.asked + TIMEOUT;
+        answered.wait_while_until(&mut manager, |it| it.bus.is_none(), limit);
         manager.variables.clone()
     }
 
@@ -120,41 +121,29 @@ impl Session {
             None => env::var(name).ok(),
         }
     }
+
+    /// Gives a command the session's variables, in place of those that we were started with.
+    pub fn apply(&self, command: &mut Command) {
+        for (name, value) in self.variables() {
+            if value.is_empty() {
+                command.env_remove(name);
+            } else {
+                command.env(name, value);
+            }
+        }
+    }
 }
 
-impl Manager {
-    fn ask(&mut self) {
-        let now = Instant::now();
-        let is_asked = self
-            .pending
-            .as_ref()
-            .is_some_and(|&(_, asked)| now < asked + FRESH);
-        if is_asked || now < self.fresh_until {
-            return;
-        }
-        let (reply, answer) = crossbeam_channel::bounded(1);
-        // If too many are unanswered, this one is dropped and ends at once.
-        drop(self.questions.try_send(reply));
-        self.pending = Some((answer, now));
+fn refresh(mut bus: Bus, (manager, answered): &(Mutex<Manager>, Condvar)) {
+    let answer = bus.variables();
+    let mut manager = manager.lock();
+    match answer {
+        Ok(variables) => manager.variables = variables,
+        Err(why) => log::debug!("cannot ask systemd for the desktop's variables: {why:#}"),
     }
-
-    fn await_answer(&mut self) {
-        let Some((answer, _)) = self.pending.take() else {
-            return;
-        };
-        let lasts = match answer.recv_timeout(TIMEOUT) {
-            Ok(Ok(variables)) => {
-                self.variables = variables;
-                FRESH
-            }
-            Ok(Err(why)) => {
-                log::debug!("cannot ask systemd for the desktop's variables: {why:#}");
-                FRESH
-            }
-            Err(_) => AFTER_TIMEOUT,
-        };
-        self.fresh_until = Instant::now() + lasts;
-    }
+    manager.bus = Some(bus);
+    manager.fresh_until = Instant::now() + FRESH;
+    answered.notify_all();
 }
 
 /// Our connection to the manager.
@@ -164,19 +153,6 @@ struct Bus {
     /// The variables that we got from the manager at our start. One that the unit sets is not the
     /// manager's to unset.
     inherited: BTreeSet<String>,
-}
-
-fn answer_all(socket: PathBuf, questions: &Receiver<Sender<Result<Variables>>>) {
-    let mut bus = Bus {
-        socket,
-        connection: None,
-        inherited: BTreeSet::new(),
-    };
-    // A variable may be unset before the first question comes.
-    let _ = bus.variables();
-    for reply in questions {
-        let _ = reply.send(bus.variables());
-    }
 }
 
 impl Bus {

@@ -1,10 +1,12 @@
 //! Signals, as messages for the loop.
 
-use std::{io, thread};
+use std::io;
 
 use crossbeam_channel::Receiver;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
+
+use super::threads;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Signal {
@@ -24,8 +26,6 @@ pub fn listen() -> io::Result<Receiver<Signal>> {
             _ => Ok(()),
         })
     };
-    thread::Builder::new()
-        .name("signals".into())
-        .spawn(pass_on)?;
+    threads::start("signals", pass_on)?;
     Ok(receiver)
 }

@@ -2,12 +2,14 @@
 
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{env, mem, process, thread};
+use std::{env, mem, process};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::threads;
 
 /// How much of the log may wait for a reader, in bytes.
 const MAX_QUEUED: usize = 512 * 1024;
@@ -31,52 +33,45 @@ struct Queue {
 /// else dropped and counted.
 pub struct QueuedStderr;
 
-fn queue() -> MutexGuard<'static, Queue> {
-    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl QueuedStderr {
     pub fn start() -> io::Result<Self> {
-        let write = || {
-            loop {
-                let mut waiting = CHANGED
-                    .wait_while(queue(), |queue| queue.bytes.is_empty())
-                    .unwrap_or_else(PoisonError::into_inner);
-                let bytes = mem::take(&mut waiting.bytes);
-                waiting.is_writing = true;
-                drop(waiting);
-                // With no reader left there is nobody to tell.
-                let _ = io::stderr().write_all(&bytes);
-                let dropped = {
-                    let mut queue = queue();
-                    let total = queue.dropped;
-                    total - mem::replace(&mut queue.reported, total)
-                };
-                if dropped > 0 {
-                    log::warn!("dropped {dropped} lines of the log, as nothing read them");
-                }
-                queue().is_writing = false;
-                CHANGED.notify_all();
-            }
-        };
-        thread::Builder::new().name("log".into()).spawn(write)?;
+        threads::start("log", write_queued)?;
         Ok(Self)
     }
 
     pub fn dropped_lines() -> u64 {
-        queue().dropped
+        QUEUE.lock().dropped
     }
 
     /// Gives a reader a moment to take what is queued.
     pub fn drain() {
         let is_busy = |queue: &mut Queue| queue.is_writing || !queue.bytes.is_empty();
-        let _ = CHANGED.wait_timeout_while(queue(), Duration::from_millis(500), is_busy);
+        CHANGED.wait_while_for(&mut QUEUE.lock(), is_busy, Duration::from_millis(500));
+    }
+}
+
+fn write_queued() {
+    let mut queue = QUEUE.lock();
+    loop {
+        CHANGED.wait_while(&mut queue, |queue| queue.bytes.is_empty());
+        let bytes = mem::take(&mut queue.bytes);
+        queue.is_writing = true;
+        // With no reader left there is nobody to tell.
+        let _ = MutexGuard::unlocked(&mut queue, || io::stderr().write_all(&bytes));
+        let dropped = queue.dropped - queue.reported;
+        queue.reported = queue.dropped;
+        if dropped > 0 {
+            let warn = || log::warn!("dropped {dropped} lines of the log, as nothing read them");
+            MutexGuard::unlocked(&mut queue, warn);
+        }
+        queue.is_writing = false;
+        CHANGED.notify_all();
     }
 }
 
 impl Write for QueuedStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut queue = queue();
+        let mut queue = QUEUE.lock();
         if queue.bytes.len() < MAX_QUEUED {
             queue.bytes.extend(line);
             CHANGED.notify_all();
@@ -110,8 +105,5 @@ pub fn exit_with_reader() -> io::Result<()> {
         {}
         process::exit(0)
     };
-    thread::Builder::new()
-        .name("reader".into())
-        .spawn(wait)
-        .map(drop)
+    threads::start("reader", wait).map(drop)
 }

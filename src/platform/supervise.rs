@@ -10,12 +10,11 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::{Receiver, SendError, Sender};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -24,10 +23,11 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
-use super::children::{abandon, detach, has_live_member, small_thread, without_terminal};
+use super::children::{abandon, detach, without_terminal};
 use super::output::Output;
 pub use super::output::{Logging, Printed, SHORTEST_QUOTE, Secret};
-use super::procfs::may_be_writing;
+use super::procfs::{has_live_member, may_be_writing};
+use super::threads;
 
 /// A slow start takes up to this long before it counts against the time limit.
 const START_ALLOWANCE: Duration = Duration::from_secs(3);
@@ -55,83 +55,45 @@ pub struct Exit {
     pub printed: Printed,
 }
 
+#[derive(Clone)]
 pub enum Ending {
     Exited(ExitStatus),
     /// We stopped it at its time limit.
     TimedOut,
-    /// We stopped it before that, by [`Stopper::stop_within`].
+    /// We stopped it before that, by [`Handle::stop_within`].
     Stopped,
     /// Its time ran out before it could be started.
     StartHung,
     /// With the reason.
     NotStarted(String),
+    /// There turned out to be nothing to start it for.
+    Needless,
 }
 
-/// Brings a child's time limit forward.
-pub struct Stopper(Mail);
-
-/// Tells the thread that starts a child whether anyone still waits for it.
-pub struct Interest(Arc<AtomicBool>);
-
-/// The half that waits for a child. See [`prepare`].
+/// Waits for one child.
 pub struct Supervisor {
-    inbox: Receiver<News>,
+    inbox: Receiver<Message>,
     bell: Arc<EventFd>,
-    is_awaited: Arc<AtomicBool>,
     began: Instant,
     timeout: Duration,
     times_out: Instant,
     grace: Duration,
     stop_at: Option<Instant>,
-    started: Option<Result<Started, String>>,
+    started: Option<Result<Started, Ending>>,
     has_exited: bool,
 }
 
-/// The half that starts a child. See [`prepare`].
-pub struct Starter {
-    mail: Mail,
-    interest: Interest,
-}
-
+/// Reaches a [`Supervisor`] from another thread.
 #[derive(Clone)]
-struct Mail {
-    sender: Sender<News>,
-    bell: Arc<EventFd>,
+pub struct Handle {
+    sender: Sender<Message>,
+    bell: Weak<EventFd>,
 }
 
-enum News {
-    Started(Result<Started, String>),
+enum Message {
+    Started(Result<Started, Ending>),
     Exited,
     StopAt(Instant),
-}
-
-/// The parts that follow one child. The first two each need a thread.
-pub fn prepare(timeout: Duration) -> io::Result<(Starter, Supervisor, Stopper)> {
-    let flags = EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK;
-    let bell = Arc::new(EventFd::from_flags(flags)?);
-    let (sender, inbox) = crossbeam_channel::unbounded();
-    let is_awaited = Arc::new(AtomicBool::new(true));
-    let mail = Mail {
-        sender,
-        bell: Arc::clone(&bell),
-    };
-    let starter = Starter {
-        mail: mail.clone(),
-        interest: Interest(Arc::clone(&is_awaited)),
-    };
-    let supervisor = Supervisor {
-        inbox,
-        bell,
-        is_awaited,
-        began: Instant::now(),
-        timeout,
-        times_out: Instant::now() + START_ALLOWANCE + timeout,
-        grace: GRACE,
-        stop_at: None,
-        started: None,
-        has_exited: false,
-    };
-    Ok((starter, supervisor, Stopper(mail)))
 }
 
 impl Started {
@@ -168,65 +130,80 @@ impl Started {
     fn pid(&self) -> Pid {
         Pid::from_raw(self.child.id().cast_signed())
     }
+}
 
+impl Handle {
+    /// Brings the child's time limit forward.
+    pub fn stop_within(&self, grace: Duration) {
+        self.send(Message::StopAt(Instant::now() + grace));
+    }
+
+    /// Whether the supervisor still waits.
+    pub fn is_awaited(&self) -> bool {
+        self.bell.strong_count() > 0
+    }
+
+    /// Hands the child over, and tells of its exit.
+    fn follow(&self, started: Result<Started, Ending>) {
+        let pid = started.as_ref().ok().map(Started::pid);
+        if let (true, Some(pid)) = (self.send(Message::Started(started)), pid) {
+            // The supervisor reaps it. Until then its group's id cannot pass to a stranger.
+            let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+            while waitid(Id::Pid(pid), flags) == Err(Errno::EINTR) {}
+            self.send(Message::Exited);
+        }
+    }
+
+    /// Returns whether the supervisor is still there.
+    fn send(&self, message: Message) -> bool {
+        if let Err(SendError(message)) = self.sender.send(message) {
+            message.discard();
+            return false;
+        }
+        let _ = self.bell.upgrade().map(|bell| bell.write(1));
+        true
+    }
+}
+
+impl Message {
     /// Ends a child that nobody waits for.
     fn discard(self) {
-        let _ = killpg(self.pid(), Signal::SIGKILL);
-        abandon(self.child);
-    }
-}
-
-impl Interest {
-    pub fn is_awaited(&self) -> bool {
-        self.0.load(Ordering::SeqCst)
-    }
-}
-
-impl Starter {
-    /// Calls `start` on a new thread, which then waits for the child's exit.
-    pub fn start(
-        self,
-        start: impl FnOnce(&Interest) -> Result<Started, String> + Send + 'static,
-    ) -> io::Result<()> {
-        small_thread("start", move || {
-            let started = start(&self.interest);
-            let pid = started.as_ref().ok().map(Started::pid);
-            let has_arrived = self.mail.send(News::Started(started));
-            if let Some(pid) = pid.filter(|_| has_arrived) {
-                // The supervisor reaps it. Until then its group's id cannot pass to a stranger.
-                let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
-                while waitid(Id::Pid(pid), flags) == Err(Errno::EINTR) {}
-                self.mail.send(News::Exited);
-            }
-        })
-    }
-}
-
-impl Stopper {
-    pub fn stop_within(&self, grace: Duration) {
-        self.0.send(News::StopAt(Instant::now() + grace));
-    }
-}
-
-impl Mail {
-    /// Returns whether the supervisor is still there.
-    fn send(&self, news: News) -> bool {
-        match self.sender.send(news) {
-            Ok(()) => {
-                let _ = self.bell.write(1);
-                true
-            }
-            Err(returned) => {
-                if let News::Started(Ok(started)) = returned.into_inner() {
-                    started.discard();
-                }
-                false
-            }
+        if let Self::Started(Ok(started)) = self {
+            let _ = killpg(started.pid(), Signal::SIGKILL);
+            abandon(started.child);
         }
     }
 }
 
 impl Supervisor {
+    /// Calls `start` on another thread, which then waits for the child's exit.
+    pub fn start(
+        timeout: Duration,
+        start: impl FnOnce(&Handle) -> Result<Started, Ending> + Send + 'static,
+    ) -> io::Result<(Self, Handle)> {
+        let flags = EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK;
+        let bell = Arc::new(EventFd::from_flags(flags)?);
+        let (sender, inbox) = crossbeam_channel::unbounded();
+        let handle = Handle {
+            sender,
+            bell: Arc::downgrade(&bell),
+        };
+        let supervisor = Self {
+            inbox,
+            bell,
+            began: Instant::now(),
+            timeout,
+            times_out: Instant::now() + START_ALLOWANCE + timeout,
+            grace: GRACE,
+            stop_at: None,
+            started: None,
+            has_exited: false,
+        };
+        let own = handle.clone();
+        threads::run(move || own.follow(start(&own)))?;
+        Ok((supervisor, handle))
+    }
+
     /// SIGKILL then follows SIGTERM at once.
     pub fn without_grace(mut self) -> Self {
         self.grace = Duration::ZERO;
@@ -239,7 +216,7 @@ impl Supervisor {
             && !matches!(self.started, Some(Err(_)))
             && Instant::now() < self.limit()
         {
-            self.take_news(self.limit());
+            self.take_messages(self.limit());
         }
         let stopped = match self.stop_at {
             Some(at) if at < self.times_out => Ending::Stopped,
@@ -248,7 +225,7 @@ impl Supervisor {
         let ending = match &mut self.started {
             None if matches!(stopped, Ending::Stopped) => stopped,
             None => Ending::StartHung,
-            Some(Err(why)) => Ending::NotStarted(std::mem::take(why)),
+            Some(Err(ending)) => ending.clone(),
             Some(Ok(started)) => match started.child.try_wait() {
                 Ok(Some(status)) => Ending::Exited(status),
                 _ => {
@@ -274,8 +251,8 @@ impl Supervisor {
             .map_or(self.times_out, |at| at.min(self.times_out))
     }
 
-    /// Sleeps until there is output or news, or until `limit`.
-    fn take_news(&mut self, limit: Instant) {
+    /// Sleeps until there is output or a message, or until `limit`.
+    fn take_messages(&mut self, limit: Instant) {
         let output = match &mut self.started {
             Some(Ok(started)) => Some(&mut started.output),
             _ => None,
@@ -296,14 +273,16 @@ impl Supervisor {
             }
         }
         let _ = self.bell.read();
-        for news in self.inbox.try_iter() {
-            match news {
-                News::Started(started) => {
+        for message in self.inbox.try_iter() {
+            match message {
+                Message::Started(started) => {
                     self.started = Some(started);
                     self.times_out = self.times_out.min(Instant::now() + self.timeout);
                 }
-                News::Exited => self.has_exited = true,
-                News::StopAt(at) => self.stop_at = Some(self.stop_at.map_or(at, |old| old.min(at))),
+                Message::Exited => self.has_exited = true,
+                Message::StopAt(at) => {
+                    self.stop_at = Some(self.stop_at.map_or(at, |old| old.min(at)))
+                }
             }
         }
     }
@@ -319,7 +298,7 @@ impl Supervisor {
                 return;
             }
             let _ = killpg(group, Signal::SIGCONT);
-            self.take_news(Instant::now() + WRITE_POLL);
+            self.take_messages(Instant::now() + WRITE_POLL);
         }
     }
 
@@ -329,14 +308,14 @@ impl Supervisor {
         let _ = killpg(group, Signal::SIGTERM);
         let _ = killpg(group, Signal::SIGCONT);
         let grace_end = Instant::now() + self.grace;
-        while Instant::now() < grace_end && (!self.has_exited || has_live_member(group)) {
-            self.take_news(grace_end.min(Instant::now() + GROUP_POLL));
+        while Instant::now() < grace_end && (!self.has_exited || has_live_member(group.as_raw())) {
+            self.take_messages(grace_end.min(Instant::now() + GROUP_POLL));
         }
         // The leader is not reaped yet, so the group's id is still its own.
         let _ = killpg(group, Signal::SIGKILL);
         let last = Instant::now() + AFTER_KILL;
         while !self.has_exited && Instant::now() < last {
-            self.take_news(last);
+            self.take_messages(last);
         }
     }
 
@@ -358,11 +337,6 @@ impl Supervisor {
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        self.is_awaited.store(false, Ordering::SeqCst);
-        for news in self.inbox.try_iter() {
-            if let News::Started(Ok(started)) = news {
-                started.discard();
-            }
-        }
+        self.inbox.try_iter().for_each(Message::discard);
     }
 }

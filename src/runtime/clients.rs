@@ -1,7 +1,7 @@
 //! Answers what commands ask of the daemon over its socket.
 
+use std::env;
 use std::sync::Arc;
-use std::{env, thread};
 
 use crossbeam_channel::Sender;
 use jiff::Timestamp;
@@ -14,6 +14,7 @@ use crate::desktop::bus::BUS_VARIABLE;
 use crate::model::{Conversation, Event, HookState, LinkState, Seen, StoredConversation};
 use crate::platform::session::Session;
 use crate::platform::stdio::QueuedStderr;
+use crate::platform::threads;
 use crate::sources::local::Feed;
 use crate::state::StateDir;
 
@@ -105,9 +106,10 @@ pub fn describe_daemon(
         links: core.links(),
         dropped_log_lines: QueuedStderr::dropped_lines(),
     };
-    answer_aside(reply, move || {
+    // If no thread can be had, the client is hung up on.
+    let _ = threads::run(move || {
         about.bus_address = session.variable(BUS_VARIABLE);
-        Response::About(about)
+        let _ = reply.try_send(Response::About(about));
     });
 }
 
@@ -119,21 +121,9 @@ pub fn try_sample(
     reply: Sender<Response>,
 ) {
     let config = Arc::clone(settings.config());
-    answer_aside(reply, move || {
-        let event = sample.event.into();
-        Response::Sample(sample::run(
-            &config,
-            &sample.hooks,
-            &event,
-            dir,
-            &session,
-            &crossbeam_channel::never(),
-        ))
+    let _ = threads::run(move || {
+        let (event, signals) = (sample.event.into(), crossbeam_channel::never());
+        let records = sample::run(&config, &sample.hooks, &event, dir, &session, &signals);
+        let _ = reply.try_send(Response::Sample(records));
     });
-}
-
-/// If no thread can be had, the client is hung up on.
-fn answer_aside(reply: Sender<Response>, answer: impl FnOnce() -> Response + Send + 'static) {
-    let work = move || drop(reply.try_send(answer()));
-    let _ = thread::Builder::new().name("answer".into()).spawn(work);
 }

@@ -5,14 +5,15 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::sync::Arc;
 
 use crossbeam_channel::Sender;
+use parking_lot::Mutex;
 
 use crate::config::Hook;
 use crate::core::{Input, RunId};
 use crate::model::Event;
+use crate::platform::threads;
 
 /// Beyond this the oldest are forgotten. The core has given up on them long before.
 const MAX_WAITING: usize = 16_384;
@@ -27,15 +28,11 @@ pub struct Lookups(Arc<Mutex<HashMap<Subject, VecDeque<Lookup>>>>);
 impl Lookups {
     pub fn start(&self, run: RunId, hook: Arc<Hook>, event: Arc<Event>, answers: &Sender<Input>) {
         let subject = (hook.key.clone(), event.workspaces.clone());
-        let mut all = self.lock();
+        let mut all = self.0.lock();
         if !all.contains_key(&subject) {
             let (lookups, own, answers) = (self.clone(), subject.clone(), answers.clone());
             let work = move || lookups.work_off(&own, &answers);
-            if thread::Builder::new()
-                .name("lookup".into())
-                .spawn(work)
-                .is_err()
-            {
+            if threads::run(work).is_err() {
                 return;
             }
         }
@@ -54,15 +51,11 @@ impl Lookups {
     }
 
     fn next(&self, subject: &Subject) -> Option<Lookup> {
-        let mut all = self.lock();
+        let mut all = self.0.lock();
         let next = all.get_mut(subject)?.pop_front();
         if next.is_none() {
             all.remove(subject);
         }
         next
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<Subject, VecDeque<Lookup>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -54,17 +54,14 @@ pub fn touches_checkout(hook: &Hook) -> bool {
 
 fn plan_one(hook: &Arc<Hook>, event: &Event, session: &Session) -> Result<Launch, Box<Record>> {
     match hook.choose_sample(event) {
-        Ok(matched) => {
-            let session = session.clone();
-            Ok(Launch {
-                hook: Arc::clone(hook),
-                name: hook.name.clone(),
-                event: event.clone(),
-                workspace: matched.workspace,
-                is_test: true,
-                environment: Arc::new(move || session.variables()),
-            })
-        }
+        Ok(matched) => Ok(Launch {
+            hook: Arc::clone(hook),
+            name: hook.name.clone(),
+            event: event.clone(),
+            workspace: matched.workspace,
+            is_test: true,
+            session: session.clone(),
+        }),
         Err(skip) => {
             let record = skip.into_record(&hook.name);
             Err(Box::new(record.compared_with(event)))
@@ -89,10 +86,7 @@ pub fn run(
     session: &Session,
     signals: &Receiver<Signal>,
 ) -> Vec<Record> {
-    let desktop = {
-        let session = session.clone();
-        Desktop::start(dir, move || session.variables())
-    };
+    let desktop = Desktop::start(dir, session.clone());
     let mut records = Vec::new();
     let may_run = |hook: &Hook| matches!(which, Hooks::Named(_)) || !touches_checkout(hook);
     for planned in plan(config, which, may_run, event, session) {

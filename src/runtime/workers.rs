@@ -36,12 +36,8 @@ impl Workers {
     pub fn start(dir: StateDir, session: Session) -> Self {
         let (answer, answers) = crossbeam_channel::unbounded();
         let (link_sender, link_news) = crossbeam_channel::bounded(16);
-        let variables = {
-            let session = session.clone();
-            move || session.variables()
-        };
         Self {
-            desktop: Desktop::start(dir, variables),
+            desktop: Desktop::start(dir, session.clone()),
             answers,
             link_news,
             session,
@@ -70,14 +66,13 @@ impl Workers {
                 on_end,
             );
         }
-        let session = self.session.clone();
         let launch = Launch {
             hook: start.hook,
             name: start.name,
             event: start.event,
             workspace: start.workspace,
             is_test: false,
-            environment: Arc::new(move || session.variables()),
+            session: self.session.clone(),
         };
         let run = start.run.clone();
         let running = hooks::start(launch, move || unstarted.unmark(&run), on_end);

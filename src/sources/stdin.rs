@@ -1,7 +1,6 @@
 //! Events on standard input, as `watch --json` prints them.
 
 use std::io::{self, BufRead};
-use std::thread;
 
 use crossbeam_channel::{Receiver, Sender};
 use log::warn;
@@ -10,12 +9,13 @@ use super::inferred::Inferred;
 use crate::lines;
 use crate::model::{Event, Update};
 use crate::platform::places::this_host;
+use crate::platform::threads;
 
 /// The input is read no faster than its updates are taken. The channel closes at its end.
 pub fn listen() -> io::Result<Receiver<Update>> {
     let (sender, updates) = crossbeam_channel::bounded(16);
     let read = move || read(io::stdin().lock(), &sender);
-    thread::Builder::new().name("events".into()).spawn(read)?;
+    threads::start("events", read)?;
     Ok(updates)
 }
 

@@ -22,6 +22,7 @@ use super::history::{FORMAT, Fault, OUTDATED_MARK, Reader};
 use crate::model::outcome::Record;
 use crate::platform::places::show;
 use crate::platform::procfs::identity;
+use crate::platform::threads;
 
 /// An event's id is its time in microseconds, made unique. `event`, `record` and `records` are JSON.
 /// Most hooks skip most events for the same reasons, so events share their lists of skips.
@@ -114,11 +115,9 @@ impl HistoryWriter {
             written: Arc::clone(&written),
             tell,
         };
-        thread::Builder::new()
-            .name("history".into())
-            .spawn(move || {
-                writer.obey(&inbox);
-            })?;
+        threads::start("history", move || {
+            writer.obey(&inbox);
+        })?;
         Ok(Self {
             orders: Some(orders),
             written,

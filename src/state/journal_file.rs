@@ -5,17 +5,19 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 use log::{debug, warn};
+use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 
 use super::folder::private_file;
 use crate::platform::procfs::identity;
+use crate::platform::threads;
 
 /// Format 1 has the same tables, and other records.
 pub const FORMAT: i64 = 2;
@@ -113,7 +115,7 @@ impl JournalFile {
 
     /// Has the commits so far go to the disk, and the log emptied. It does not wait for that.
     pub fn flush_soon(&self) {
-        let mut commits = lock(&self.flusher.commits);
+        let mut commits = self.flusher.commits.lock();
         if let (Commits::New, Some((wake, _))) = (&*commits, &self.flusher.running) {
             *commits = Commits::Announced;
             let _ = wake.send(());
@@ -129,7 +131,7 @@ impl JournalFile {
         &self,
         write: impl FnOnce(&Connection) -> rusqlite::Result<()>,
     ) -> rusqlite::Result<()> {
-        let mut commits = lock(&self.flusher.commits);
+        let mut commits = self.flusher.commits.lock();
         if *commits == Commits::None {
             *commits = Commits::New;
         }
@@ -148,9 +150,7 @@ impl FlusherThread {
             reader: connect(path, "NORMAL")?,
         };
         let (wake, wakes) = crossbeam_channel::unbounded();
-        let thread = thread::Builder::new()
-            .name("journal".into())
-            .spawn(move || flusher.run(&wakes));
+        let thread = threads::start("journal", move || flusher.run(&wakes));
         // A lack of threads is no reason to give up a file that can be written.
         let thread = thread.inspect_err(|error| {
             warn!("cannot start a thread: {error}. Until a restart, a power cut can damage the journal")
@@ -186,14 +186,14 @@ impl Flusher {
     }
 
     fn flush(&self) -> rusqlite::Result<()> {
-        *lock(&self.commits) = Commits::None;
+        *self.commits.lock() = Commits::None;
         let reading = self.reader.unchecked_transaction()?;
         reading.query_row("PRAGMA schema_version", [], |_| Ok(()))?;
         let pages: i64 = self
             .sql
             .query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| row.get(1))?;
 
-        let commits = lock(&self.commits);
+        let commits = self.commits.lock();
         drop(reading);
         // With no new commit there is nothing left to copy, so this does not wait for the disk.
         if *commits == Commits::None || pages > LONGEST_LOG {
@@ -227,8 +227,4 @@ fn put<'a>(sql: &Connection, rows: impl Iterator<Item = Row<'a>>) -> rusqlite::R
         };
     }
     Ok(())
-}
-
-fn lock(commits: &Mutex<Commits>) -> MutexGuard<'_, Commits> {
-    commits.lock().unwrap_or_else(PoisonError::into_inner)
 }

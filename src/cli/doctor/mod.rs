@@ -9,7 +9,6 @@ mod hooks;
 mod notifications;
 mod service;
 mod terminal;
-mod time_limit;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -1,20 +1,26 @@
 //! The check of which notifications apply, and of the desktop that shows them.
 
-use anyhow::Context;
+use std::time::Duration;
 
 use super::finding::Finding::{Ok as Fine, Warn};
 use super::finding::Findings;
-use super::time_limit::within_time;
+
 use crate::config::Config;
 use crate::desktop::bus::{self, BUS_VARIABLE};
 use crate::desktop::notifications::server::Server;
+use crate::platform::threads;
 use crate::runtime::control::About;
+
+/// A desktop can hang, and we must not.
+pub const DESKTOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The one on the daemon's bus, or else on ours.
 pub fn server(daemon: Option<&About>) -> Option<Server> {
     let daemons_bus = daemon.and_then(|about| about.bus_address.clone());
     let variables = Vec::from_iter(daemons_bus.map(|address| (BUS_VARIABLE.to_owned(), address)));
-    within_time(move || Server::at(&bus::find(&variables).context("no bus")?))
+    threads::within(DESKTOP_TIMEOUT, move || {
+        Server::at(&bus::find(&variables)?).ok()
+    })
 }
 
 pub fn notifications(config: &Config, server: Option<&Server>) -> Findings {

@@ -2,13 +2,16 @@
 
 use super::finding::Finding::Ok as Fine;
 use super::finding::Findings;
-use super::time_limit::within_time;
+use super::notifications::DESKTOP_TIMEOUT;
 use crate::desktop::focus::abilities::{Abilities, PaneKind, RaisedBy, WindowKind};
 use crate::desktop::notifications::server::Server;
+use crate::platform::threads;
 
 pub fn terminal(server: Option<&Server>) -> Findings {
-    let abilities = within_time(|| Ok(Abilities::of(std::process::id().cast_signed())));
-    let Some(Some(Abilities { panes, window })) = abilities else {
+    let abilities = threads::within(DESKTOP_TIMEOUT, || {
+        Abilities::of(std::process::id().cast_signed())
+    });
+    let Some(Abilities { panes, window }) = abilities else {
         let text = "nothing is known of this terminal. Run `agy-hookd doctor` in the one where you use agy";
         return vec![("windows", Fine(text.to_owned()))];
     };

@@ -1,7 +1,6 @@
 //! `status --follow`. It reads agy's files itself, so it stays right if the daemon stops or freezes.
 
 use std::io::{self, Write};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -14,8 +13,8 @@ use super::row;
 use crate::cli::options::Options;
 use crate::cli::overview::{Overview, ask_daemon, warn_of_no_daemon};
 use crate::model::moment::between;
-use crate::platform::stdio;
 use crate::platform::watch::WatchKind;
+use crate::platform::{stdio, threads};
 use crate::runtime::control;
 use crate::sources::local::Feed;
 use crate::state::StateDir;
@@ -126,7 +125,7 @@ impl DaemonNews {
                 }
             }
         };
-        thread::Builder::new().name("daemon".into()).spawn(listen)?;
+        threads::start("daemon", listen)?;
         Ok(Self {
             news,
             may_have_started,

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::platform::procfs::Leader;
 use crate::state::StateDir;
@@ -24,7 +25,7 @@ pub fn load() -> PromptWindows {
 
 /// It also forgets the terminals that are not among `open`.
 pub fn remember(leader: i32, window: &str, open: &[Leader]) -> anyhow::Result<()> {
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = ONE_AT_A_TIME.lock();
     let mut windows = load();
     if windows.insert(leader, window.to_owned()).as_deref() == Some(window) {
         return Ok(());

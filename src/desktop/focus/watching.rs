@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, at, never, select};
@@ -21,6 +21,7 @@ use super::survey::Survey;
 use super::window::Keyboard;
 use crate::model::Terminal;
 use crate::platform::procfs::{self, TerminalReads};
+use crate::platform::threads;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -98,8 +99,7 @@ struct Watcher {
 /// Starts the thread that watches. It ends when the sender is dropped.
 pub fn start() -> io::Result<Sender<Change>> {
     let (sender, changes) = crossbeam_channel::unbounded();
-    let builder = thread::Builder::new().name("watcher".into());
-    builder.spawn(move || run(&changes))?;
+    threads::start("watcher", move || run(&changes))?;
     Ok(sender)
 }
 
@@ -297,7 +297,7 @@ impl Watcher {
         }
         let (desktop, wake) = (Arc::clone(desktop), self.wake.clone());
         let work = move || drop(desktop.listen(&wake));
-        if let Ok(thread) = thread::Builder::new().name("desktop".into()).spawn(work) {
+        if let Ok(thread) = threads::start("desktop", work) {
             self.listeners.insert(address, thread);
         }
         false

@@ -2,7 +2,6 @@
 //!
 //! No call here has a time limit: a frozen server carries it out when it wakes, and we must hear that.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, never, unbounded};
@@ -12,6 +11,7 @@ use zbus::message::Type;
 
 use super::server::{self, CLICK, PATH, SERVICE, Server};
 use crate::desktop::bus::{BUS, Bus, CallId};
+use crate::platform::threads;
 use crate::text::clean;
 
 /// After the bus is lost we try again after this, and then after twice as long each time.
@@ -204,7 +204,7 @@ impl Connection {
         self.state = State::Connecting;
         self.reports = reports;
         let follow = move || follow_bus(&address, &sender);
-        let _ = thread::Builder::new().name("bus".into()).spawn(follow);
+        let _ = threads::start("bus", follow);
     }
 
     fn lose_bus(&mut self, now: Instant) {

@@ -1,14 +1,15 @@
 //! What the kernel says of other processes: their locks, their terminals and their sockets.
 
 mod describe;
+mod groups;
 mod locks;
 mod processes;
 mod reads;
 mod sockets;
 mod terminals;
-mod writers;
 
 pub use describe::{may_be_a_hooks_command, process};
+pub use groups::{has_live_member, may_be_writing};
 pub use locks::{
     Descriptors, Flock, descriptor, flocks, holds, identity, locking_descriptor, mount_device,
 };
@@ -18,4 +19,3 @@ pub use processes::{
 pub use reads::TerminalReads;
 pub use sockets::connected_to;
 pub use terminals::{Leader, last_read, leaders, runs_full_screen, terminal};
-pub use writers::may_be_writing;

@@ -3,12 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
+use parking_lot::Mutex;
+
+use crate::platform::threads;
 
 type Times = Arc<Mutex<HashMap<WatchDescriptor, Timestamp>>>;
 
@@ -28,9 +30,7 @@ impl TerminalReads {
         };
         let inotify = reads.inotify.clone();
         let times = reads.times.clone();
-        thread::Builder::new()
-            .name("terminals".into())
-            .spawn(move || listen(&inotify, &times, wake))?;
+        threads::start("terminals", move || listen(&inotify, &times, wake))?;
         Ok(reads)
     }
 
@@ -40,7 +40,7 @@ impl TerminalReads {
         // A name is added again each time, as it may have passed to a new terminal.
         let add = |name: &PathBuf| Some((name.clone(), self.inotify.add_watch(name, mask).ok()?));
         let watches: HashMap<_, _> = terminals.iter().filter_map(add).collect();
-        let mut times = self.times.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut times = self.times.lock();
         for (name, old) in &self.watches {
             if watches.get(name) != Some(old) {
                 let _ = self.inotify.rm_watch(*old);
@@ -53,7 +53,7 @@ impl TerminalReads {
 
     /// The last read that was heard.
     pub fn last(&self, terminal: &Path) -> Option<Timestamp> {
-        let times = self.times.lock().unwrap_or_else(PoisonError::into_inner);
+        let times = self.times.lock();
         times.get(self.watches.get(terminal)?).copied()
     }
 }
@@ -65,7 +65,7 @@ fn listen(inotify: &Inotify, times: &Times, wake: impl Fn()) {
             Err(Errno::EINTR) => continue,
             Err(_) => return,
         };
-        let mut times = times.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut times = times.lock();
         for event in events {
             if event.mask.contains(AddWatchFlags::IN_ACCESS) {
                 times.insert(event.wd, Timestamp::now());

@@ -5,12 +5,12 @@ use std::ffi::OsString;
 use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use notify::EventKind;
 use notify::event::AccessKind;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::kind::WatchKind;
 
@@ -72,7 +72,7 @@ impl Inbox {
     }
 
     pub fn mail(&self) -> MutexGuard<'_, Mail> {
-        self.mail.lock().unwrap_or_else(PoisonError::into_inner)
+        self.mail.lock()
     }
 
     /// Has the thread for busy folders sleep through its events until then, or wakes it.
@@ -86,7 +86,7 @@ impl Inbox {
     pub fn post(&self, watch_kind: WatchKind, event: notify::Result<notify::Event>) {
         let mut mail = self.mail();
         if watch_kind == WatchKind::BusyFolder {
-            mail = self.sleep(mail);
+            self.sleep(&mut mail);
         }
         let news = match event {
             Ok(event) if !event.need_rescan() => {
@@ -119,22 +119,14 @@ impl Inbox {
     }
 
     /// While this thread sleeps the kernel merges the repeated events of a streaming file.
-    fn sleep<'a>(&self, mut mail: MutexGuard<'a, Mail>) -> MutexGuard<'a, Mail> {
+    fn sleep(&self, mail: &mut MutexGuard<'_, Mail>) {
         if mail.awake_until.is_some_and(|until| Instant::now() < until) {
-            return mail;
+            return;
         }
-        while let Some(left) = mail
-            .put_off_until
-            .and_then(|until| until.checked_duration_since(Instant::now()))
-        {
-            mail = self
-                .alarm
-                .wait_timeout(mail, left)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
+        while let Some(until) = mail.put_off_until.filter(|&it| Instant::now() < it) {
+            self.alarm.wait_until(mail, until);
             mail.awake_until = Some(Instant::now() + AWAKE);
         }
-        mail
     }
 }
 

@@ -5,14 +5,16 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{io, mem, thread};
+use std::{io, mem};
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, WatchDescriptor};
+use parking_lot::Mutex;
 
 use super::inbox::Inbox;
+use crate::platform::threads;
 
 /// `IN_MASK_ADD`: two paths can name one folder, and each keeps its events.
 const ADD: Flags = Flags::from_bits_retain(0x2000_0000);
@@ -33,28 +35,24 @@ impl Places {
             is_over: AtomicBool::new(false),
         });
         let places = Self(Arc::clone(&shared));
-        thread::Builder::new()
-            .name("places".into())
-            .spawn(move || {
-                while !shared.is_over.load(Ordering::Relaxed) {
-                    match shared.inotify.read_events() {
-                        Ok(events) => {
-                            for event in events {
-                                let folder = shared.folders().get(&event.wd).cloned();
-                                match (folder, event.name) {
-                                    (Some(folder), Some(name)) => {
-                                        inbox.post_entry(&folder.join(name))
-                                    }
-                                    (None, _) if !event.mask.contains(Flags::IN_Q_OVERFLOW) => {}
-                                    _ => inbox.post_rescan(),
-                                }
+        threads::start("places", move || {
+            while !shared.is_over.load(Ordering::Relaxed) {
+                match shared.inotify.read_events() {
+                    Ok(events) => {
+                        for event in events {
+                            let folder = shared.folders.lock().get(&event.wd).cloned();
+                            match (folder, event.name) {
+                                (Some(folder), Some(name)) => inbox.post_entry(&folder.join(name)),
+                                (None, _) if !event.mask.contains(Flags::IN_Q_OVERFLOW) => {}
+                                _ => inbox.post_rescan(),
                             }
                         }
-                        Err(Errno::EINTR) => {}
-                        Err(_) => return inbox.post_rescan(),
                     }
+                    Err(Errno::EINTR) => {}
+                    Err(_) => return inbox.post_rescan(),
                 }
-            })?;
+            }
+        })?;
         Ok(places)
     }
 
@@ -64,22 +62,16 @@ impl Places {
         if entries {
             flags |= Flags::IN_CREATE | Flags::IN_DELETE | Flags::IN_MOVE;
         }
-        let mut folders = self.0.folders();
+        let mut folders = self.0.folders.lock();
         folders.insert(self.0.inotify.add_watch(folder, flags)?, folder.to_owned());
         Ok(())
     }
 
     pub fn clear(&self) {
-        for watch in mem::take(&mut *self.0.folders()).into_keys() {
+        for watch in mem::take(&mut *self.0.folders.lock()).into_keys() {
             // The kernel has already dropped the watch of a deleted folder.
             let _ = self.0.inotify.rm_watch(watch);
         }
-    }
-}
-
-impl Shared {
-    fn folders(&self) -> MutexGuard<'_, HashMap<WatchDescriptor, PathBuf>> {
-        self.folders.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -8,7 +8,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,7 +15,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::protocol::{Request, Response};
 use crate::lines;
-use crate::platform::socket;
+use crate::platform::{socket, threads};
 use crate::state::StateDir;
 
 pub const ROLE: &str = "daemon";
@@ -80,10 +79,7 @@ impl Server {
 
     fn listen(&self, listener: Arc<UnixListener>) -> io::Result<()> {
         let calls = self.sender.clone();
-        thread::Builder::new()
-            .name("control".into())
-            .spawn(move || accept(&listener, &calls))
-            .map(drop)
+        threads::start("control", move || accept(&listener, &calls)).map(drop)
     }
 }
 
@@ -108,9 +104,7 @@ fn accept(listener: &UnixListener, calls: &Sender<Call>) {
         clients.push_back(Arc::downgrade(&stream));
         let calls = calls.clone();
         // A client that fails to speak the protocol is hung up on, and that is all.
-        let _ = thread::Builder::new()
-            .name("client".into())
-            .spawn(move || serve(&stream, &calls).ok());
+        let _ = threads::run(move || drop(serve(&stream, &calls)));
     }
 }
 

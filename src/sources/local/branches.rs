@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
 use crate::model::{Event, Update};
 use crate::platform::checkout::branch_of;
-use crate::platform::process::small_thread;
+use crate::platform::threads;
 
 /// While a turn runs with no event, its workspace is read no more often than this.
 const BETWEEN_READS: Duration = Duration::from_millis(250);
@@ -62,7 +62,7 @@ impl Branches {
         self.reads.insert(workspace.to_owned(), answer);
         let workspace = workspace.to_owned();
         // With no thread to be had, the sender is dropped, and the read counts as over.
-        let _ = small_thread("branch", move || {
+        let _ = threads::run(move || {
             let branch = branch_of(&workspace);
             if branch != before {
                 let _ = sender.send(branch);

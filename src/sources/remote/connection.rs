@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, BufReader, Read};
 use std::process::{Child, ChildStderr, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
@@ -12,6 +11,7 @@ use log::warn;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
 
 use super::batches::{Batches, Stop};
 use super::protocol::{Greeting, PROTOCOL};
@@ -20,8 +20,8 @@ use crate::config::Remote;
 use crate::lines;
 use crate::model::saved_state::{self, LINK, SavedState, StateChange};
 use crate::model::{LinkBatch, PrivateFields};
-use crate::platform::process;
-use crate::platform::session::{self, Session};
+use crate::platform::session::Session;
+use crate::platform::{process, threads};
 use crate::text::{clean_some, shorten};
 
 /// How long the last words on stderr may take after the output has ended.
@@ -89,7 +89,7 @@ impl Dial {
     ) -> io::Result<Connection> {
         let group = Arc::new(Mutex::new(Group::Starting));
         let connection = Connection(Arc::clone(&group));
-        spawn(move || {
+        threads::start("link", move || {
             let program = self.remote.program.clone();
             let why = match self.spawn_command(&session) {
                 Ok(child) => self.follow(child, &group, &deliver),
@@ -110,7 +110,7 @@ impl Dial {
             command.arg("--tool-input");
         }
         // ssh needs the session's agent.
-        session::apply(&mut command, session.variables());
+        session.apply(&mut command);
         process::without_terminal(&mut command);
         command
             .stdin(Stdio::piped())
@@ -123,7 +123,7 @@ impl Dial {
     fn follow(self, mut child: Child, group: &Mutex<Group>, deliver: &impl Fn(LinkNews)) -> String {
         let pid = Pid::from_raw(child.id().cast_signed());
         let is_wanted = {
-            let mut group = lock(group);
+            let mut group = group.lock();
             let is_wanted = matches!(*group, Group::Starting);
             *group = Group::Running(pid);
             is_wanted
@@ -154,7 +154,7 @@ impl Dial {
         // The box ends when this closes, even if we are killed.
         let stdin = Arc::new(stdin);
         let writer = Arc::clone(&stdin);
-        spawn(move || drop(lines::write(&*writer, &greeting)))?;
+        threads::start("link", move || drop(lines::write(&*writer, &greeting)))?;
         let last_lines = follow_stderr(stderr, name.clone())?;
 
         let prefix = key_prefix(&name);
@@ -175,7 +175,7 @@ impl Dial {
             _ => None,
         };
         let _ = last_lines.ended.recv_timeout(LAST_WORDS);
-        let said = Vec::from(lock(&last_lines.lines).clone());
+        let said = Vec::from(last_lines.lines.lock().clone());
         Ok(failure::explain(code, &said, batches.has_greeted()))
     }
 }
@@ -187,7 +187,7 @@ impl Drop for Connection {
 }
 
 fn kill(group: &Mutex<Group>) {
-    let mut group = lock(group);
+    let mut group = group.lock();
     if let Group::Running(pid) = *group {
         // It fails only if the whole group is gone.
         let _ = killpg(pid, Signal::SIGKILL);
@@ -206,7 +206,7 @@ fn follow_stderr(stderr: ChildStderr, name: String) -> io::Result<LastLines> {
     let lines = Arc::new(Mutex::new(VecDeque::new()));
     let (running, ended) = crossbeam_channel::bounded(0);
     let kept = Arc::clone(&lines);
-    spawn(move || {
+    threads::start("link", move || {
         let mut stderr = BufReader::new(stderr.take(MAX_STDERR));
         let mut warnings = 0;
         while let Ok(Some(Ok(line))) = lines::next_line(&mut stderr) {
@@ -221,7 +221,7 @@ fn follow_stderr(stderr: ChildStderr, name: String) -> io::Result<LastLines> {
                 warn!("on {name}: {}", shorten(warning, 300));
                 continue;
             }
-            let mut kept = lock(&kept);
+            let mut kept = kept.lock();
             if kept.len() == LAST_LINES {
                 kept.pop_front();
             }
@@ -234,15 +234,4 @@ fn follow_stderr(stderr: ChildStderr, name: String) -> io::Result<LastLines> {
 
 fn key_prefix(name: &str) -> String {
     format!("{LINK} {}", saved_state::word(name))
-}
-
-fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    thread::Builder::new()
-        .name("link".into())
-        .spawn(work)
-        .map(drop)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read};
+use std::process;
 use std::time::{Duration, Instant};
-use std::{process, thread};
 
 use anyhow::{Result, ensure};
 use crossbeam_channel::Receiver;
@@ -17,6 +17,7 @@ use super::protocol::{
 use crate::lines;
 use crate::model::saved_state::{SavedState, StateChange};
 use crate::model::{ConversationId, Snapshot, State, Update};
+use crate::platform::threads;
 use crate::sources::local::Feed;
 
 /// A command that passes on no input, such as `ssh -n`, still works, with less to catch up from.
@@ -137,6 +138,6 @@ fn listen() -> io::Result<Receiver<Vec<u8>>> {
             process::exit(0);
         }
     };
-    thread::Builder::new().name("daemon".into()).spawn(listen)?;
+    threads::start("daemon", listen)?;
     Ok(first_line)
 }

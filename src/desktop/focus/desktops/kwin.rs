@@ -3,12 +3,12 @@
 //! loaded could hear of a change.
 
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures_lite::{StreamExt, future};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use zbus::MessageStream;
 
@@ -44,7 +44,7 @@ impl KWin {
 
     /// Runs the body of a JavaScript function, and gives what it returns.
     fn evaluate<T: DeserializeOwned>(&self, body: &str) -> Result<T> {
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = ONE_AT_A_TIME.lock();
         let bus = Bus::at(&self.bus_address)?;
         let mut file = tempfile::Builder::new().prefix("agy-hookd-").tempfile()?;
         // KWin knows a script by its path.

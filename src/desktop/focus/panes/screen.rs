@@ -2,10 +2,10 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use super::{Client, Pane, Program, output_of};
 use crate::desktop::focus::tty::Tty;
@@ -57,7 +57,7 @@ impl ScreenWindow {
             .env_remove("STY")
             .env_remove("SCREENDIR")
             .envs(self.socket_folder.iter().map(|path| ("SCREENDIR", path)));
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = ONE_AT_A_TIME.lock();
         output_of("screen", &mut screen, self.timeout)
     }
 }

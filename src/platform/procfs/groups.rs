@@ -1,4 +1,4 @@
-//! Whether a process group is in the middle of writing a file.
+//! What a process group that is being stopped still does.
 
 use std::collections::HashSet;
 use std::fs::{self, DirEntry};
@@ -16,9 +16,16 @@ pub fn may_be_writing(group: i32, files: &HashSet<PathBuf>) -> bool {
         link.is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
             && fs::read_link(descriptor.path()).is_ok_and(|file| files.contains(&file))
     };
-    all_pids()
-        .filter(|&pid| stat(pid).is_some_and(|it| it.group == group))
-        .any(|pid| entries(pid, "task").any(runs) || entries(pid, "fd").any(writes))
+    members(group).any(|pid| entries(pid, "task").any(runs) || entries(pid, "fd").any(writes))
+}
+
+/// A zombie does not count: in a container nobody may ever reap it.
+pub fn has_live_member(group: i32) -> bool {
+    members(group).any(|pid| stat(pid).is_some_and(|it| !it.is_exiting))
+}
+
+fn members(group: i32) -> impl Iterator<Item = i32> {
+    all_pids().filter(move |&pid| stat(pid).is_some_and(|it| it.group == group))
 }
 
 fn runs(thread: DirEntry) -> bool {
