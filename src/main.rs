@@ -14,6 +14,10 @@ use nix::errno::Errno;
 /// `EX_CONFIG` in sysexits.h.
 const BAD_CONFIG: u8 = 78;
 
+/// One heap for all threads. The C library gives each its own, and with use those come to 2 MB.
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 fn main() -> ExitCode {
     let result = Cli::parse().run();
     QueuedStderr::drain();
