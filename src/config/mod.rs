@@ -271,6 +271,11 @@ impl Config {
         self.built_in.iter().chain(&self.hooks)
     }
 
+    /// Whether some hook starts a process.
+    pub fn has_commands(&self) -> bool {
+        self.hooks.iter().any(|hook| !hook.shows_notification())
+    }
+
     /// The hook with this key, if it is there and its failures are notified.
     pub fn notified_hook(&self, key: &str) -> Option<&Hook> {
         let mut hooks = self.hooks.iter().map(Arc::as_ref);

@@ -60,7 +60,7 @@ pub enum Action {
     KeepUp(Arc<Event>),
     /// Take a topic's notification down if it is about the event at this time, or with `None` any.
     TakeDown(String, Option<Timestamp>),
-    /// Whether some turn runs whose end will be notified.
+    /// Whether a notification may soon be due: a turn runs, or one waits to hear of the focus.
     ExpectNotifications(bool),
 
     Connect {

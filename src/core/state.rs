@@ -412,7 +412,7 @@ impl Parts {
             .conversations
             .in_turn()
             .any(|it| it.state() == State::Running);
-        let expects = notifies && runs;
+        let expects = notifies && (runs || self.runs.awaits_focus_to_notify());
         if mem::replace(&mut self.expects_notifications, expects) != expects {
             step.effects.act(Action::ExpectNotifications(expects));
         }

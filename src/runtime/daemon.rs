@@ -264,6 +264,10 @@ impl Daemon {
 
     /// Adds all else that has happened meanwhile.
     fn gather(&mut self) {
+        // The user manager's answer then comes while we read, decide and save.
+        if self.files.feed.expects_events() && self.files.settings.config().has_commands() {
+            self.workers.session().ask_ahead();
+        }
         self.inputs.extend(self.workers.answers.try_iter());
         if self.takes_events() {
             self.files.poll(self.store.as_ref(), &mut self.inputs);
@@ -277,13 +281,8 @@ impl Daemon {
             }
         }
         for input in &self.inputs {
-            match input {
-                Input::RunEnded { run, .. } => self.workers.note_ended(run),
-                // The answer comes while we decide and save.
-                Input::Update(update) if !update.events.is_empty() => {
-                    self.workers.session().ask_ahead()
-                }
-                _ => {}
+            if let Input::RunEnded { run, .. } = input {
+                self.workers.note_ended(run);
             }
         }
     }

@@ -97,6 +97,11 @@ impl Runs {
         self.queues.has(&Group::Active)
     }
 
+    pub fn awaits_focus_to_notify(&self) -> bool {
+        let mut active = self.queues.group(&Group::Active);
+        active.any(|run| run.hook.shows_notification() && !run.stage.has_started())
+    }
+
     /// Whether some run could start, were there a slot.
     pub fn has_queued(&self) -> bool {
         self.queues.heads().next().is_some()

@@ -24,6 +24,8 @@ use crate::platform::procfs::{self, TerminalReads};
 use crate::platform::threads;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
+/// A look runs tmux, which would hold up the question about the focus that comes with the same end.
+const BEFORE_FIRST_LOOK: Duration = Duration::from_millis(20);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// The longest pause while the user could come without an event that tells us.
 const LONGEST_PAUSE_WITHOUT_EVENTS: Duration = Duration::from_secs(4);
@@ -185,7 +187,9 @@ impl Watcher {
         self.pause = SHORTEST_PAUSE;
         self.next_look = self
             .last_look
-            .map_or_else(Instant::now, |last| last + SHORTEST_PAUSE);
+            .map_or(Instant::now() + BEFORE_FIRST_LOOK, |last| {
+                last + SHORTEST_PAUSE
+            });
     }
 
     fn pass_deadline(&mut self) {

@@ -64,6 +64,12 @@ impl Hints {
         mem::take(&mut self.inbox.mail().batch)
     }
 
+    /// Whether a hint for such a target waits to be taken.
+    pub fn has(&self, is_meant: impl Fn(usize) -> bool) -> bool {
+        let mail = self.inbox.mail();
+        mail.batch.hints.iter().any(|hint| is_meant(hint.target))
+    }
+
     /// Puts off the hints from busy folders until then. `None` ends that at once.
     pub fn put_off_busy_folders(&self, until: Option<Instant>) {
         self.inbox.put_off(until);

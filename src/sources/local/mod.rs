@@ -230,6 +230,12 @@ impl Feed {
         self.poll()
     }
 
+    /// Whether agy has written a row since the last poll, as it does at a start, a dialog and an end.
+    pub fn expects_events(&self) -> bool {
+        self.hints
+            .has(|target| matches!(self.targets.get(target), Some(Target::Summaries(_))))
+    }
+
     /// Reads what the hints and deadlines call for.
     pub fn poll(&mut self) -> News {
         self.take_hints();
