@@ -25,7 +25,7 @@
 //! | [`tracker`] | observations into events and a snapshot | files, clocks, hooks |
 //! | [`sqlite`] | lock-free snapshots of a live database; the only `unsafe` | agy |
 //! | [`lines`] | lines of JSON, each with a limit | what they say |
-//! | [`platform`] | all that is particular to the operating system | conversations |
+//! | [`platform`] | processes, threads, file events, clocks, paths and systemd | conversations |
 //! | [`model`] | a conversation's identity, snapshot and events, and the table of fields | I/O of any kind |
 //! | [`backoff`], [`text`] | retry times, and text that is safe to show | |
 //!

@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use log::{info, warn};
+use sd_notify::NotifyState;
 
 use super::options::Options;
 use crate::config;
 use crate::desktop::{self, Request};
-use crate::platform::service;
 use crate::platform::session::Session;
 use crate::runtime::{self, Daemon, Settings};
 use crate::screen::describe_pauses;
@@ -72,6 +72,8 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
             config.summary()
         );
     }
-    service::tell_ready();
+    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+        warn!("cannot tell systemd that we are ready: {error}");
+    }
     daemon.run()
 }

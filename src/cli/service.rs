@@ -74,13 +74,12 @@ fn install(options: &Options) -> Result<()> {
     }
     service::restart()?;
     writeln!(out, "the service is enabled and running")?;
-    let trial = harmless_trial(&config);
-    for (purpose, command) in [("try it", trial.as_str())]
-        .into_iter()
-        .chain(service::TIPS)
-    {
-        writeln!(out, "  {:23}{command}", format!("{purpose}:"))?;
-    }
+    writeln!(out, "  try it:                {}", harmless_trial(&config))?;
+    writeln!(
+        out,
+        "  see its log:           journalctl --user -u agy-hookd -f"
+    )?;
+    writeln!(out, "  keep it after logout:  loginctl enable-linger")?;
     Ok(())
 }
 

@@ -20,7 +20,6 @@ use super::focus::watching::{self, Change};
 use super::notifications::entry::Serial;
 use super::notifications::notifier::Notifier;
 use super::protocol::{Answer, Call, Request};
-use crate::platform::process;
 use crate::state::StateDir;
 
 /// How long we stay with nothing to do, for the next request of a burst.
@@ -47,7 +46,8 @@ pub fn serve() -> Result<()> {
     listener
         .local_addr()
         .context("the daemon and `notify` start this command; it is not for people")?;
-    process::take_own_name();
+    // The kernel would call us `exe`, after the path by which we were started.
+    let _ = nix::sys::prctl::set_name(c"agy-hookd");
     let arrivals = callers::listen(listener)?;
     let (errands, ended_errands) = Errands::new();
     let mut helper = Helper {

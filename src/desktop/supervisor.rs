@@ -19,7 +19,7 @@ use super::protocol::{self, Answer, Call, Reply, Request};
 use crate::lines;
 use crate::model::FIELDS;
 use crate::platform::session::Session;
-use crate::platform::{process, socket, threads};
+use crate::platform::{children, process, socket, threads};
 use crate::state::StateDir;
 
 /// After this a request has failed, although a desktop that wakes up still gets the note.
@@ -246,7 +246,7 @@ fn start_helper(name: &str, session: &Session) -> io::Result<UnixStream> {
     for field in FIELDS {
         helper.env_remove(field.variable());
     }
-    process::detach(&mut helper)?;
+    children::detach(&mut helper)?;
     Ok(stream)
 }
 

@@ -1,10 +1,10 @@
-//! What is about Linux: `/proc`, processes, files, clocks and paths.
+//! Processes, threads, files, clocks and paths, as Linux has them.
 
 pub mod checkout;
-mod children;
+pub mod children;
 pub mod clock;
 pub mod files;
-pub mod kernel;
+
 pub mod lasting;
 mod output;
 pub mod places;

@@ -7,7 +7,6 @@ use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-pub use super::children::{abandon, detach, without_terminal};
 use super::supervise::{Ending, Started, Supervisor};
 
 /// Read once, early: after an upgrade it no longer leads to the file that we run.
@@ -18,11 +17,6 @@ pub fn this_program() -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0(&*OWN_PATH);
     command
-}
-
-/// For a process that [`this_program`] has started, which the kernel would call `exe`.
-pub fn take_own_name() {
-    let _ = nix::sys::prctl::set_name(c"agy-hookd");
 }
 
 pub struct Exit {

@@ -19,8 +19,6 @@ use zbus::{Connection, OwnedVariant};
 use super::places;
 use super::threads::Worker;
 
-/// The remedy for a link that works in a shell and not under the service.
-pub const SHARE_SSH_AGENT: &str = "Run `systemctl --user import-environment SSH_AUTH_SOCK`";
 /// An answer serves for one burst of runs.
 const FRESH: Duration = Duration::from_millis(50);
 /// Nothing waits for a question that is older than this.

@@ -2,12 +2,10 @@
 //!
 //! Any user can bind or reach such a name, so each end checks who the other is.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
@@ -58,11 +56,6 @@ pub fn own_callers(listener: &UnixListener) -> impl Iterator<Item = UnixStream> 
 pub fn own_peer(stream: &UnixStream) -> Option<i32> {
     let peer = socket::getsockopt(stream, sockopt::PeerCredentials).ok()?;
     (peer.uid() == nix::unistd::geteuid().as_raw()).then_some(peer.pid())
-}
-
-/// A short path to a folder that is open, wherever it is.
-pub fn short_path(folder: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
 }
 
 /// Makes a thread that waits in `accept` return.

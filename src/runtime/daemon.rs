@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 use crossbeam_channel::{Receiver, at, never, select};
 use log::{error, info};
+use sd_notify::NotifyState;
 
 use super::clients::{self, Clients};
 use super::control::{Call, Request};
@@ -20,7 +21,6 @@ use crate::core::{Action, Change, Core, Input, Role, Transaction};
 use crate::desktop::Note;
 use crate::model::{Event, Update};
 use crate::platform::process::OWN_PATH;
-use crate::platform::service;
 use crate::platform::session::Session;
 use crate::platform::signals::{self, Signal};
 use crate::screen;
@@ -250,7 +250,7 @@ impl Daemon {
             }
             Wake::Signal(Signal::Reload) => {}
             Wake::Signal(Signal::Stop) => {
-                service::tell_stopping();
+                let _ = sd_notify::notify(&[NotifyState::Stopping]);
                 self.inputs.push(Input::Stop);
             }
             Wake::Input(Input::EndOfEvents) => {

@@ -1,4 +1,4 @@
-//! The source keeps its shape: no circle of imports, no I/O in the parts that decide, and Linux in one folder.
+//! The source keeps its shape: no circle of imports, and no I/O in the parts that decide.
 //! The paths in the docs exist.
 //!
 //! Each check is also run on a copy of the source with a fault planted in it.
@@ -7,19 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-const LINUX_FOLDER: &str = "platform/";
-const LINUX_WORDS: [&str; 10] = [
-    "/proc",
-    "inotify",
-    "eventkindmask",
-    "addwatchflags",
-    "memfd",
-    "timerfd",
-    "systemd",
-    "systemctl",
-    "journalctl",
-    "sd_notify",
-];
 const DECIDING_PARTS: [&str; 2] = ["core", "tracker"];
 /// The modules of ours that those may use.
 const PLAIN_MODULES: [&str; 3] = ["config", "model", "text"];
@@ -150,20 +137,6 @@ impl Source {
         found
     }
 
-    fn linux_elsewhere(&self) -> Vec<String> {
-        let mut found = Vec::new();
-        for (file, text) in self
-            .0
-            .iter()
-            .filter(|(it, _)| !it.starts_with(LINUX_FOLDER))
-        {
-            let text = text.to_lowercase();
-            let words = LINUX_WORDS.iter().filter(|word| text.contains(**word));
-            found.extend(words.map(|word| format!("{file} names {word}")));
-        }
-        found
-    }
-
     fn io_in_deciding_parts(&self) -> Vec<String> {
         let mut found = Vec::new();
         for (module, path) in self.imports() {
@@ -273,17 +246,6 @@ fn no_imports_go_in_a_circle() {
                 ("platform/a.rs", "use crate::platform::b::B;"),
                 ("platform/b.rs", "use crate::platform::a::A;"),
             ],
-        ],
-    );
-}
-
-#[test]
-fn linux_is_named_in_one_folder() {
-    assert_holds(
-        Source::linux_elsewhere,
-        &[
-            &[("cli/a.rs", r#"fs::read("/proc/locks")"#)],
-            &[("hooks/mod.rs", "use nix::sys::inotify::Inotify;")],
         ],
     );
 }

@@ -1,4 +1,4 @@
-//! Checks of the running daemon and its links.
+//! Checks of the running daemon, its service and its links.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::finding::Finding::{self, Fail, Ok as Fine, Warn};
 use super::finding::Findings;
 use crate::config::{Config, Remote};
-use crate::platform::session::SHARE_SSH_AGENT;
+use crate::platform::service::{self, Condition};
 use crate::runtime::control::{self, About};
 use crate::sources::remote::works_from_here;
 use crate::state::StateDir;
@@ -32,6 +32,15 @@ pub fn daemon(state: &StateDir, about: &Result<Option<About>>) -> Finding {
         (Some(pid), Ok(None)) => Fail(format!("pid {pid} does not answer. Restart it")),
         (Some(pid), Err(error)) => Fail(format!("pid {pid}: {error}")),
     }
+}
+
+pub fn service() -> Result<Finding> {
+    let condition = service::condition()?;
+    Ok(match condition {
+        Condition::Running => Fine(condition.describe()),
+        Condition::NotInstalled | Condition::NoManager => Warn(condition.describe()),
+        Condition::Stopped(_) => Fail(condition.describe()),
+    })
 }
 
 pub fn remotes(config: &Config, daemon: Option<&About>) -> Findings {
@@ -60,7 +69,7 @@ fn remote(remote: &Remote, daemon: Option<&About>) -> Finding {
         ))
     } else if works_from_here(remote) {
         Fail(format!(
-            "{state}. It works in this shell only, so the daemon lacks something that the shell has, most likely its ssh agent. {SHARE_SSH_AGENT}"
+            "{state}. It works in this shell only, so the daemon lacks something that the shell has, most likely its ssh agent. Run `systemctl --user import-environment SSH_AUTH_SOCK`"
         ))
     } else {
         Fail(format!(

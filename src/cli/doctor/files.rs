@@ -10,8 +10,8 @@ use crate::agy::{Layout, checkup};
 use crate::model::saved_state::SavedState;
 use crate::model::{Kind, Reason};
 use crate::platform::places::show;
+use crate::platform::procfs;
 use crate::platform::watch::raises_events;
-use crate::platform::{kernel, procfs};
 use crate::runtime::Settings;
 use crate::sources::local::Feed;
 use crate::sqlite;
@@ -70,7 +70,7 @@ pub fn watching(settings: &Settings) -> Findings {
     let mut feed = Feed::default();
     feed.set_data_dirs(settings.data_dirs(), &SavedState::new());
     let mut findings = Vec::from_iter(siblings(settings.data_dirs()).map(|it| ("data dir", it)));
-    findings.push((kernel::WATCHES, watches(&mut feed, settings)));
+    findings.push(("inotify", watches(&mut feed, settings)));
     findings.push(("locks", locks(&mut feed, settings.data_dirs())));
     findings
 }
@@ -95,7 +95,11 @@ fn siblings(data_dirs: &[PathBuf]) -> Option<Finding> {
 }
 
 fn watches(feed: &mut Feed, settings: &Settings) -> Finding {
-    let limits = kernel::describe_watch_limits();
+    let limits = format!(
+        "max_user_watches is {}, max_user_instances is {}",
+        sysctl("fs/inotify/max_user_watches"),
+        sysctl("fs/inotify/max_user_instances")
+    );
     match (feed.watch(None), settings.config().poll_interval) {
         (Ok(()), _) => Fine(format!("watches can be set; {limits}")),
         (Err(_), Some(_)) => Warn(format!(
@@ -103,6 +107,12 @@ fn watches(feed: &mut Feed, settings: &Settings) -> Finding {
         )),
         (Err(error), None) => Fail(format!("{error}; {limits}")),
     }
+}
+
+/// A setting of the kernel, such as `kernel/osrelease`.
+pub fn sysctl(name: &str) -> String {
+    let value = fs::read_to_string(format!("/proc/sys/{name}"));
+    value.as_deref().map_or("unknown", str::trim).to_owned()
 }
 
 fn locks(feed: &mut Feed, data_dirs: &[PathBuf]) -> Finding {
@@ -123,7 +133,9 @@ fn locks(feed: &mut Feed, data_dirs: &[PathBuf]) -> Finding {
         .filter(|id| !has_owner(id))
         .count();
     match procfs::flocks() {
-        Err(error) => Fail(kernel::describe_hidden_locks(&error)),
+        Err(error) => Fail(format!(
+            "cannot read /proc/locks: {error}. Without it no exit is seen; mount /proc whole"
+        )),
         Ok(_) if unowned > 0 => Warn(format!(
             "{unowned} running with no lock in sight, so their exits go unseen. Unless agy has crashed, it runs outside our container: run agy-hookd on the host, or beside agy"
         )),

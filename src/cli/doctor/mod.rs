@@ -7,7 +7,7 @@ mod files;
 mod finding;
 mod hooks;
 mod notifications;
-mod service;
+
 mod terminal;
 
 use std::io::{self, Write};
@@ -17,18 +17,17 @@ use anyhow::Result;
 
 use super::options::{InForce, Options};
 use crate::config::Config;
-use crate::platform::kernel::sysctl;
+
 use crate::platform::places;
 use crate::runtime::Settings;
 use crate::runtime::control;
 use crate::screen::{Palette, Tone, describe_pauses};
 use crate::state::StateDir;
 use crate::text::printable;
-use daemon::{daemon, remotes};
-use files::{data_dir, history, watching};
+use daemon::{daemon, remotes, service};
+use files::{data_dir, history, sysctl, watching};
 use finding::Finding::{Fail, Ok as Fine, Warn};
 use hooks::hooks;
-use service::service;
 
 const TRACE_IT: &str = "For a wrong event, run `agy-hookd watch --trace FILE`, make it happen again, and report FILE with this output.";
 

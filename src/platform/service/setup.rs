@@ -13,12 +13,6 @@ use super::manager::{SEE_LOG, UNIT, systemctl, unit_file};
 use super::unit;
 use crate::platform::places::show;
 
-/// What to tell the user after an install: a purpose, and its command.
-pub const TIPS: [(&str, &str); 2] = [
-    ("see its log", "journalctl --user -u agy-hookd -f"),
-    ("keep it after logout", "loginctl enable-linger"),
-];
-
 /// Returns the file.
 pub fn write_unit(text: &str) -> Result<PathBuf> {
     let file = unit_file()?;

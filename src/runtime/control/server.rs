@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::net::Shutdown;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -44,7 +45,7 @@ pub fn with_short_path<T>(
     use_path: impl FnOnce(PathBuf) -> io::Result<T>,
 ) -> io::Result<T> {
     let folder = File::open(state.path())?;
-    use_path(socket::short_path(&folder).join(FILE))
+    use_path(format!("/proc/self/fd/{}/{FILE}", folder.as_raw_fd()).into())
 }
 
 impl Default for Server {

@@ -21,7 +21,7 @@ use crate::lines;
 use crate::model::saved_state::{self, LINK, SavedState, StateChange};
 use crate::model::{LinkBatch, PrivateFields};
 use crate::platform::session::Session;
-use crate::platform::{process, threads};
+use crate::platform::{children, threads};
 use crate::text::{clean_some, shorten};
 
 /// How long the last words on stderr may take after the output has ended.
@@ -111,7 +111,7 @@ impl Dial {
         }
         // ssh needs the session's agent.
         session.apply(&mut command);
-        process::without_terminal(&mut command);
+        children::without_terminal(&mut command);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
