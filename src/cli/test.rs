@@ -55,8 +55,13 @@ pub struct Arguments {
 }
 
 fn reason(name: &str) -> Result<Reason, String> {
-    Reason::parse(name)
-        .ok_or_else(|| suggest("reason", name, Reason::ALL.into_iter().map(Reason::name)))
+    Reason::parse(name).ok_or_else(|| {
+        suggest(
+            "reason",
+            name,
+            Reason::ALL.iter().copied().map(Reason::name),
+        )
+    })
 }
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {

@@ -1,12 +1,12 @@
 //! Why a config is refused.
 
-use std::fmt;
 use std::path::Path;
 
 use crate::text::printable;
 
 /// A refusal, with its file, its line and the remedy. It means exit code 78.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Error(String);
 
 impl Error {
@@ -15,11 +15,3 @@ impl Error {
         Self(printable(&format!("{}{line}: {message}", file.display())))
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}

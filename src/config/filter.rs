@@ -283,7 +283,7 @@ impl Filter {
         } else if self.subagents && self.takes_kind(Kind::TurnEnd) {
             Some("a subagent's turn_end")
         } else if self.takes(Kind::TurnEnd, Reason::Exited)
-            && !Kind::ALL.into_iter().any(takes_another)
+            && !Kind::ALL.iter().copied().any(takes_another)
         {
             Some("turn_end:exited")
         } else {

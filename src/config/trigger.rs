@@ -30,7 +30,8 @@ pub fn trigger(text: &str) -> Result<(Kind, Option<Reason>), String> {
     let plain = name.trim().replace(['_', '-', ' '], "").to_lowercase();
     let owner = Reason::parse(name).and_then(|reason| {
         Kind::ALL
-            .into_iter()
+            .iter()
+            .copied()
             .rfind(|kind| kind.reasons().contains(&reason))
     });
     Err(
@@ -39,14 +40,15 @@ pub fn trigger(text: &str) -> Result<(Kind, Option<Reason>), String> {
             (None, Some(kind)) => {
                 format!("unknown event `{name}`, which is a reason: did you mean `{kind}:{name}`?")
             }
-            (None, None) => suggest("event", name, Kind::ALL.into_iter().map(Kind::name)),
+            (None, None) => suggest("event", name, Kind::ALL.iter().copied().map(Kind::name)),
         },
     )
 }
 
 pub(super) fn reason(name: &str, kinds: &[Kind]) -> Result<Reason, String> {
     let possible: Vec<Reason> = Reason::ALL
-        .into_iter()
+        .iter()
+        .copied()
         .filter(|reason| kinds.iter().any(|kind| kind.reasons().contains(reason)))
         .collect();
     let names = || possible.iter().map(|reason| reason.name());

@@ -1,10 +1,12 @@
 //! The names of events and reasons, and which reasons each event can have.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Display, IntoStaticStr, VariantArray,
+)]
+#[strum(serialize_all = "snake_case")]
 pub enum Kind {
     #[default]
     ConversationOpen,
@@ -15,8 +17,21 @@ pub enum Kind {
     ConversationClose,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
     Permission,
     Question,
@@ -33,9 +48,7 @@ pub enum Reason {
 }
 
 /// Whether the user is looking at agy's terminal.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Focus {
     /// No, or we cannot tell.
     Unknown,
@@ -45,24 +58,10 @@ pub enum Focus {
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] = [
-        Self::ConversationOpen,
-        Self::TurnStart,
-        Self::Waiting,
-        Self::Answered,
-        Self::TurnEnd,
-        Self::ConversationClose,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::ConversationOpen => "conversation_open",
-            Self::TurnStart => "turn_start",
-            Self::Waiting => "waiting",
-            Self::Answered => "answered",
-            Self::TurnEnd => "turn_end",
-            Self::ConversationClose => "conversation_close",
-        }
+        self.into()
     }
 
     /// The reasons that this event can have, the most usual first.
@@ -103,47 +102,23 @@ impl Kind {
 
     pub fn parse(name: &str) -> Option<Self> {
         Self::ALL
-            .into_iter()
+            .iter()
+            .copied()
             .find(|kind| same_name(kind.name(), name))
     }
 }
 
 impl Reason {
-    pub const ALL: [Self; 12] = [
-        Self::Permission,
-        Self::Question,
-        Self::Approved,
-        Self::Denied,
-        Self::Dismissed,
-        Self::Completed,
-        Self::Interrupted,
-        Self::Error,
-        Self::Limit,
-        Self::Exited,
-        Self::Switched,
-        Self::Unknown,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Permission => "permission",
-            Self::Question => "question",
-            Self::Approved => "approved",
-            Self::Denied => "denied",
-            Self::Dismissed => "dismissed",
-            Self::Completed => "completed",
-            Self::Interrupted => "interrupted",
-            Self::Error => "error",
-            Self::Limit => "limit",
-            Self::Exited => "exited",
-            Self::Switched => "switched",
-            Self::Unknown => "unknown",
-        }
+        self.into()
     }
 
     pub fn parse(name: &str) -> Option<Self> {
         Self::ALL
-            .into_iter()
+            .iter()
+            .copied()
             .find(|reason| same_name(reason.name(), name))
     }
 }
@@ -151,16 +126,4 @@ impl Reason {
 /// People may type a name in any case, with `-` or `_`.
 fn same_name(name: &str, typed: &str) -> bool {
     typed.trim().replace('-', "_").eq_ignore_ascii_case(name)
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
 }

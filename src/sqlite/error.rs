@@ -1,19 +1,24 @@
 //! Why a database could not be read.
 
+use std::io;
 use std::time::Duration;
-use std::{fmt, io};
 
 use crate::platform::files::is_shortage;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("no such file")]
     Missing,
+    #[error("{0}")]
     Io(io::Error),
-    /// A writer was in the way, or we lack descriptors or memory. The same read can succeed after this long.
+    /// The same read can succeed after this long.
+    #[error("it never holds still, or no file descriptors are left (see `ulimit -n`)")]
     Busy(Duration),
-    /// A slice of a long log has been indexed. The next read goes on from there.
+    /// A slice of the log has been indexed. The next read goes on from there.
+    #[error("its write-ahead log is very long, and is still being read")]
     Behind,
     /// The files held still and cannot be read.
+    #[error("{0}")]
     Damaged(String),
 }
 
@@ -26,21 +31,3 @@ impl From<io::Error> for Error {
         }
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Missing => f.write_str("no such file"),
-            Self::Io(error) => error.fmt(f),
-            Self::Busy(_) => f.write_str(
-                "it never holds still, or no file descriptors are left (see `ulimit -n`)",
-            ),
-            Self::Behind => {
-                f.write_str("its write-ahead log is very long, and is still being read")
-            }
-            Self::Damaged(why) => f.write_str(why),
-        }
-    }
-}
-
-impl std::error::Error for Error {}

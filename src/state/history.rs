@@ -1,6 +1,5 @@
 //! Reads the history, the same lock-free way as agy's files: so it needs no daemon and stalls none.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -18,9 +17,17 @@ pub const FORMAT: i64 = 2;
 /// Events in one read. A long read of a busy file would never hold.
 const PAGE: u32 = 500;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Fault {
+    #[error(
+        "{} is from a newer agy-hookd (format {format}, and this one knows {FORMAT}), and is left untouched. Upgrade agy-hookd, or move the file away",
+        show(path)
+    )]
     Newer { path: PathBuf, format: i64 },
+    #[error(
+        "cannot read {}: {why}. The daemon sets a damaged history aside when it next writes",
+        show(path)
+    )]
     Unreadable { path: PathBuf, why: sqlite::Error },
 }
 
@@ -197,24 +204,3 @@ fn entry(sql: &Connection, id: i64, format: i64) -> rusqlite::Result<Option<Entr
     hooks.sort_by(|a, b| a.hook.cmp(&b.hook));
     Ok(Some(Entry { event, hooks }))
 }
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Newer { path, format } => {
-                write!(
-                    f,
-                    "{} is from a newer agy-hookd (format {format}, and this one knows {FORMAT}), and is left untouched. Upgrade agy-hookd, or move the file away",
-                    show(path)
-                )
-            }
-            Self::Unreadable { path, why } => write!(
-                f,
-                "cannot read {}: {why}. The daemon sets a damaged history aside when it next writes",
-                show(path)
-            ),
-        }
-    }
-}
-
-impl std::error::Error for Fault {}

@@ -62,16 +62,9 @@ impl Client {
 }
 
 /// A server that has not answered in time, and may yet come back.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0} does not answer")]
 pub struct NoAnswer(&'static str);
-
-impl std::fmt::Display for NoAnswer {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{} does not answer", self.0)
-    }
-}
-
-impl std::error::Error for NoAnswer {}
 
 fn output_of(name: &'static str, command: &mut Command, timeout: Duration) -> Result<String> {
     let exit = process::run(command, timeout)?;
