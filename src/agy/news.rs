@@ -12,10 +12,9 @@ use rusqlite::{Connection, Result};
 use super::codes::step_type;
 use super::execution;
 use super::step::{self, Head, last_of};
+use crate::platform::files;
 use crate::tracker::observation::{Mark, Selection, StepKind};
 
-/// A file's time moves in ticks, so it can be this much earlier than the write.
-pub const FILE_TIME_TICK: SignedDuration = SignedDuration::from_millis(12);
 /// agy can date a step this long before it stores it.
 const BEFORE_STORING: SignedDuration = SignedDuration::from_secs(1);
 /// How many steps of bookkeeping we look past for a prompt.
@@ -82,7 +81,8 @@ fn skip_copies(
     origin: &Origin,
 ) -> Result<i64> {
     let is_copy = |made: Timestamp| {
-        made.duration_since(born) <= FILE_TIME_TICK || (steps.start == 0 && origin.is_future(made))
+        made.duration_since(born) <= files::TIME_TICK
+            || (steps.start == 0 && origin.is_future(made))
     };
     let is_of_the_birth = |made: Timestamp| {
         let mut births = origin.born.into_iter().chain([born]);

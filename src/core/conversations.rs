@@ -5,20 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::closed::Closed;
 use super::effects::Action;
 use super::input::Shown;
 use super::saved::Change;
 use super::step::Step;
+use crate::model::moment::just_after;
 use crate::model::{Conversation, ConversationId, Event, Snapshot, State, Update, Visits};
 
 /// Another machine is not trusted to have more open than this. Those beyond it count as closed.
 const MAX_OPEN_ON_A_REMOTE: usize = 1024;
-const MICROSECOND: SignedDuration = SignedDuration::from_micros(1);
-/// A time that is further back than this means that the clock was set.
-const CLOCK_STEP: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Default)]
 pub struct Conversations {
@@ -284,14 +282,5 @@ fn follow_watch(
     if let Some((terminal, since)) = new {
         step.effects
             .act(Action::WatchUser(id.clone(), terminal, since));
-    }
-}
-
-/// `time`, or a little more so that it follows `last`. Notifications and the history tell events
-/// apart by their times, in microseconds.
-fn just_after(last: Timestamp, time: Timestamp) -> Timestamp {
-    match last.checked_add(MICROSECOND) {
-        Ok(next) if next.duration_since(time) <= CLOCK_STEP => time.max(next),
-        _ => time,
     }
 }

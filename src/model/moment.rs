@@ -3,7 +3,7 @@
 use std::ops::Add;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// Deadlines and durations use `steady`, which counts through a suspend and never jumps.
@@ -64,4 +64,13 @@ impl Moment {
 /// `None` if either time is unknown, or the clock was set back between them.
 pub fn between(start: Option<Timestamp>, end: Option<Timestamp>) -> Option<Duration> {
     end?.duration_since(start?).try_into().ok()
+}
+
+/// `time`, or a little more so that it follows `last`. Notifications and the history tell events
+/// apart by their times, in microseconds. If it is over a second before, the clock has been set back.
+pub fn just_after(last: Timestamp, time: Timestamp) -> Timestamp {
+    match last.checked_add(SignedDuration::from_micros(1)) {
+        Ok(next) if next.duration_since(time) <= SignedDuration::from_secs(1) => time.max(next),
+        _ => time,
+    }
 }

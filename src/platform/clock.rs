@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
 use crossbeam_channel::Sender;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use nix::sys::time::TimeSpec;
 use nix::sys::timerfd::{self, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use nix::time::{ClockId, clock_gettime};
@@ -30,26 +30,6 @@ pub fn boot() -> Option<SystemTime> {
 
 pub fn instant(of: Steady) -> Instant {
     Instant::now() + of.since(moment().steady)
-}
-
-/// Gives out times that differ, so that they order events that fire in the same microsecond.
-#[derive(Default)]
-pub struct Stamper(Timestamp);
-
-impl Stamper {
-    pub fn stamp(&mut self, time: Timestamp) -> Timestamp {
-        let next = self
-            .0
-            .checked_add(SignedDuration::from_micros(1))
-            .unwrap_or(time);
-        let clock_went_back = next.duration_since(time) > SignedDuration::from_secs(1);
-        self.0 = if clock_went_back {
-            time
-        } else {
-            time.max(next)
-        };
-        self.0
-    }
 }
 
 /// Wakes the loop when the wall clock shows a time, however it gets there. A plain timeout stands

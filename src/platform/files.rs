@@ -6,9 +6,13 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
+
+/// File times move in ticks of up to 10 ms. So a file's time can be this much earlier than the
+/// write, and a second write within a tick leaves it as it was.
+pub const TIME_TICK: SignedDuration = SignedDuration::from_millis(12);
 
 /// Tells one file from its successor. Inode numbers are reused at once, so the birth time counts.
 #[derive(Clone, Copy, Debug, PartialEq)]

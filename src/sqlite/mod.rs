@@ -25,9 +25,6 @@ pub use error::Error;
 use view::View;
 use wal::{Header, Wal};
 
-/// File times move in ticks of up to 10 ms. Within a tick, a second write leaves the time as it was.
-const TICK: Duration = Duration::from_millis(12);
-
 /// A database file that is read again and again. The log's index is kept between reads.
 pub struct Database {
     pub path: PathBuf,
@@ -195,8 +192,9 @@ impl Database {
                 .duration_since(stamp.modified)
                 .unwrap_or_default()
                 .max(since.elapsed());
-            if age < TICK || has_hot_journal(real)? {
-                return Err(Error::Busy(TICK.checked_sub(age).unwrap_or(TICK)));
+            let tick = files::TIME_TICK.unsigned_abs();
+            if age < tick || has_hot_journal(real)? {
+                return Err(Error::Busy(tick.checked_sub(age).unwrap_or(tick)));
             }
         }
         view.version = self.version;

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use super::Reader;
 use super::agenda::When;
 use super::record::Record;
-use crate::agy::news::FILE_TIME_TICK;
 use crate::agy::summaries::{Found, Interest, Reading};
+use crate::platform::files;
 use crate::tracker::observation::{Lock, Mode, Row, RowRead, Status, exceeds};
 
 /// A conversation whose lock and row have been read.
@@ -148,7 +148,7 @@ impl Reader {
     /// turn before, so then only its store's time tells whether that happened after the floor.
     fn has_left_news(&self, id: &str, row: &Row) -> bool {
         let floor = self.floor.time();
-        let is_after_floor = |time: Timestamp| floor.duration_since(time) < FILE_TIME_TICK;
+        let is_after_floor = |time: Timestamp| floor.duration_since(time) < files::TIME_TICK;
         let was_written = || {
             self.machine
                 .last_write(&self.layout, id)

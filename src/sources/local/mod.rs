@@ -13,11 +13,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
+use jiff::Timestamp;
 use log::{error, info};
 
+use crate::model::moment::just_after;
 use crate::model::saved_state::{FOLDER, PAIRS, SavedState, StateChange};
 use crate::model::{ConversationId, Event, PrivateFields, Update};
-use crate::platform::clock::Stamper;
 use crate::platform::places::{real, show};
 use crate::platform::watch::{Hints, WatchKind, raises_events};
 use crate::text;
@@ -57,7 +58,8 @@ pub struct Feed {
     poll_interval: Option<Duration>,
     next_poll: Option<Instant>,
     lacks_watches: bool,
-    stamper: Stamper,
+    /// Of the last event that was on time.
+    last_time: Timestamp,
     branches: Branches,
 }
 
@@ -250,7 +252,8 @@ impl Feed {
             .flat_map(|update| &mut update.events)
         {
             if !event.late {
-                event.time = self.stamper.stamp(event.time);
+                event.time = just_after(self.last_time, event.time);
+                self.last_time = event.time;
             }
         }
         self.add_branches(&mut news.updates);
