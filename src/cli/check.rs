@@ -21,7 +21,7 @@ pub fn run(options: &Options) -> Result<()> {
         writeln!(out, "    runs in {}", folder(hook))?;
         if hook.is_workspace_hook() {
             writeln!(out, "    {}", workspace_rules(hook))?;
-            if hook.filter.hosts().globs.is_empty() && !config.remotes.is_empty() {
+            if hook.filter.hosts.globs.is_empty() && !config.remotes.is_empty() {
                 writeln!(
                     out,
                     "    takes only this machine's events. Set `host` to take a remote's"
@@ -40,7 +40,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn events(hook: &Hook) -> String {
     let events = Vec::from_iter(hook.filter.triggers()).join(", ");
-    let reasons = Vec::from_iter(hook.filter.reasons().iter().map(|reason| reason.name()));
+    let reasons = Vec::from_iter(hook.filter.reasons.iter().map(|reason| reason.name()));
     if reasons.is_empty() {
         return events;
     }

@@ -52,7 +52,7 @@ pub fn doubts(hooks: &[Arc<Hook>], remotes: &[Remote]) -> Vec<String> {
 }
 
 fn workspaces(hook: &Hook, remotes: &[Remote]) -> Vec<String> {
-    let is_local = hook.is_workspace_hook() && hook.filter.hosts().globs.is_empty();
+    let is_local = hook.is_workspace_hook() && hook.filter.hosts.globs.is_empty();
     let advice = match remotes {
         [] => "Check its spelling",
         _ if is_local => "If it is a remote's, give the hook `cwd` or `host`",
@@ -60,7 +60,7 @@ fn workspaces(hook: &Hook, remotes: &[Remote]) -> Vec<String> {
     };
     let missing = hook
         .filter
-        .workspaces()
+        .workspaces
         .iter()
         .filter(|workspace| workspace.is_missing());
     missing
@@ -73,7 +73,7 @@ fn hosts(hook: &Hook, remotes: &[Remote]) -> Vec<String> {
     let mut known = Vec::from_iter(here.as_deref());
     known.extend(remotes.iter().map(|remote| remote.name.as_str()));
     known.extend([LOCALHOST, CONTAINER]);
-    let unknown = hook.filter.hosts().globs.matching_none_of(&known);
+    let unknown = hook.filter.hosts.globs.matching_none_of(&known);
     let describe = |host| {
         format!(
             "`host` names {host}, which is neither this machine nor a [[remote]]. Use one of: {}",
@@ -85,7 +85,7 @@ fn hosts(hook: &Hook, remotes: &[Remote]) -> Vec<String> {
 
 fn tools(hook: &Hook) -> Vec<String> {
     let mut doubts = Vec::new();
-    for tool in hook.filter.tools().texts() {
+    for tool in hook.filter.tools.texts() {
         let plain = tool.split(['(', '*', '|']).next().unwrap_or_default();
         let is_other = |(other, _): &&(&str, &str)| {
             // `read*` fits tools of agy's own, and `Read*` fits none.

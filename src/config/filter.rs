@@ -21,23 +21,23 @@ pub struct Filter {
     /// Each event, with the one reason that `event:reason` ties it to.
     on: Vec<(Kind, Option<Reason>)>,
     /// Empty for any.
-    reasons: Vec<Reason>,
-    workspaces: Vec<Workspace>,
-    tools: Globs,
+    pub reasons: Vec<Reason>,
+    pub workspaces: Vec<Workspace>,
+    pub tools: Globs,
     details: Globs,
-    hosts: Hosts,
+    pub hosts: Hosts,
     files: FileGlobs,
     /// The hook takes files, so it is no use without any.
-    needs_files: bool,
+    pub(super) needs_files: bool,
     /// It is a workspace hook's, which must not take another machine's folder for one of ours.
-    needs_checkout: bool,
+    pub(super) needs_checkout: bool,
     min_duration: Option<Duration>,
     background: Option<bool>,
     quota: Option<bool>,
     headless: Option<bool>,
     late: Option<bool>,
     subagents: bool,
-    nested: bool,
+    pub(super) nested: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -204,27 +204,6 @@ impl Filter {
         Ok(())
     }
 
-    pub(super) fn require_files(&mut self) {
-        self.needs_files = true;
-    }
-
-    pub(super) fn require_checkout(&mut self) {
-        self.needs_checkout = true;
-    }
-
-    /// For a notification, which cannot start an agy and so cannot loop.
-    pub(super) fn take_nested(&mut self) {
-        self.nested = true;
-    }
-
-    pub(super) fn needs_files(&self) -> bool {
-        self.needs_files
-    }
-
-    pub(super) fn needs_checkout(&self) -> bool {
-        self.needs_checkout
-    }
-
     /// `on`, as it is best written.
     pub fn triggers(&self) -> impl Iterator<Item = String> {
         self.on.iter().map(|(kind, only)| match only {
@@ -233,28 +212,12 @@ impl Filter {
         })
     }
 
-    pub fn reasons(&self) -> &[Reason] {
-        &self.reasons
-    }
-
-    pub fn workspaces(&self) -> &[Workspace] {
-        &self.workspaces
-    }
-
     /// The keys that say where it acts, as one text that changes when they do.
     pub fn places(&self) -> String {
         let mut places = Vec::from_iter(self.workspaces.iter().map(Workspace::to_string));
         places.extend(self.hosts.globs.texts().map(str::to_owned));
         places.extend_from_slice(self.files.written());
         places.join("\n")
-    }
-
-    pub fn hosts(&self) -> &Hosts {
-        &self.hosts
-    }
-
-    pub fn tools(&self) -> &Globs {
-        &self.tools
     }
 
     /// Whether `on` and `reason` let this event through.

@@ -87,11 +87,11 @@ impl Hook {
 
     /// Whether it runs in the workspace, or takes the turn's files.
     pub fn is_workspace_hook(&self) -> bool {
-        self.filter.needs_checkout()
+        self.filter.needs_checkout
     }
 
     pub fn takes_files(&self) -> bool {
-        self.is_workspace_hook() && self.filter.needs_files()
+        self.is_workspace_hook() && self.filter.needs_files
     }
 
     /// Whether it may run only on the state that its event left.
@@ -228,13 +228,14 @@ impl Hook {
         }
         let reads = |field| Field::named(field).is_some_and(|it| command.reads_variable(it));
         if command.has_placeholder("files") || reads("files") {
-            filter.require_files();
+            filter.needs_files = true;
         }
         let cwd = cwd(table, &filter, &command)?;
         if command.is_notification() {
-            filter.take_nested();
-        } else if filter.needs_files() || is_in_workspace(&cwd, &filter, folder) {
-            filter.require_checkout();
+            // It cannot start an agy, and so cannot loop.
+            filter.nested = true;
+        } else if filter.needs_files || is_in_workspace(&cwd, &filter, folder) {
+            filter.needs_checkout = true;
         }
         let is_asked_for = |field: &str| -> Result<bool, Problem> {
             let in_cwd = matches!(&cwd, Cwd::Given(cwd) if cwd.has(field));
@@ -267,7 +268,7 @@ impl Hook {
         };
         let variables = table.get("env").map_or(Ok(Vec::new()), Value::variables)?;
         let timeout = table.duration("timeout", Duration::from_millis(1))?;
-        let default_timeout = if filter.needs_checkout() {
+        let default_timeout = if filter.needs_checkout {
             WORKSPACE_TIMEOUT
         } else {
             DEFAULT_TIMEOUT
@@ -343,7 +344,7 @@ fn command(table: &Table<'_>, warnings: &mut Vec<Problem>) -> Result<Command, Pr
 fn cwd(table: &Table<'_>, filter: &Filter, command: &Command) -> Result<Cwd, Problem> {
     let Some(value) = table.get("cwd") else {
         // A notification uses no folder, and must come for a remote's workspace too.
-        let is_about_a_project = !filter.workspaces().is_empty() || filter.needs_files();
+        let is_about_a_project = !filter.workspaces.is_empty() || filter.needs_files;
         if !is_about_a_project || command.is_notification() {
             return Ok(Cwd::ConfigFolder);
         }
@@ -363,7 +364,7 @@ fn is_in_workspace(cwd: &Cwd, filter: &Filter, config_folder: &Path) -> bool {
         Cwd::Given(template) => template,
     };
     match template.literal().map(|cwd| config_folder.join(cwd)) {
-        Some(cwd) => cwd != config_folder && filter.workspaces().iter().any(|it| it.covers(&cwd)),
+        Some(cwd) => cwd != config_folder && filter.workspaces.iter().any(|it| it.covers(&cwd)),
         // A folder such as ~/code/{project} is the workspace by another name.
         None => template.has("workspace") || template.has("project"),
     }

@@ -37,8 +37,8 @@ impl Folder {
     /// Where a hook should run for an event. This touches no path.
     pub fn of(hook: &Hook, event: &Event) -> Result<Self, String> {
         // Files of another machine say nothing of where to run on this one.
-        let is_elsewhere = hook.filter.hosts().owner_of_paths(event).is_some();
-        let has_no_place = is_elsewhere && hook.filter.workspaces().is_empty();
+        let is_elsewhere = hook.filter.hosts.owner_of_paths(event).is_some();
+        let has_no_place = is_elsewhere && hook.filter.workspaces.is_empty();
         match &hook.cwd {
             Cwd::ConfigFolder => Ok(Self::new(hook.folder.clone(), Origin::Config)),
             Cwd::Workspace if has_no_place => Ok(Self::new(hook.folder.clone(), Origin::Config)),

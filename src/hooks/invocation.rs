@@ -66,11 +66,11 @@ impl Invocation {
         let hook = &launch.hook;
         let mut event = launch.event.with_only(hook.private);
         event.files = hook.files(&launch.event, launch.workspace, launch.is_test);
-        if let Some(owner) = hook.filter.hosts().stranger(&launch.event) {
+        if let Some(owner) = hook.filter.hosts.stranger(&launch.event) {
             foreign::mark_paths(&mut event, owner);
         }
         event.prefer_workspace(launch.workspace);
-        if hook.is_workspace_hook() && hook.filter.hosts().owner_of_paths(&event).is_none() {
+        if hook.is_workspace_hook() && hook.filter.hosts.owner_of_paths(&event).is_none() {
             event.branch = event.workspace().and_then(|it| branch_of(it));
         }
         launch.event = event;

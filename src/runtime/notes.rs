@@ -2,21 +2,22 @@
 
 use std::time::Instant;
 
-use crate::config::{Hook, Notifications};
+use crate::config::Notifications;
 use crate::core::Notice;
 use crate::desktop::{Delivery, Desktop, Note, wording};
+use crate::hooks::Launch;
+use crate::model::Kind;
 use crate::model::outcome::{NO_DESKTOP, Outcome, Record};
-use crate::model::{Event, Kind};
 use crate::platform::places::home;
 use crate::text::{count, shorten};
 
-/// Shows an event as `[notifications]` says. `name` is what the record calls it.
+/// Shows an event as `[notifications]` says.
 pub fn show_event(
     desktop: &Desktop,
-    hook: &Hook,
-    event: &Event,
+    Launch {
+        hook, name, event, ..
+    }: Launch,
     settings: &Notifications,
-    name: String,
     on_end: impl FnOnce(Record) + Send + 'static,
 ) {
     // The core has taken the dialog's notification down, and there is nothing to add.

@@ -100,14 +100,7 @@ pub fn run(
         let (sender, ended) = crossbeam_channel::bounded(1);
         let on_end = move |record| drop(sender.send(record));
         if launch.hook.shows_notification() {
-            notes::show_event(
-                &desktop,
-                &launch.hook,
-                &launch.event,
-                &config.notifications,
-                launch.name,
-                on_end,
-            );
+            notes::show_event(&desktop, launch, &config.notifications, on_end);
             records.extend(ended.recv());
             continue;
         }

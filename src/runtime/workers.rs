@@ -56,16 +56,6 @@ impl Workers {
     pub fn start_run(&mut self, start: Start, config: &Config, unstarted: Unstarted) {
         let (answer, run) = (self.answer.clone(), start.run.clone());
         let on_end = move |record| drop(answer.send(Input::RunEnded { run, record }));
-        if start.hook.shows_notification() {
-            return notes::show_event(
-                &self.desktop,
-                &start.hook,
-                &start.event,
-                &config.notifications,
-                start.name,
-                on_end,
-            );
-        }
         let launch = Launch {
             hook: start.hook,
             name: start.name,
@@ -74,6 +64,9 @@ impl Workers {
             is_test: false,
             session: self.session.clone(),
         };
+        if launch.hook.shows_notification() {
+            return notes::show_event(&self.desktop, launch, &config.notifications, on_end);
+        }
         let run = start.run.clone();
         let running = hooks::start(launch, move || unstarted.unmark(&run), on_end);
         if let Some(grace) = start.grace {

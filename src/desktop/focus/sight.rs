@@ -43,17 +43,17 @@ pub struct Input {
 }
 
 pub struct Sight {
-    front: Front,
+    pub front: Front,
     keys: Keys,
-    is_locked: bool,
+    pub is_locked: bool,
     /// What the desktop and the terminal program say about the outer terminal.
-    keyboard: Keyboard,
+    pub keyboard: Keyboard,
     /// The desktop on which the user could bring agy to the front.
-    desktop: Option<Arc<dyn Desktop>>,
+    pub desktop: Option<Arc<dyn Desktop>>,
     /// Only of a desktop that shows the terminal's window, so that its input is this user's.
     state: Option<Rc<State>>,
     panes_are_sure: bool,
-    is_in_another_pane: bool,
+    pub is_in_another_pane: bool,
 }
 
 impl Sight {
@@ -126,26 +126,6 @@ impl Sight {
         } else {
             Front::Maybe
         }
-    }
-
-    pub fn front(&self) -> Front {
-        self.front
-    }
-
-    pub fn is_locked(&self) -> bool {
-        self.is_locked
-    }
-
-    pub fn is_in_another_pane(&self) -> bool {
-        self.is_in_another_pane
-    }
-
-    pub fn keyboard(&self) -> Keyboard {
-        self.keyboard
-    }
-
-    pub fn desktop(&self) -> Option<&Arc<dyn Desktop>> {
-        self.desktop.as_ref()
     }
 
     pub fn desktop_state(&self) -> Option<&State> {

@@ -266,7 +266,8 @@ impl Watcher {
             }
             let sight = Sight::along(&route, survey);
             let is_heard = sight
-                .desktop()
+                .desktop
+                .as_ref()
                 .map(|desktop| self.listen_to_desktop(desktop));
             sources.lacks_events |= is_heard == Some(false);
             sights.push(sight);
@@ -311,7 +312,7 @@ impl Watcher {
 impl Watch {
     /// `sights` has one for each person who is attached.
     fn has_sign(&mut self, sights: &[Sight], heard: impl Fn(&Path) -> Option<Timestamp>) -> bool {
-        let in_front = || sights.iter().filter(|sight| sight.front() != Front::No);
+        let in_front = || sights.iter().filter(|sight| sight.front != Front::No);
         if in_front().any(|sight| self.has_input(sight, &heard) || self.was_gone_to(sight)) {
             return true;
         }
@@ -349,8 +350,8 @@ impl Watch {
             return false;
         };
         if state.last_input.is_some()
-            || sight.front() != Front::Yes
-            || sight.keyboard() != Keyboard::InTerminal
+            || sight.front != Front::Yes
+            || sight.keyboard != Keyboard::InTerminal
         {
             return false;
         }
@@ -363,13 +364,13 @@ impl Watch {
 }
 
 fn obstacle(sight: &Sight) -> Option<Obstacle> {
-    if sight.is_locked() {
+    if sight.is_locked {
         return Some(Obstacle::Lock);
     }
-    if sight.is_in_another_pane() {
+    if sight.is_in_another_pane {
         return Some(Obstacle::Pane);
     }
-    if sight.keyboard() != Keyboard::Elsewhere {
+    if sight.keyboard != Keyboard::Elsewhere {
         return None;
     }
     let mut windows = sight.desktop_state()?.windows.iter();
