@@ -3,6 +3,7 @@
 //! A desktop can hang, so the daemon leaves all of this to one [`helper`] process. It asks through
 //! a [`Desktop`], whose supervisor starts the helper and repeats what a dead one left undone.
 
+pub mod abilities;
 pub mod app_entry;
 pub mod bus;
 mod callers;

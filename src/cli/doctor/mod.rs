@@ -3,12 +3,10 @@
 
 mod conversations;
 mod daemon;
+mod desktop;
 mod files;
 mod finding;
 mod hooks;
-mod notifications;
-
-mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -65,12 +63,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         data_dirs,
     );
     findings.extend(remotes(settings.config(), about.as_ref()));
-    let server = notifications::server(about.as_ref());
-    findings.extend(notifications::notifications(
-        settings.config(),
-        server.as_ref(),
-    ));
-    findings.extend(terminal::terminal(server.as_ref()));
+    let server = desktop::server(about.as_ref());
+    findings.extend(desktop::notifications(settings.config(), server.as_ref()));
+    findings.extend(desktop::terminal(server));
     findings.extend(settings.data_dirs().iter().flat_map(|dir| data_dir(dir)));
     findings.extend(watching(&settings));
     findings.extend(history(&state));

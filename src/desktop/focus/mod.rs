@@ -4,15 +4,14 @@
 //! drawn by a terminal program (`terminals`) in a window on a desktop (`desktops`). A `route` is
 //! one such chain, and a `sight` is what it tells about the user. Each question can take seconds.
 
-pub mod abilities;
-mod desktops;
-mod panes;
+pub(super) mod desktops;
+pub(super) mod panes;
 mod prompts;
-mod route;
+pub(super) mod route;
 pub mod seat;
 mod sight;
-mod survey;
+pub(super) mod survey;
 mod terminals;
-mod tty;
+pub(super) mod tty;
 pub mod watching;
-mod window;
+pub(super) mod window;

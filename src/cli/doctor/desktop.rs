@@ -1,4 +1,4 @@
-//! The check of which notifications apply, and of the desktop that shows them.
+//! Checks of the notifications, of the desktop that shows them, and of this terminal.
 
 use std::time::Duration;
 
@@ -6,13 +6,14 @@ use super::finding::Finding::{Ok as Fine, Warn};
 use super::finding::Findings;
 
 use crate::config::Config;
+use crate::desktop::abilities;
 use crate::desktop::bus::{self, BUS_VARIABLE};
 use crate::desktop::notifications::server::Server;
 use crate::platform::threads;
 use crate::runtime::control::About;
 
 /// A desktop can hang, and we must not.
-pub const DESKTOP_TIMEOUT: Duration = Duration::from_secs(3);
+const DESKTOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The one on the daemon's bus, or else on ours.
 pub fn server(daemon: Option<&About>) -> Option<Server> {
@@ -48,4 +49,14 @@ pub fn notifications(config: &Config, server: Option<&Server>) -> Findings {
         findings.push(("desktop", Warn(text)));
     }
     findings
+}
+
+pub fn terminal(server: Option<Server>) -> Findings {
+    let describe = move || abilities::describe(std::process::id().cast_signed(), server.as_ref());
+    let Some((panes, window)) = threads::within(DESKTOP_TIMEOUT, describe) else {
+        let text = "nothing is known of this terminal. Run `agy-hookd doctor` in the one where you use agy";
+        return vec![("windows", Fine(text.to_owned()))];
+    };
+    let panes = panes.iter().map(|pane| ("panes", Fine(pane.to_string())));
+    panes.chain([("windows", Fine(window))]).collect()
 }
