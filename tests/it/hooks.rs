@@ -121,7 +121,8 @@ fn a_run_ends_at_its_exit_and_its_background_child_outlives_us_even_if_it_prints
     }
     until_true("its threads and descriptors to be as before", || {
         let ended = world.output(&["history"]).matches("h: ok").count();
-        ended == 21 && daemon.tasks().len() <= held.0 && descriptors(&daemon) <= held.1
+        // Up to 8 threads are kept for the next jobs.
+        ended == 21 && daemon.tasks().len() <= held.0 + 8 && descriptors(&daemon) <= held.1
     });
     daemon.stop();
     world.write("go", "");

@@ -94,6 +94,8 @@ impl<R: BufRead> Batches<R> {
             if line.len() > MAX_BATCH {
                 return Err(Stop::Refused(TOO_MUCH.to_owned()));
             }
+            // Room that is never written costs nothing, and growing by steps would leave copies.
+            line.reserve_exact(MAX_BATCH + SLICE as usize - line.len());
             on_progress();
         }
     }

@@ -115,11 +115,15 @@ fn a_far_end_that_never_ends_its_batch_costs_little_memory() {
     let laptop = World::new();
     let event = json!({ "line": event("turn_start", json!({})) });
     let start = r#"{"batch":{"updates":[{"events":["#;
-    let script = format!("echo '{HELLO}'; printf '{start}'; yes '{event},' | tr -d '\\n'");
+    let endless = format!("echo '{HELLO}'; printf '{start}'; yes '{event},' | tr -d '\\n'");
+    let script = format!("mkdir ~/once || exit; {endless}");
     let daemon = linked_to(&laptop, &script);
     daemon.await_log("more than a box can have to say");
-    let status = read(format!("/proc/{}/status", daemon.child.id()));
-    let peak = status.split("VmHWM:").nth(1).unwrap();
-    let kib: usize = peak.split_whitespace().next().unwrap().parse().unwrap();
-    assert!(kib < 100 << 10, "{kib} KiB");
+    let mib = |key: &str| {
+        let status = read(format!("/proc/{}/status", daemon.child.id()));
+        let kib = status.split(key).nth(1).unwrap().split_whitespace().next();
+        kib.unwrap().parse::<usize>().unwrap() >> 10
+    };
+    assert!(mib("VmHWM:") < 100, "{} MiB", mib("VmHWM:"));
+    until_true("the memory to be given back", || mib("RssAnon:") < 10);
 }
