@@ -1,7 +1,7 @@
 //! Which events a hook takes.
 //!
-//! A new filter is a row in `keys.rs`, and here a member of [`Filter`] with its line in `parse` and
-//! its test in `check_fields`.
+//! A new filter is a key in `keys.rs` and the manual, and here a member of [`Filter`] with its line
+//! in `parse` and its test in `check_fields`.
 
 use std::path::{Path, PathBuf};
 use std::slice;

@@ -236,19 +236,19 @@ impl Config {
                     self.add_remote(&table, folder)?;
                 }
             }
-            key if keys::names(keys::HOOK).any(|name| name == key) => {
+            key if keys::HOOK.contains(&key) => {
                 return Err(value.key_problem(format!(
                     "`{key}` belongs to a hook. Put a [[hook]] line above it"
                 )));
             }
-            key if keys::names(keys::NOTIFICATIONS).any(|name| name == key) => {
+            key if keys::NOTIFICATIONS.contains(&key) => {
                 return Err(value.key_problem(format!(
                     "`{key}` belongs to the notifications. Put a [notifications] line above it"
                 )));
             }
             _ => {
                 let tables = ["hook", "remote", "notifications"];
-                return Err(value.unknown_key(keys::names(keys::TOP).chain(tables)));
+                return Err(value.unknown_key(keys::TOP.iter().copied().chain(tables)));
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use agy_hookd::cli::Cli;
-use agy_hookd::config::keys::{self, Keys};
+use agy_hookd::config::keys;
 use agy_hookd::model::{FIELDS, Kind};
 use clap::{Command, CommandFactory};
 
@@ -104,34 +104,21 @@ fn the_page_of_commands_is_current() {
 }
 
 #[test]
-fn the_page_of_the_config_is_current_and_has_every_event_and_reason() {
-    let list = |keys: Keys| {
-        keys.iter()
-            .map(|(name, about)| format!(".TP\n.B {name}\n{}\n", roff(about)))
-            .collect()
+fn the_page_of_the_config_has_every_key_field_event_and_reason_and_no_other() {
+    let page = read(man("agy-hookd.toml.5"));
+    let tags = |heading: &str| {
+        let section = page.split("\n.SH ").find(|it| it.starts_with(heading));
+        let entries = section.unwrap().split(".TP\n").skip(1);
+        Vec::from_iter(entries.map(|it| it.lines().next().unwrap().trim_start_matches(".B ")))
     };
-    let fields = FIELDS.iter().map(|field| {
-        format!(
-            ".TP\n\\fB{}\\fR, {{{}}}\n{}\n",
-            field.variable(),
-            field.name,
-            roff(field.about)
-        )
-    });
-    let from = |first| keys::names(keys::HOOK).position(|it| it == first).unwrap();
-    let page = with_parts(
-        "agy-hookd.toml.5",
-        &[
-            list(keys::TOP),
-            list(keys::NOTIFICATIONS),
-            list(&keys::HOOK[..from("on")]),
-            list(&keys::HOOK[from("on")..from("after")]),
-            list(&keys::HOOK[from("after")..]),
-            list(keys::REMOTE),
-            fields.collect(),
-        ],
-    );
-    assert_current("agy-hookd.toml.5", &page);
+    assert_eq!(tags("TOP-LEVEL KEYS"), keys::TOP);
+    assert_eq!(tags("NOTIFICATION KEYS"), keys::NOTIFICATIONS);
+    assert_eq!(tags("HOOK KEYS"), keys::HOOK);
+    assert_eq!(tags("REMOTE KEYS"), keys::REMOTE);
+    let fields = FIELDS
+        .iter()
+        .map(|it| format!("\\fB{}\\fR, {{{}}}", it.variable(), it.name));
+    assert_eq!(tags("FIELDS"), Vec::from_iter(fields));
     for kind in Kind::ALL {
         let entry = page
             .split(".TP\n")

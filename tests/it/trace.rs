@@ -2,10 +2,52 @@
 //!
 //! `TRACE=FILE cargo test a_users_trace -- --nocapture` plays a user's file again.
 
+use std::collections::BTreeMap;
+
 use agy_hookd::model::Event;
-use agy_hookd::sources::local::trace::replay;
+use agy_hookd::sources::local::trace::Line;
+use agy_hookd::tracker::{Conclusions, Conversation};
 
 use crate::world::*;
+
+/// One observation of a trace, played again.
+#[derive(Debug)]
+struct Replayed {
+    conversation_id: String,
+    /// The names of the events that it gave then.
+    recorded: Vec<String>,
+    outcome: Conclusions,
+}
+
+fn replay(trace: &str) -> serde_json::Result<Vec<Replayed>> {
+    let mut conversations = BTreeMap::new();
+    let mut replayed = Vec::new();
+    for line in trace.lines() {
+        match serde_json::from_str(line)? {
+            Line::Version(_) => {}
+            Line::Observed {
+                folder,
+                conversation_id,
+                mark,
+                read,
+                observation,
+                events,
+                ..
+            } => {
+                let conversation = conversations
+                    .entry((folder, conversation_id.clone()))
+                    .or_insert_with(|| Conversation::new(mark));
+                let outcome = conversation.observe(&conversation_id, &observation, read);
+                replayed.push(Replayed {
+                    conversation_id,
+                    recorded: events,
+                    outcome,
+                });
+            }
+        }
+    }
+    Ok(replayed)
+}
 
 fn names(events: &[Event]) -> Vec<String> {
     events.iter().map(Event::name).collect()

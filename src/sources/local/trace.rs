@@ -1,7 +1,6 @@
 //! A record of all that the tracker was shown and decided, as lines of JSON. It has no title,
 //! prompt, command or path, so a user can send it, and we can play it again.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -14,7 +13,6 @@ use crate::agy::Report;
 use crate::model::Event;
 use crate::model::moment::ReadTime;
 use crate::tracker::observation::{Mark, Observation};
-use crate::tracker::{Conclusions, Conversation};
 
 /// `None` once a write has failed.
 pub struct Trace(Option<File>);
@@ -22,7 +20,7 @@ pub struct Trace(Option<File>);
 /// `folder` is a data directory's place in the list of them.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line {
+pub enum Line {
     Version(String),
     Observed {
         folder: usize,
@@ -69,43 +67,4 @@ impl Trace {
             self.0 = None;
         }
     }
-}
-
-/// One observation of a trace, played again.
-#[derive(Debug)]
-pub struct Replayed {
-    pub conversation_id: String,
-    /// The names of the events that it gave then.
-    pub recorded: Vec<String>,
-    pub outcome: Conclusions,
-}
-
-pub fn replay(trace: &str) -> serde_json::Result<Vec<Replayed>> {
-    let mut conversations = BTreeMap::new();
-    let mut replayed = Vec::new();
-    for line in trace.lines() {
-        match serde_json::from_str(line)? {
-            Line::Version(_) => {}
-            Line::Observed {
-                folder,
-                conversation_id,
-                mark,
-                read,
-                observation,
-                events,
-                ..
-            } => {
-                let conversation = conversations
-                    .entry((folder, conversation_id.clone()))
-                    .or_insert_with(|| Conversation::new(mark));
-                let outcome = conversation.observe(&conversation_id, &observation, read);
-                replayed.push(Replayed {
-                    conversation_id,
-                    recorded: events,
-                    outcome,
-                });
-            }
-        }
-    }
-    Ok(replayed)
 }
