@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn usage_and_version() {

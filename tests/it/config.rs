@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use crate::world::*;
+use crate::support::*;
 
 const EXAMPLE: &str = include_str!("../../config.example.toml");
 
@@ -545,12 +545,12 @@ fn runs(world: &World, name: &str) -> Vec<String> {
 #[test]
 fn the_configs_that_earlier_releases_wrote_give_the_same_runs() {
     let first = [
-        include_str!("configs/init-0.1.toml"),
-        include_str!("configs/import-0.1.toml"),
+        include_str!("../fixtures/0.1/init.toml"),
+        include_str!("../fixtures/0.1/import.toml"),
     ];
     let second = [
-        include_str!("configs/init-0.2.toml"),
-        include_str!("configs/import-0.2.toml"),
+        include_str!("../fixtures/0.2/init.toml"),
+        include_str!("../fixtures/0.2/import.toml"),
     ];
     let events: [(&str, [&[&str]; 2]); 8] = [
         ("turn_start", [&[], &[]]),

@@ -1,6 +1,6 @@
 //! `after`, `repeat`, `pause` and `resume`.
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn after_runs_only_if_the_conversation_has_had_no_newer_event() {

@@ -3,7 +3,7 @@
 use agy_hookd::agy::codes::{ToolCall, step_status, step_type};
 use agy_hookd::agy::fake::Response;
 
-use crate::world::*;
+use crate::support::*;
 
 fn waiting_call(c: &mut Script, name: &str, arguments: Value) -> Write {
     c.step(

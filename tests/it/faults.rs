@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, symlink};
 use std::time::{Duration, SystemTime};
 
-use crate::world::*;
+use crate::support::*;
 
 fn replace_with_garbage(path: &std::path::Path) {
     fs::write(path.with_extension("new"), [0x5a; 8192]).unwrap();

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn tool_detail_and_host_are_globs_whose_star_crosses_slashes() {

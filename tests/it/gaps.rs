@@ -11,7 +11,7 @@ use agy_hookd::model::PrivateFields;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::news::await_next_tick;
-use crate::world::*;
+use crate::support::*;
 
 /// It writes the name of each event, however old, to the file `all`.
 const LOG_OF_ALL: &str = r#"

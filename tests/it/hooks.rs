@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixDatagram;
 
-use crate::world::*;
+use crate::support::*;
 
 /// A script that waits until the test makes this file, or has failed and removed its home.
 fn gate(name: &str) -> String {

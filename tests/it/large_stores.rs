@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::world::*;
+use crate::support::*;
 
 /// The engine's log levels off at this size.
 const FULL_LOG: u64 = 31 << 20;

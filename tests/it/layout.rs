@@ -46,7 +46,7 @@ impl Source {
                     folders.push(path);
                 } else {
                     let name = path.strip_prefix(&root).unwrap().display().to_string();
-                    files.insert(name, crate::world::read(&path));
+                    files.insert(name, crate::support::read(&path));
                 }
             }
         }
@@ -328,6 +328,6 @@ fn each_path_that_the_docs_name_exists() {
         files.push(format!("docs/{}", entry.unwrap().file_name().display()));
     }
     files.retain(|file| !file.ends_with(".png"));
-    let missing = |file: &String| missing_paths(file, &crate::world::read(root.join(file)));
+    let missing = |file: &String| missing_paths(file, &crate::support::read(root.join(file)));
     assert_eq!(Vec::from_iter(files.iter().flat_map(missing)), [""; 0]);
 }

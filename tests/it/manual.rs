@@ -10,7 +10,7 @@ use agy_hookd::config::keys;
 use agy_hookd::model::{FIELDS, Kind};
 use clap::{Command, CommandFactory};
 
-use crate::world::*;
+use crate::support::*;
 
 fn man(name: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("man").join(name)

@@ -3,7 +3,7 @@
 use agy_hookd::agy::codes::execution_code;
 
 use crate::news::await_next_tick;
-use crate::world::*;
+use crate::support::*;
 
 /// Makes a conversation's store, as agy does before it dates the first step.
 fn make_store(agy: &mut Agy, c: &Script) {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::world::*;
+use crate::support::*;
 
 /// A step that is made within a tick of the file system's clock after its store counts as a copy.
 pub fn await_next_tick() {

@@ -1,7 +1,7 @@
 //! What follows from a used-up quota: `status`, the notification that it is back, and `after = "reset"`.
 
-use crate::desktop::Desktop;
-use crate::world::*;
+use crate::support::desktop::Desktop;
+use crate::support::*;
 
 const RETRY: &str = "[[hook]]\nname = 'retry'\non = 'turn_end:error'\nafter = 'reset'\nshell = 'date +%s >> ~/retried'";
 

@@ -8,9 +8,9 @@ use std::process::Command;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::desktop::Desktop;
+use crate::support::desktop::Desktop;
+use crate::support::*;
 use crate::tmux::Tmux;
-use crate::world::*;
 
 const README: &str = include_str!("../../README.md");
 const RECIPES: &str = include_str!("../../docs/recipes.md");

@@ -1,6 +1,6 @@
 //! `watch --json | run --events -`.
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn bad_lines_are_logged_and_skipped_and_another_hosts_terminal_is_never_used() {

@@ -1,6 +1,6 @@
 //! A data directory or a remote that leaves the config leaves nothing open behind.
 
-use crate::world::*;
+use crate::support::*;
 
 const NAG: &str =
     "[[hook]]\nname = 'nag'\non = 'waiting'\nrepeat = '100ms'\nshell = 'echo >> ~/nagged'

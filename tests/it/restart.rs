@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn pairs_that_closed_meanwhile_get_their_true_reasons_once() {

@@ -1,6 +1,6 @@
 //! `test`, on a config whose hooks must not run by surprise.
 
-use crate::world::*;
+use crate::support::*;
 
 fn with_two_hooks() -> World {
     let world = World::new();
@@ -65,7 +65,7 @@ fn with_no_event_no_hook_runs_and_no_desktop_is_a_failure() {
 #[ignore = "needs dunst, Xvfb and D-Bus"]
 fn with_no_event_it_shows_a_notification() {
     let mut world = with_two_hooks();
-    let desktop = crate::desktop::Desktop::start(&mut world);
+    let desktop = crate::support::desktop::Desktop::start(&mut world);
     let _daemon = world.start(&mut world.command(&["run"]));
     assert_has(&world.output(&["test"]), &["notifications: ok"]);
     desktop.await_only("done in 1m 12s");

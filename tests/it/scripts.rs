@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::world::*;
+use crate::support::*;
 
 /// Returns once it is watching.
 fn wait_in(world: &World, folder: &Path, arguments: &[&str]) -> Running {

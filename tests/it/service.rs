@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::process::CommandExt;
 
-use crate::world::*;
+use crate::support::*;
 
 const UNIT: &str = ".config/systemd/user/agy-hookd.service";
 const ODD: &str = r#"my "odd" 100% $HOME\dir"#;

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn a_full_stderr_pipe_stops_no_hook_and_no_signal_and_the_loss_is_counted() {

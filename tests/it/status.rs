@@ -1,6 +1,6 @@
 //! The live `status`, and `jump`'s choice.
 
-use crate::world::*;
+use crate::support::*;
 
 impl Running {
     #[track_caller]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::world::*;
+use crate::support::*;
 
 const QUIET_HOOK: &str =
     "[[hook]]\nname = 'quiet'\non = 'turn_end'\nunless_focused = true\nrun = 'true'";

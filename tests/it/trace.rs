@@ -8,7 +8,7 @@ use agy_hookd::model::Event;
 use agy_hookd::sources::local::trace::Line;
 use agy_hookd::tracker::{Conclusions, Conversation};
 
-use crate::world::*;
+use crate::support::*;
 
 /// One observation of a trace, played again.
 #[derive(Debug)]
@@ -101,7 +101,8 @@ fn a_trace_has_nothing_private_and_gives_the_same_events_when_it_is_played_again
 /// With no `TRACE` it plays one that this release wrote, so that such files stay readable.
 #[test]
 fn a_users_trace_gives_the_events_that_it_recorded() {
-    let trace = std::env::var_os("TRACE").map_or(include_str!("deny.trace").to_owned(), read);
+    let trace =
+        std::env::var_os("TRACE").map_or(include_str!("../fixtures/deny.trace").to_owned(), read);
     let replayed = replay(&trace).unwrap();
     assert!(replayed.iter().any(|it| !it.recorded.is_empty()));
     for it in replayed {

@@ -4,7 +4,7 @@ use std::fs;
 
 use agy_hookd::agy::codes::{step_status, step_type};
 
-use crate::world::*;
+use crate::support::*;
 
 /// A conversation whose row is running at 40 steps.
 fn at_forty(with_store: bool) -> (Stage, Script) {

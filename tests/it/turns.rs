@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn four_turns_and_an_exit() {

@@ -8,7 +8,7 @@ use std::sync::mpsc;
 
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use crate::world::*;
+use crate::support::*;
 
 fn listing(folder: &Path) -> BTreeMap<PathBuf, (i64, i64, Vec<u8>)> {
     let mut files = BTreeMap::new();

@@ -2,8 +2,8 @@
 
 use std::env;
 
-use crate::screen::{self, await_gone, await_shown, desktop, desktop_world, session};
-use crate::world::*;
+use crate::display::{self, await_gone, await_shown, desktop, desktop_world, session};
+use crate::support::*;
 
 /// A world after `service install`, whose .desktop file and icon go where the desktop looks.
 /// The X11 sessions go without, as after `cargo install` and `run`.
@@ -108,7 +108,7 @@ mod on_wayland {
         }
         stage.reply("Now the lexer passes.");
         await_shown(&["lexer passes"]);
-        assert!(!screen::text().contains("parser"));
+        assert!(!display::text().contains("parser"));
         stage.start();
         stage.act(
             |c| c.ask_permission("git push origin main"),
@@ -165,7 +165,7 @@ mod on_wayland {
         stage.kill("conversation_close:exited");
         stage.act(|c| c.open(), "conversation_open");
         stage.world.outcomes("conversation_open");
-        assert_has(&screen::text(), &["model is overloaded"]);
+        assert_has(&display::text(), &["model is overloaded"]);
         stage.start();
         await_gone("overloaded");
     }

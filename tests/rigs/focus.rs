@@ -4,9 +4,9 @@
 use std::env;
 use std::time::Duration;
 
-use crate::probe::*;
-use crate::screen::{self, desktop_world, focused_title, session};
-use crate::world::*;
+use crate::display::{self, desktop_world, focused_title, session};
+use crate::support::probe::*;
+use crate::support::*;
 
 const BUILT_IN: &str = include_str!("../../config.example.toml");
 
@@ -172,7 +172,7 @@ fn await_active(title: &str) {
 #[track_caller]
 fn click_until_agy_is_active(word: &str) {
     until("the click's effect", || {
-        screen::click_if_shown(word);
+        display::click_if_shown(word);
         let active = focused_title();
         if active.starts_with("agys") {
             Ok(())

@@ -1,19 +1,16 @@
 //! Tests that `tests/rigs/run` takes to a real desktop or a real systemd. Plain `cargo test` leaves them out.
 
 mod desktop;
+mod display;
 mod focus;
-#[allow(dead_code, reason = "the black-box tests use the rest")]
-#[path = "../it/focus/probe.rs"]
-mod probe;
-mod screen;
 mod service;
 #[allow(
     dead_code,
     unused_imports,
     reason = "the harness is the black-box tests' too"
 )]
-#[path = "../it/world.rs"]
-mod world;
+#[path = "../support/mod.rs"]
+mod support;
 
 const BINARY: &str = "/job/agy-hookd";
 /// The rigs draw and compute in software.

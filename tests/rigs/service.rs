@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::world::*;
+use crate::support::*;
 
 /// The real home, which is the manager's too. The service is removed when this is dropped.
 struct Login(World);

@@ -3,7 +3,7 @@
 use agy_hookd::agy::fake::Response;
 
 use super::stage_with_private_fields;
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn a_recorded_deny_is_one_in_any_words_and_has_what_the_user_typed() {

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::world::*;
+use crate::support::*;
 
 fn conversation_of(program: &str) -> Script {
     let mut c = Script::new(&format!("of-{program}"));

@@ -3,7 +3,7 @@
 use agy_hookd::agy::codes::{execution_code, step_status, step_type};
 
 use super::stage_with_private_fields;
-use crate::world::*;
+use crate::support::*;
 
 const LARGE: usize = 5 << 20;
 

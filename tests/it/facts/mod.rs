@@ -6,7 +6,7 @@ mod large;
 mod quota;
 mod totals;
 
-use crate::world::*;
+use crate::support::*;
 
 /// A stage whose events have both private fields.
 fn stage_with_private_fields() -> Stage {

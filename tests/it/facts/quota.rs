@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn the_reset_counts_from_agys_own_time_of_the_error() {

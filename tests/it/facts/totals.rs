@@ -3,7 +3,7 @@
 use agy_hookd::agy::codes::{step_status, step_type};
 use agy_hookd::agy::fake::Usage;
 
-use crate::world::*;
+use crate::support::*;
 
 fn usage(model: &str) -> Option<Usage> {
     Some(Usage {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::probe::*;
 use super::x11::Office;
+use crate::support::probe::*;
+use crate::support::*;
 use crate::tmux::Tmux;
-use crate::world::*;
 
 const HELD_BACK: &str =
     "[[hook]]\nname = 'held'\non = 'turn_end'\nunless_focused = true\nshell = 'echo >>~/held'\n";

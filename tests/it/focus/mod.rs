@@ -3,5 +3,4 @@
 mod containers;
 mod daemon;
 mod panes;
-pub mod probe;
 mod x11;

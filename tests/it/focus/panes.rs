@@ -3,9 +3,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::probe::*;
+use crate::support::probe::*;
+use crate::support::*;
 use crate::tmux::Tmux;
-use crate::world::*;
 
 struct Scene {
     probe: Probe,

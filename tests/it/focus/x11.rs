@@ -12,9 +12,9 @@ use x11rb::protocol::xproto::{AtomEnum, ConnectionExt, CreateWindowAux, PropMode
 use x11rb::wrapper::ConnectionExt as _;
 use zbus::{MessageStream, Variant, block_on};
 
-use super::probe::*;
-use crate::desktop::Desktop;
-use crate::world::*;
+use crate::support::desktop::Desktop;
+use crate::support::probe::*;
+use crate::support::*;
 
 /// A window whose child, `script`, makes the terminal for a command. Keys reach it through a pipe.
 const EDITOR: &str = r#"#!/bin/bash

@@ -3,8 +3,8 @@
 use std::process::Stdio;
 
 use super::{in_a_turn, notify};
-use crate::desktop::Desktop;
-use crate::world::*;
+use crate::support::desktop::Desktop;
+use crate::support::*;
 
 /// Returns the summaries of all that the desktop was sent before now.
 fn summaries_so_far(world: &World, desktop: &Desktop) -> Vec<String> {
@@ -176,12 +176,12 @@ fn the_configs_that_init_once_wrote_give_the_same_notifications_as_the_built_in_
     for (config, which, has_reply) in [
         ("", "built in", true),
         (
-            include_str!("init-0.1.toml"),
+            include_str!("../../fixtures/0.1/init.toml"),
             "from your hook notify,",
             false,
         ),
         (
-            include_str!("init-0.2.toml"),
+            include_str!("../../fixtures/0.2/init.toml"),
             "from your hooks notify, notify-waiting",
             true,
         ),

@@ -1,9 +1,9 @@
 //! The way from a notification, or from `jump`, to agy.
 
 use super::notify;
-use crate::desktop::Desktop;
+use crate::support::desktop::Desktop;
+use crate::support::*;
 use crate::tmux::Tmux;
-use crate::world::*;
 
 #[test]
 #[ignore = "needs dunst, Xvfb, D-Bus and tmux"]

@@ -1,7 +1,7 @@
 //! Many late ends become one notification, and so do a workspace's headless runs.
 
-use crate::desktop::{Banner, Desktop};
-use crate::world::*;
+use crate::support::desktop::{Banner, Desktop};
+use crate::support::*;
 
 fn late_end(project: &str, name: &str) -> Value {
     let workspace = format!("/w/{project}");

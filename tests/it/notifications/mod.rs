@@ -7,8 +7,8 @@ mod recovery;
 mod terminal;
 mod wording;
 
-use crate::desktop::Desktop;
-use crate::world::*;
+use crate::support::desktop::Desktop;
+use crate::support::*;
 
 /// A config that shows notifications by a hook of its own.
 const NOTIFY_HOOK: &str = "[[hook]]\nname = 'notify'\non = ['waiting', 'answered', 'turn_end:completed']\nrun = 'agy-hookd notify'\nunless_focused = true";

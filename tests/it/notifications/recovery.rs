@@ -4,8 +4,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::{NOTIFY_HOOK, in_a_turn, notify};
-use crate::desktop::Desktop;
-use crate::world::*;
+use crate::support::desktop::Desktop;
+use crate::support::*;
 
 #[test]
 #[ignore = "needs dunst, Xvfb and D-Bus"]

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 
 use super::notify;
-use crate::desktop::Desktop;
+use crate::support::desktop::Desktop;
+use crate::support::*;
 use crate::tmux::Tmux;
-use crate::world::*;
 
 #[test]
 fn with_no_desktop_and_no_terminal_notify_fails_in_one_clear_line() {

@@ -1,8 +1,8 @@
 //! What a notification says.
 
 use super::notify;
-use crate::desktop::Desktop;
-use crate::world::*;
+use crate::support::desktop::Desktop;
+use crate::support::*;
 
 #[test]
 #[ignore = "needs dunst, Xvfb and D-Bus"]

@@ -1,7 +1,7 @@
 //! A far end that is noisy, broken, missing or of another release.
 
 use super::{Pair, directly, tunnel};
-use crate::world::*;
+use crate::support::*;
 
 pub const HELLO: &str = r#"{"link":"hello","protocol":1,"time":"2026-01-01T00:00:00Z"}"#;
 const OTHER_RELEASE: &str = "Install the same release of agy-hookd on both machines";

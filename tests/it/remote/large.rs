@@ -2,7 +2,7 @@
 
 use super::far_end::{HELLO, linked_to};
 use super::{Pair, directly, tunnel};
-use crate::world::*;
+use crate::support::*;
 
 /// The hook writes a line for each dialog, with the size of the event that it got.
 fn wanting_tool_input() -> Pair {

@@ -6,7 +6,7 @@ mod ssh;
 
 use std::fs;
 
-use crate::world::*;
+use crate::support::*;
 
 const NAG: &str = "[[hook]]\nname = 'nag'\non = 'waiting'\nafter = '1h'\nrun = 'true'\n";
 

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 
 use super::{Pair, tunnel};
-use crate::world::*;
+use crate::support::*;
 
 /// An sshd for this user alone. The laptop's `ssh_config` calls it `box`.
 struct Sshd {

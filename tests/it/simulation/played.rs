@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::life::{Clock, Happening, Life};
 use super::plan::{After, Past, Setting, recorded_plan};
 use crate::snapshots::seeded;
-use crate::world::*;
+use crate::support::*;
 
 proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..seeded(8) })]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use rusqlite::Connection;
 
-use crate::world::*;
+use crate::support::*;
 
 /// A stopped daemon that owes a run for an open dialog.
 fn owing_a_run() -> Stage {

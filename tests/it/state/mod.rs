@@ -7,7 +7,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use rusqlite::Connection;
 
-use crate::world::*;
+use crate::support::*;
 
 #[test]
 fn the_state_is_private_numbered_and_pruned() {

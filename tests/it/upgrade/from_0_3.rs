@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::Connection;
 
-use crate::world::*;
+use crate::support::*;
 
 /// agy's time of all its steps in the sample.
 const START: &str = "2027-01-02T06:10:29.540056031Z";
@@ -84,8 +84,8 @@ fn with_sample(age: i64) -> (World, Agy, Script) {
     };
     fs::create_dir_all(world.state("")).unwrap();
     for (name, sample) in [
-        ("journal.db", include_str!("0.3/journal.sql")),
-        ("history.db", include_str!("0.3/history.sql")),
+        ("journal.db", include_str!("../../fixtures/0.3/journal.sql")),
+        ("history.db", include_str!("../../fixtures/0.3/history.sql")),
     ] {
         let sql = Connection::open(world.state(name)).unwrap();
         sql.pragma_update(None, "journal_mode", "WAL").unwrap();
@@ -93,10 +93,16 @@ fn with_sample(age: i64) -> (World, Agy, Script) {
             .unwrap();
     }
     for (name, sample) in [
-        ("paused.sample", include_str!("0.3/paused")),
+        ("paused.sample", include_str!("../../fixtures/0.3/paused")),
         ("paused.format-2", ""),
-        ("visits.json", include_str!("0.3/visits.json")),
-        ("notifications.json", include_str!("0.3/notifications.json")),
+        (
+            "visits.json",
+            include_str!("../../fixtures/0.3/visits.json"),
+        ),
+        (
+            "notifications.json",
+            include_str!("../../fixtures/0.3/notifications.json"),
+        ),
     ] {
         fs::write(world.state(name), fill(sample)).unwrap();
     }

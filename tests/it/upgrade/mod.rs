@@ -9,7 +9,7 @@ use std::os::unix::net::UnixListener;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::Connection;
 
-use crate::world::*;
+use crate::support::*;
 
 /// The state as release 0.1 left it, after this statement.
 fn with_format_1(statement: &str) -> World {
@@ -17,7 +17,7 @@ fn with_format_1(statement: &str) -> World {
     fs::create_dir_all(world.state("")).unwrap();
     let history = Connection::open(world.state("history.db")).unwrap();
     history
-        .execute_batch(include_str!("history-format-1.sql"))
+        .execute_batch(include_str!("../../fixtures/0.1/history.sql"))
         .unwrap();
     history
         .execute(
@@ -83,8 +83,8 @@ fn with_version_0_2() -> World {
     };
     let (then, in_an_hour) = (minute(-2), minute(60));
     for (file, sample) in [
-        ("journal.db", include_str!("journal-format-1.sql")),
-        ("history.db", include_str!("history-format-2.sql")),
+        ("journal.db", include_str!("../../fixtures/0.2/journal.sql")),
+        ("history.db", include_str!("../../fixtures/0.2/history.sql")),
     ] {
         let sample = sample
             .replace("{HOME}", world.home.to_str().unwrap())

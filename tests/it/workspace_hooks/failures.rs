@@ -1,7 +1,7 @@
 //! The result of a hook is visible.
 
 use super::*;
-use crate::desktop::Desktop;
+use crate::support::desktop::Desktop;
 
 /// It fails in a workspace that has the file `broken`, and prints its error before its last lines.
 const TESTS: &str = "[[hook]]\nname = 'tests'\non = 'turn_end'\ncwd = '{workspace}'

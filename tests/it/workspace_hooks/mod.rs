@@ -13,7 +13,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use crate::world::*;
+use crate::support::*;
 
 const QUIET: &str = "[notifications]\nenabled = false\n";
 /// For a hook's script: waits until the test has made the file `go`, or is over.

@@ -59,7 +59,7 @@ fn an_event_may_be_ten_minutes_old_and_for_a_workspace_hook_one() {
 #[ignore = "needs dunst, Xvfb and D-Bus"]
 fn an_old_end_is_notified_and_says_that_hooks_were_not_run() {
     let mut world = World::new();
-    let desktop = crate::desktop::Desktop::start(&mut world);
+    let desktop = crate::support::desktop::Desktop::start(&mut world);
     let mut daemon = world.relay(TESTS);
     let time = Timestamp::now() - SignedDuration::from_hours(2);
     let fields =

@@ -3,7 +3,7 @@
 use std::env;
 use std::process::Command;
 
-use crate::world::*;
+use crate::support::*;
 
 const ZOOM: u32 = 3;
 const SESSION_VARIABLES: [&str; 8] = [

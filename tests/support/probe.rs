@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
-use crate::world::*;
+use crate::support::*;
 
 pub const AWAY: &str = "Unknown";
 pub const LIKELY: &str = "Likely";

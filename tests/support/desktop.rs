@@ -11,7 +11,7 @@ use futures_lite::StreamExt;
 use zbus::connection::Builder;
 use zbus::{Message, MessageStream, OwnedVariant, block_on};
 
-use crate::world::*;
+use crate::support::*;
 
 /// One call of `Notify`.
 #[derive(Clone, Debug)]

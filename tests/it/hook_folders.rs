@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Stdio;
 
-use crate::world::*;
+use crate::support::*;
 
 const QUIET: &str = "[notifications]\nenabled = false\n";
 

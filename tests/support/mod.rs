@@ -1,5 +1,8 @@
 //! The harness. Every wait is for a condition, with a deadline.
 
+pub mod desktop;
+pub mod probe;
+
 use std::fs::{self, File};
 use std::io::Write as _;
 use std::os::unix::fs::PermissionsExt;
