@@ -10,7 +10,6 @@ use agy_hookd::agy::{Layout, Reader, ThisMachine};
 use agy_hookd::model::PrivateFields;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::news::await_next_tick;
 use crate::support::*;
 
 /// It writes the name of each event, however old, to the file `all`.

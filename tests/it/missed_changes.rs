@@ -2,7 +2,6 @@
 
 use agy_hookd::agy::codes::execution_code;
 
-use crate::news::await_next_tick;
 use crate::support::*;
 
 /// Makes a conversation's store, as agy does before it dates the first step.

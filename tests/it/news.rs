@@ -1,19 +1,10 @@
 //! What is news and what is not: copied steps, restored files, and steps of the clock.
 
 use std::fs;
-use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::support::*;
-
-/// A step that is made within a tick of the file system's clock after its store counts as a copy.
-pub fn await_next_tick() {
-    let start = Instant::now();
-    until_true("the next tick", || {
-        start.elapsed() > Duration::from_millis(15)
-    });
-}
 
 /// A stage whose conversation has just had a denied turn, and a copy of it that is yet to be written.
 fn with_a_copy() -> (Stage, Script, Write) {

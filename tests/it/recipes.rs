@@ -9,8 +9,8 @@ use std::process::Command;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::support::desktop::Desktop;
+use crate::support::tmux::Tmux;
 use crate::support::*;
-use crate::tmux::Tmux;
 
 const README: &str = include_str!("../../README.md");
 const RECIPES: &str = include_str!("../../docs/recipes.md");

@@ -1,7 +1,7 @@
 //! An agy in a container or a sandbox, with real namespaces.
 
+use crate::support::tmux::Tmux;
 use crate::support::*;
-use crate::tmux::Tmux;
 
 /// Starts a script in a mount namespace of its own. Its pids stay ours, as with `--pid=host`.
 fn in_container(world: &World, script: &str) -> Agy {

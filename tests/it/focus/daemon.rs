@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::x11::Office;
 use crate::support::probe::*;
+use crate::support::tmux::Tmux;
 use crate::support::*;
-use crate::tmux::Tmux;
 
 const HELD_BACK: &str =
     "[[hook]]\nname = 'held'\non = 'turn_end'\nunless_focused = true\nshell = 'echo >>~/held'\n";

@@ -4,8 +4,8 @@
 use std::time::{Duration, SystemTime};
 
 use crate::support::probe::*;
+use crate::support::tmux::Tmux;
 use crate::support::*;
-use crate::tmux::Tmux;
 
 struct Scene {
     probe: Probe,

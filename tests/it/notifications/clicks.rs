@@ -2,8 +2,8 @@
 
 use super::notify;
 use crate::support::desktop::Desktop;
+use crate::support::tmux::Tmux;
 use crate::support::*;
-use crate::tmux::Tmux;
 
 #[test]
 #[ignore = "needs dunst, Xvfb, D-Bus and tmux"]

@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 
 use super::notify;
 use crate::support::desktop::Desktop;
+use crate::support::tmux::Tmux;
 use crate::support::*;
-use crate::tmux::Tmux;
 
 #[test]
 fn with_no_desktop_and_no_terminal_notify_fails_in_one_clear_line() {
