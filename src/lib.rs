@@ -16,7 +16,7 @@
 //! | [`runtime`] | the loop: waits, gives the core its inputs, carries out the effects; the socket by which commands ask it | any rule |
 //! | [`sources`] | agy's files, a link or standard input, each into updates | hooks, the desktop |
 //! | [`desktop`] | shows notifications, knows whether the user is looking at agy, and takes them there | when a notification is due |
-//! | [`screen`] | events and the log, as a terminal shows them | |
+//! | [`console`] | events and the log, as a terminal shows them | |
 //! | [`hooks`] | starts one command, and says how it ended | why it runs |
 //! | [`state`] | the state folder: journal, history, pause, and their older formats | what a source saves |
 //! | [`core`] | conversations, owed runs, links, notices and timers | I/O of any kind |
@@ -37,6 +37,7 @@ pub mod agy;
 mod backoff;
 pub mod cli;
 pub mod config;
+mod console;
 pub mod core;
 mod desktop;
 mod hooks;
@@ -44,7 +45,6 @@ mod lines;
 pub mod model;
 pub mod platform;
 mod runtime;
-mod screen;
 pub mod sources;
 pub mod sqlite;
 mod state;

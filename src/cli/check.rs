@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::options::Options;
 use crate::config::{Config, Cwd, Hook, Remote, doubts};
 use crate::hooks::find_program;
-use crate::platform::places::show;
+use crate::platform::paths::show;
 use crate::text::printable;
 
 pub fn run(options: &Options) -> Result<()> {

@@ -10,10 +10,10 @@ use anyhow::{Result, ensure};
 use super::options::Options;
 use crate::agy::fake::{Agy, Ending, Script, Write};
 use crate::config::Config;
+use crate::console::{Palette, Tone};
 use crate::model::Kind;
 use crate::platform::process::OWN_PATH;
 use crate::runtime::{Daemon, Settings};
-use crate::screen::{Palette, Tone};
 
 const CONFIG: &str = r#"
 [notifications]

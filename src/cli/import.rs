@@ -11,7 +11,7 @@ use toml::Value;
 use crate::agy::layout::DEFAULT_HOOKS_FILE;
 use crate::agy::stop_hooks::{self, ENDS_WITHOUT_STOP};
 use crate::config::{Config, Template};
-use crate::platform::places::{self, show};
+use crate::platform::paths::{self, show};
 use crate::text::{count, printable, shorten};
 
 const MAX_SIZE: u64 = 1 << 20;
@@ -24,7 +24,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let file = places::absolute(&arguments.file)?;
+    let file = paths::absolute(&arguments.file)?;
     let mut text = String::new();
     let read = File::open(&file).and_then(|file| file.take(MAX_SIZE + 1).read_to_string(&mut text));
     let size = read.with_context(|| {
@@ -85,7 +85,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         io::stderr(),
         "imported {}. Add the output to {}",
         count(listing.hooks.len(), "Stop hook"),
-        show(&places::config_file()?)
+        show(&paths::config_file()?)
     )?;
     Ok(io::stdout().write_all(config.as_bytes())?)
 }

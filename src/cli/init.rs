@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use anyhow::{Context, Result, bail};
 
 use super::options::Options;
-use crate::platform::places::show;
+use crate::platform::paths::show;
 
 const EXAMPLE: &str = include_str!("../../config.example.toml");
 

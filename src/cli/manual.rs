@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use crate::screen::{Palette, Tone};
+use crate::console::{Palette, Tone};
 
 const WIDTH: usize = 80;
 const MARGIN: usize = 4;

@@ -27,8 +27,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use log::LevelFilter;
 
 use crate::agy::fake;
+use crate::console::{self, LogTo};
 use crate::desktop::helper;
-use crate::screen::{self, LogTo};
 use options::Options;
 
 /// Get a notification, or run your own commands, when Google's Antigravity CLI (agy) waits or stops
@@ -154,13 +154,13 @@ enum Command {
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
-            Command::Run(_) => screen::start_log(LevelFilter::Info, LogTo::QueuedStderr),
-            Command::Watch(_) => screen::start_log(LevelFilter::Info, LogTo::Stderr),
-            Command::Demo => screen::start_log(LevelFilter::Info, LogTo::Stdout),
+            Command::Run(_) => console::start_log(LevelFilter::Info, LogTo::QueuedStderr),
+            Command::Watch(_) => console::start_log(LevelFilter::Info, LogTo::Stderr),
+            Command::Demo => console::start_log(LevelFilter::Info, LogTo::Stdout),
             Command::Doctor | Command::Test(_) => {
-                screen::start_log(LevelFilter::Off, LogTo::Stderr)
+                console::start_log(LevelFilter::Off, LogTo::Stderr)
             }
-            _ => screen::start_log(LevelFilter::Warn, LogTo::Stderr),
+            _ => console::start_log(LevelFilter::Warn, LogTo::Stderr),
         }
         let options = &self.options;
         match self.command {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use log::warn;
 
 use crate::config::{Config, Origin};
-use crate::platform::places;
+use crate::platform::paths;
 use crate::runtime::Settings;
 use crate::runtime::control::{self, About};
 use crate::sources::local::Feed;
@@ -44,7 +44,7 @@ impl Options {
     pub fn data_dirs(&self) -> Result<Vec<PathBuf>> {
         self.data_dir
             .iter()
-            .map(|dir| places::absolute(dir))
+            .map(|dir| paths::absolute(dir))
             .collect()
     }
 

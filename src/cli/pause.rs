@@ -8,9 +8,9 @@ use jiff::Timestamp;
 
 use super::options::Options;
 use crate::config::parse_duration;
+use crate::console::describe_pauses;
 use crate::model::{Pause, Pauses};
-use crate::platform::places::show;
-use crate::screen::describe_pauses;
+use crate::platform::paths::show;
 use crate::state::{self, StateDir};
 use crate::text::count;
 

@@ -8,10 +8,10 @@ use sd_notify::NotifyState;
 
 use super::options::Options;
 use crate::config;
+use crate::console::describe_pauses;
 use crate::desktop::{self, Request};
 use crate::platform::session::Session;
 use crate::runtime::{self, Daemon, Settings};
-use crate::screen::describe_pauses;
 use crate::state::StateDir;
 
 #[derive(clap::Args)]

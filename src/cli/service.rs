@@ -9,7 +9,7 @@ use log::warn;
 use super::options::Options;
 use crate::config::Config;
 use crate::desktop::{self, Request, app_entry};
-use crate::platform::places::{self, show};
+use crate::platform::paths::{self, show};
 use crate::platform::service::{self, Condition};
 use crate::runtime::control;
 use crate::state::StateDir;
@@ -47,11 +47,7 @@ pub fn run(options: &Options, action: Action) -> Result<ExitCode> {
 }
 
 fn unit_text(options: &Options) -> Result<String> {
-    let config = options
-        .config
-        .as_deref()
-        .map(places::absolute)
-        .transpose()?;
+    let config = options.config.as_deref().map(paths::absolute).transpose()?;
     service::unit_text(config.as_deref(), &options.data_dirs()?)
 }
 

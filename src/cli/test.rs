@@ -14,16 +14,16 @@ use super::history;
 use super::options::Options;
 use crate::agy::Layout;
 use crate::config::{Config, suggest, trigger};
+use crate::console::Palette;
 use crate::hooks::{self, Launch};
 use crate::model::outcome::{NO_DESKTOP, Outcome, Record};
 use crate::model::{Event, Kind, Reason, Stored, Terminal};
 use crate::platform::checkout::branch_of;
-use crate::platform::places::{absolute, show, this_host};
+use crate::platform::paths::{absolute, show, this_host};
 use crate::platform::session::Session;
 use crate::platform::{procfs, signals};
 use crate::runtime::control::{self, Hooks, Sample};
 use crate::runtime::sample;
-use crate::screen::Palette;
 use crate::state::StateDir;
 use crate::text::{clean_lines, clean_some, printable};
 

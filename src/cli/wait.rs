@@ -13,11 +13,11 @@ use log::{info, warn};
 use super::options::{self, Options};
 use crate::agy::layout::{Layout, id_of_store};
 use crate::config::parse_duration;
+use crate::console::Palette;
 use crate::model::{Conversation, ConversationId, Event, Kind, Reason};
 use crate::platform::checkout::checkout_of;
-use crate::platform::places::{self, real, show};
+use crate::platform::paths::{self, real, show};
 use crate::runtime::control;
-use crate::screen::Palette;
 use crate::sources::local::Feed;
 use crate::state::StateDir;
 use crate::text::printable;
@@ -196,7 +196,7 @@ fn distance_up(folder: &Path, event: &Event) -> Option<usize> {
 }
 
 fn real_folder(path: &Path) -> Result<PathBuf> {
-    let folder = places::absolute(path)?;
+    let folder = paths::absolute(path)?;
     ensure!(
         folder.is_dir(),
         "{} is not a folder. Give --workspace the folder that agy works in",

@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use log::info;
 
 use super::options::Options;
+use crate::console::{Palette, TIME_OF_DAY};
 use crate::model::PrivateFields;
 use crate::model::saved_state::SavedState;
-use crate::platform::places::show;
+use crate::platform::paths::show;
 use crate::platform::stdio;
-use crate::screen::{Palette, TIME_OF_DAY};
 use crate::sources::local::Feed;
 use crate::sources::local::trace::Trace;
 use crate::sources::remote::serve::Laptop;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::hook::Hook;
 use super::hosts::{CONTAINER, LOCALHOST};
 use super::remote::Remote;
-use crate::platform::places::this_host;
+use crate::platform::paths::this_host;
 use crate::text::printable;
 
 /// What other agents call their tools, and agy's name for each.

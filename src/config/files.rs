@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use super::value::{Problem, Value};
-use crate::platform::places::{self, real};
+use crate::platform::paths::{self, real};
 
 /// The key `files`. With no glob, every file inside a workspace passes.
 #[derive(Debug, Default)]
@@ -113,7 +113,7 @@ impl Paths {
 impl FileGlob {
     fn parse(value: Value<'_>, text: &str) -> Result<Self, Problem> {
         let (start, glob) = if let Some(rest) = text.strip_prefix("~/") {
-            let home = places::home().map_err(|error| value.problem(error.to_string()))?;
+            let home = paths::home().map_err(|error| value.problem(error.to_string()))?;
             (Start::Folder(home), rest)
         } else if let Some(rest) = text.strip_prefix('/') {
             (Start::Folder("/".into()), rest)

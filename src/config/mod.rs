@@ -36,7 +36,7 @@ pub use value::{duration as parse_duration, suggest};
 
 use crate::agy::layout::DEFAULT_DATA_DIR;
 use crate::model::PrivateFields;
-use crate::platform::places;
+use crate::platform::paths;
 use crate::text::count;
 
 const BUILT_IN_NAME: &str = "notifications";
@@ -73,7 +73,7 @@ pub struct Origin {
 impl Origin {
     pub fn new(named: Option<&Path>) -> anyhow::Result<Self> {
         Ok(Self {
-            path: named.map_or_else(places::config_file, places::absolute)?,
+            path: named.map_or_else(paths::config_file, paths::absolute)?,
             is_explicit: named.is_some(),
         })
     }
@@ -122,11 +122,11 @@ impl Config {
         let folder = file
             .and_then(Path::parent)
             .map(Path::to_owned)
-            .or(places::home().ok())
+            .or(paths::home().ok())
             .unwrap_or_else(|| "/".into());
         let mut config = Self {
             file: file.map(Path::to_owned),
-            data_dirs: places::expand(Path::new(DEFAULT_DATA_DIR))
+            data_dirs: paths::expand(Path::new(DEFAULT_DATA_DIR))
                 .into_iter()
                 .collect(),
             text: text.to_owned(),
@@ -258,7 +258,7 @@ impl Config {
     pub fn name(&self) -> String {
         self.file
             .as_deref()
-            .map_or_else(|| "the default config".to_owned(), places::show)
+            .map_or_else(|| "the default config".to_owned(), paths::show)
     }
 
     /// Such as `2 hooks from ~/.config/agy-hookd/config.toml`.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 
 use super::value::{Problem, Value};
-use crate::platform::places::{self, real, show};
+use crate::platform::paths::{self, real, show};
 
 /// How many folders a `workspace` glob is expanded to, in the search for a symlink among them.
 const MAX_FOLDERS: usize = 1000;
@@ -90,7 +90,7 @@ impl Workspace {
         let folder = value.path(config_folder)?;
         // The part that we add is literal, and a pattern that starts with a wildcard fits anywhere.
         let (base, glob) = match text.strip_prefix('~') {
-            Some(rest) => (places::home().unwrap_or_default(), rest),
+            Some(rest) => (paths::home().unwrap_or_default(), rest),
             None if text.starts_with('/') => (PathBuf::new(), text),
             None if text.starts_with('*') => (PathBuf::new(), &*format!("/**/{text}")),
             None => return Err(value.problem(format!("`workspace` needs a whole path. Write \"~/{text}\", or \"**/{text}\" for any folder of that name"))),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::value::suggest;
 use crate::model::{Event, FIELDS, Field};
-use crate::platform::places;
+use crate::platform::paths;
 use crate::text::printable;
 
 #[derive(Debug)]
@@ -35,7 +35,7 @@ impl Template {
         let (mut parts, mut rest) = (Vec::new(), text);
         if text == "~" || text.starts_with("~/") {
             parts.push(Part::Text(
-                places::expand(Path::new("~"))
+                paths::expand(Path::new("~"))
                     .map_err(|error| error.to_string())?
                     .into(),
             ));

@@ -8,7 +8,7 @@ use jiff::{Span, SpanRelativeTo};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::platform::places;
+use crate::platform::paths;
 use crate::text::{self, shorten};
 
 /// Longer than anyone waits, and short enough that adding it to a clock cannot overflow.
@@ -166,7 +166,7 @@ impl<'a> Value<'a> {
             )));
         }
         let path =
-            places::expand(Path::new(text)).map_err(|error| self.problem(error.to_string()))?;
+            paths::expand(Path::new(text)).map_err(|error| self.problem(error.to_string()))?;
         Ok(folder.join(path).components().collect())
     }
 

@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::platform::places;
+use crate::platform::paths;
 use crate::platform::process::OWN_PATH;
 
 /// The entry's name, as a notification's `desktop-entry` hint gives it.
@@ -38,7 +38,7 @@ pub fn uninstall() -> Result<()> {
         if let Err(error) = fs::remove_file(&file)
             && error.kind() != ErrorKind::NotFound
         {
-            return Err(error).with_context(|| format!("cannot remove {}", places::show(&file)));
+            return Err(error).with_context(|| format!("cannot remove {}", paths::show(&file)));
         }
     }
     Ok(())
@@ -58,9 +58,9 @@ pub fn icon() -> String {
 }
 
 fn data_home() -> Result<PathBuf> {
-    match places::xdg_variable("XDG_DATA_HOME") {
+    match paths::xdg_variable("XDG_DATA_HOME") {
         Some(folder) => Ok(folder),
-        None => Ok(places::home()?.join(".local/share")),
+        None => Ok(paths::home()?.join(".local/share")),
     }
 }
 
@@ -68,7 +68,7 @@ fn write(file: &Path, content: &str) -> Result<()> {
     let folder = file.parent().unwrap_or(file);
     fs::create_dir_all(folder)
         .and_then(|()| fs::write(file, content))
-        .with_context(|| format!("cannot write {}", places::show(file)))
+        .with_context(|| format!("cannot write {}", paths::show(file)))
 }
 
 /// One argument of `Exec`. Its backslashes are read twice: as a string's, and as an argument's.

@@ -16,7 +16,7 @@ use zbus::connection::Builder;
 use zbus::{Connection, DynamicType, Message, MessageStream, OwnedVariant, Type, block_on};
 
 use super::time_limit::{TIMEOUT, TimeLimit};
-use crate::platform::{places, socket};
+use crate::platform::{paths, socket};
 
 pub const BUS_VARIABLE: &str = "DBUS_SESSION_BUS_ADDRESS";
 pub const BUS: &str = "org.freedesktop.DBus";
@@ -189,7 +189,7 @@ impl Object<'_> {
 }
 
 fn default_address() -> Option<String> {
-    let socket = places::xdg_variable("XDG_RUNTIME_DIR")?.join("bus");
+    let socket = paths::xdg_variable("XDG_RUNTIME_DIR")?.join("bus");
     let path = percent_encode(socket.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
     Some(format!("unix:path={path}").replace("%2F", "/"))
 }

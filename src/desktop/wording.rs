@@ -4,8 +4,8 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 use pulldown_cmark::{Event as Markdown, Options, Parser, Tag, TagEnd};
 
+use crate::console::other_host;
 use crate::model::{Event, Kind, Reason};
-use crate::screen::other_host;
 use crate::text::{self, printable, shorten};
 
 /// GNOME joins a body's lines with a space, and a title must not read as more of a command.

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use crate::config::{Cwd, Hook, Template};
 use crate::model::Event;
-use crate::platform::places::{real, show};
+use crate::platform::paths::{real, show};
 
 /// The fields that the user or the model wrote, and that must stay out of the log.
 const UNLOGGED_FIELDS: [&str; 4] = ["title", "detail", "message", "tool_input"];

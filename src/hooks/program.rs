@@ -11,7 +11,7 @@ use nix::unistd::{AccessFlags, access};
 use super::folder::Folder;
 use crate::config::{Command, Cwd, Hook, OWN_PROGRAM};
 use crate::platform::files;
-use crate::platform::places::show;
+use crate::platform::paths::show;
 use crate::platform::process::OWN_PATH;
 
 const SHELL: &str = "/bin/sh";

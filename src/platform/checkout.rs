@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::places::home;
+use super::paths::home;
 use crate::text::clean_some;
 
 const MAX_FILE: u64 = 8192;

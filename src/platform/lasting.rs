@@ -3,7 +3,7 @@
 use std::path::{self, Component, Path, PathBuf};
 use std::{env, fs};
 
-use super::places;
+use super::paths;
 
 /// As many as the kernel follows.
 const MAX_SYMLINKS: usize = 40;
@@ -58,13 +58,13 @@ fn without_way_back(path: &Path) -> PathBuf {
     for part in path.components() {
         plain.push(part);
         if part == Component::ParentDir {
-            plain = places::real(&plain);
+            plain = paths::real(&plain);
         }
     }
     plain
 }
 
 fn is_transient(path: &Path) -> bool {
-    let runtime = places::xdg_variable("XDG_RUNTIME_DIR").unwrap_or_else(|| "/run/user".into());
-    path.starts_with(runtime) && !places::home().is_ok_and(|home| path.starts_with(home))
+    let runtime = paths::xdg_variable("XDG_RUNTIME_DIR").unwrap_or_else(|| "/run/user".into());
+    path.starts_with(runtime) && !paths::home().is_ok_and(|home| path.starts_with(home))
 }

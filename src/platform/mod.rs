@@ -7,7 +7,7 @@ pub mod files;
 
 pub mod lasting;
 mod output;
-pub mod places;
+pub mod paths;
 pub mod process;
 pub mod procfs;
 pub mod service;

@@ -16,7 +16,7 @@ use parking_lot::{Condvar, Mutex};
 use zbus::connection::Builder;
 use zbus::{Connection, OwnedVariant};
 
-use super::places;
+use super::paths;
 use super::threads::Worker;
 
 /// An answer serves for one burst of runs.
@@ -66,7 +66,7 @@ struct Manager {
 
 impl Session {
     pub fn of_service() -> Self {
-        let Some(runtime_dir) = places::xdg_variable("XDG_RUNTIME_DIR") else {
+        let Some(runtime_dir) = paths::xdg_variable("XDG_RUNTIME_DIR") else {
             return Self::default();
         };
         let manager = Manager {

@@ -17,13 +17,13 @@ use super::notes;
 use super::settings::Settings;
 use super::wakeups::Wakeups;
 use super::workers::{self, Workers};
+use crate::console;
 use crate::core::{Action, Change, Core, Input, Role, Transaction};
 use crate::desktop::Note;
 use crate::model::{Event, Update};
 use crate::platform::process::OWN_PATH;
 use crate::platform::session::Session;
 use crate::platform::signals::{self, Signal};
-use crate::screen;
 use crate::sources::remote::Dial;
 use crate::sources::stdin;
 use crate::state::{Saved, StateDir, Store};
@@ -288,7 +288,7 @@ impl Daemon {
     }
 
     fn save(&mut self, transaction: Transaction) -> Vec<Arc<Event>> {
-        screen::log_transaction(&transaction.events, &transaction.outcomes);
+        console::log_transaction(&transaction.events, &transaction.outcomes);
         if transaction
             .changes
             .iter()

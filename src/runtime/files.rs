@@ -12,7 +12,7 @@ use crate::core::{Input, Role, SavedRun, Shown};
 use crate::desktop::record::{self, Record};
 use crate::model::Pauses;
 use crate::model::saved_state::SavedState;
-use crate::platform::places::this_host;
+use crate::platform::paths::this_host;
 use crate::platform::watch::WatchKind;
 use crate::sources::local::Feed;
 use crate::sources::remote::Dial;

@@ -10,7 +10,7 @@ use crossbeam_channel::Receiver;
 use log::{info, warn};
 
 use super::control::{self, Call, Server};
-use crate::platform::places::show;
+use crate::platform::paths::show;
 use crate::platform::procfs::{self, identity};
 use crate::state::{Claim, StateDir};
 

@@ -8,7 +8,7 @@ use crate::desktop::{Delivery, Desktop, Note, wording};
 use crate::hooks::Launch;
 use crate::model::Kind;
 use crate::model::outcome::{NO_DESKTOP, Outcome, Record};
-use crate::platform::places::home;
+use crate::platform::paths::home;
 use crate::text::{count, shorten};
 
 /// Shows an event as `[notifications]` says.

@@ -14,7 +14,7 @@ use crate::hooks::{self, Launch};
 use crate::model::Event;
 use crate::model::outcome::Record;
 use crate::platform::checkout::checkout_of;
-use crate::platform::places::real;
+use crate::platform::paths::real;
 use crate::platform::session::Session;
 use crate::platform::signals::Signal;
 use crate::state::StateDir;

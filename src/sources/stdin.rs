@@ -8,7 +8,7 @@ use log::warn;
 use super::inferred::Inferred;
 use crate::lines;
 use crate::model::{Event, Update};
-use crate::platform::places::this_host;
+use crate::platform::paths::this_host;
 use crate::platform::threads;
 
 /// The input is read no faster than its updates are taken. The channel closes at its end.

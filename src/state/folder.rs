@@ -12,7 +12,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
 use crate::platform::files::sibling;
-use crate::platform::places;
+use crate::platform::paths;
 
 /// The daemon's. A relay has one of its own.
 pub const JOURNAL: &str = "journal.db";
@@ -37,12 +37,12 @@ pub enum Claim {
 
 impl StateDir {
     pub fn locate() -> anyhow::Result<Self> {
-        let (path, mut hash) = (places::state_dir()?, fnv::FnvHasher::default());
+        let (path, mut hash) = (paths::state_dir()?, fnv::FnvHasher::default());
         // Its parent's real path, which another spelling and its own deletion do not change.
-        let parent = places::real(path.parent().unwrap_or(&path));
+        let parent = paths::real(path.parent().unwrap_or(&path));
         hash.write(parent.as_os_str().as_encoded_bytes());
         // Containers can share a network, and so the names of sockets, and mean other folders by one path.
-        if let Ok(home) = places::home().and_then(|home| Ok(fs::metadata(home)?)) {
+        if let Ok(home) = paths::home().and_then(|home| Ok(fs::metadata(home)?)) {
             hash.write_u64(home.dev());
             hash.write_u64(home.ino());
         }
@@ -87,7 +87,7 @@ impl StateDir {
 
     /// A private folder to use in place of this one, until the next boot at most.
     pub fn spare(&self) -> PathBuf {
-        places::xdg_variable("XDG_RUNTIME_DIR")
+        paths::xdg_variable("XDG_RUNTIME_DIR")
             .unwrap_or_else(std::env::temp_dir)
             .join(&self.tag)
     }

@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::folder::StateDir;
 use crate::model::outcome::Record;
 use crate::model::{Event, Kind, Reason};
-use crate::platform::places::show;
+use crate::platform::paths::show;
 use crate::sqlite::{self, Database};
 
 /// Format 2 adds the tables of skips. It needs no table `pairs`: the journal has those.

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::{DAMAGED, StateDir, private_file, set_aside};
 use super::history::{FORMAT, Fault, OUTDATED_MARK, Reader};
 use crate::model::outcome::Record;
-use crate::platform::places::show;
+use crate::platform::paths::show;
 use crate::platform::procfs::identity;
 use crate::platform::threads;
 

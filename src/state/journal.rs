@@ -17,7 +17,7 @@ use super::folder::StateDir;
 use super::journal_file::{JournalFile, Row, TABLES};
 use crate::model::saved_state::{SavedState, StateChange};
 use crate::platform::files::sibling;
-use crate::platform::places::show;
+use crate::platform::paths::show;
 
 /// A table of more rows than this is not written anew by a wipe, which would take too long.
 const MAX_WIPED_ROWS: usize = 256;

@@ -12,7 +12,7 @@ use super::history::allow_large_values;
 use super::journal_file::FORMAT;
 use crate::model::saved_state::SavedState;
 use crate::platform::clock;
-use crate::platform::places::show;
+use crate::platform::paths::show;
 use crate::sqlite::{self, Database};
 
 /// For how long a start tries again to read its journal. No hook runs meanwhile.

@@ -17,7 +17,7 @@ use crate::model::saved_state::{self, FOLDER, PAIRS, SavedState};
 use crate::model::{
     Conversation, ConversationId, End, Event, Kind, LastEnd, Seen, Snapshot, Stored,
 };
-use crate::platform::places::real;
+use crate::platform::paths::real;
 
 /// The key of a conversation in journal format 1.
 const ENTRY: &str = "entry";

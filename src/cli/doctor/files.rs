@@ -9,7 +9,7 @@ use super::finding::{Finding, Findings, REPORT_IT};
 use crate::agy::{Layout, checkup};
 use crate::model::saved_state::SavedState;
 use crate::model::{Kind, Reason};
-use crate::platform::places::show;
+use crate::platform::paths::show;
 use crate::platform::procfs;
 use crate::platform::watch::raises_events;
 use crate::runtime::Settings;

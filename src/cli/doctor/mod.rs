@@ -16,10 +16,10 @@ use anyhow::Result;
 use super::options::{InForce, Options};
 use crate::config::Config;
 
-use crate::platform::places;
+use crate::console::{Palette, Tone, describe_pauses};
+use crate::platform::paths;
 use crate::runtime::Settings;
 use crate::runtime::control;
-use crate::screen::{Palette, Tone, describe_pauses};
 use crate::state::StateDir;
 use crate::text::printable;
 use daemon::{daemon, remotes, service};
@@ -72,7 +72,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
     let (mut out, home) = (
         io::stdout().lock(),
-        places::home().ok().filter(|home| home.parent().is_some()),
+        paths::home().ok().filter(|home| home.parent().is_some()),
     );
     let palette = Palette::of(&out);
     writeln!(

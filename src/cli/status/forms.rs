@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::row::Row;
 use crate::cli::overview::Overview;
 use crate::config::Template;
+use crate::console::{Palette, Tone, describe_pauses, local_time, other_host};
 use crate::desktop::wording;
 use crate::model::{Field, HookState, Pauses};
-use crate::screen::{Palette, Tone, describe_pauses, local_time, other_host};
 use crate::text::{self, printable, shorten};
 
 /// The placeholders that are about all conversations together.

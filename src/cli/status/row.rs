@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::overview::Overview;
+use crate::console::local_time;
 use crate::model::moment::between;
 use crate::model::{Conversation, Event, HookState, Kind, PrivateFields, Reason, State};
-use crate::screen::local_time;
 use crate::sources::local::Feed;
 use crate::text::shorten;
 

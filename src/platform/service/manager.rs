@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::platform::{places, process};
+use crate::platform::{paths, process};
 
 pub const UNIT: &str = "agy-hookd.service";
 pub const SEE_LOG: &str = "journalctl --user -u agy-hookd";
@@ -55,7 +55,7 @@ pub fn unit_file() -> Result<PathBuf> {
         .and_then(|first| first.strip_suffix("/user.control"))
     {
         Some(folder) => Path::new(folder).to_owned(),
-        None => places::config_home()?.join("systemd"),
+        None => paths::config_home()?.join("systemd"),
     };
     Ok(own_folder.join("user").join(UNIT))
 }

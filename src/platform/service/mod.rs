@@ -1,6 +1,6 @@
 //! The daemon as a user service of systemd.
 
-mod leftovers;
+mod control_group;
 mod manager;
 
 mod setup;

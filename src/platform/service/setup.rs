@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::leftovers::{ControlGroup, Leftover};
+use super::control_group::{ControlGroup, Leftover};
 use super::manager::{SEE_LOG, UNIT, systemctl, unit_file};
 use super::unit;
-use crate::platform::places::show;
+use crate::platform::paths::show;
 
 /// Returns the file.
 pub fn write_unit(text: &str) -> Result<PathBuf> {

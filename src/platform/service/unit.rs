@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use crate::platform::lasting;
-use crate::platform::places::{self, show};
+use crate::platform::paths::{self, show};
 use crate::platform::process::OWN_PATH;
 
 /// The first line of a unit that we wrote, and so may replace or remove.
@@ -66,7 +66,7 @@ fn variables() -> Vec<(&'static str, OsString)> {
     }
     let mut variables = vec![("PATH", env::join_paths(folders).unwrap_or(path))];
     for name in ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"] {
-        if let Some(folder) = places::xdg_variable(name) {
+        if let Some(folder) = paths::xdg_variable(name) {
             variables.push((name, folder.into_os_string()));
         }
     }

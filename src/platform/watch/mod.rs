@@ -3,11 +3,11 @@
 //! A target may be missing, late, deleted, made again or behind symlinks. Any change in where a
 //! path leads is a rescan: all watches are set anew, and the caller looks at everything.
 
+mod ancestors;
 mod file_systems;
 mod inbox;
 mod kind;
-mod places;
-mod route;
+mod resolution;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -21,12 +21,12 @@ use nix::errno::Errno;
 use notify::{Config, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::platform::files;
+use ancestors::Places;
 pub use file_systems::raises_events;
 pub use inbox::Batch;
 use inbox::{Filter, Inbox, Target};
 pub use kind::WatchKind;
-use places::Places;
-use route::Route;
+use resolution::Route;
 
 pub struct Hints {
     inbox: Arc<Inbox>,

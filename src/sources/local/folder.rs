@@ -13,7 +13,7 @@ use super::trace::Trace;
 use crate::agy::{Layout, Reader, ThisMachine};
 use crate::model::saved_state::{self, FOLDER, PAIRS, SavedState, StateChange};
 use crate::model::{ConversationId, Event, Kind, PrivateFields, Reason, Update};
-use crate::platform::places::{real, show, this_host};
+use crate::platform::paths::{real, show, this_host};
 use crate::text::clean;
 
 pub struct Folder {

@@ -19,7 +19,7 @@ use log::{error, info};
 use crate::model::moment::just_after;
 use crate::model::saved_state::{FOLDER, PAIRS, SavedState, StateChange};
 use crate::model::{ConversationId, Event, PrivateFields, Update};
-use crate::platform::places::{real, show};
+use crate::platform::paths::{real, show};
 use crate::platform::watch::{Hints, WatchKind, raises_events};
 use crate::text;
 use branches::Branches;

@@ -13,7 +13,7 @@ use log::{Level, LevelFilter};
 
 use crate::model::outcome::Record;
 use crate::model::{Event, Kind, Pause, Pauses, Reason};
-use crate::platform::places::this_host;
+use crate::platform::paths::this_host;
 use crate::platform::stdio::{QueuedStderr, is_journal};
 use crate::text::{self, printable, shorten};
 
