@@ -20,14 +20,14 @@ const MAX_NESTING: usize = 16;
 
 pub struct Summaries {
     database: Database,
-    known: Option<(Table, Place)>,
+    known: Option<(Table, Cursor)>,
     /// What the next file holds was there before we came, and so is not new.
     is_first_file: bool,
 }
 
 /// Where the last read left off.
 #[derive(Clone, Copy)]
-struct Place {
+struct Cursor {
     file: Identity,
     schema_version: i64,
     /// The rows up to this rowid were in the file when we last had seen all of it.
@@ -93,8 +93,8 @@ impl Summaries {
     }
 
     pub fn is_scanning(&self) -> bool {
-        let place = self.known.as_ref().map(|(_, place)| place);
-        place.is_some_and(|place| place.scanned.is_some())
+        let cursor = self.known.as_ref().map(|(_, cursor)| cursor);
+        cursor.is_some_and(|cursor| cursor.scanned.is_some())
     }
 
     pub fn missing_columns(&self) -> &[&'static str] {
@@ -112,9 +112,9 @@ impl Summaries {
             scan,
         };
         match self.database.read(|it| query.run(it)).flatten() {
-            Ok((reading, place, table)) => {
+            Ok((reading, cursor, table)) => {
                 let table = table.or_else(|| self.known.take().map(|(table, _)| table));
-                self.known = table.map(|table| (table, place));
+                self.known = table.map(|table| (table, cursor));
                 self.is_first_file = false;
                 Ok(reading)
             }
@@ -131,24 +131,28 @@ impl Summaries {
 
 struct Query<'a> {
     layout: Layout,
-    known: Option<&'a (Table, Place)>,
+    known: Option<&'a (Table, Cursor)>,
     is_first_file: bool,
     interest: &'a Interest<'a>,
     scan: bool,
 }
 
 /// What was read, where it left off, and the table's layout if that was read anew.
-type QueryResult = Result<(Reading, Place, Option<Table>), sqlite::Error>;
+type QueryResult = Result<(Reading, Cursor, Option<Table>), sqlite::Error>;
 
 impl Query<'_> {
     fn run(&self, snapshot: &Snapshot<'_>) -> Result<QueryResult> {
         let sql = snapshot.sql;
         let schema_version = number(sql, "PRAGMA schema_version")?;
-        let known = self.known.filter(|(_, place)| place.file == snapshot.file);
+        let known = self
+            .known
+            .filter(|(_, cursor)| cursor.file == snapshot.file);
         let changes = snapshot.changes.filter(|changes| !changes.incomplete);
         let mut new_table = None;
         let (table, changes) = match known {
-            Some((table, place)) if changes.is_some() && place.schema_version == schema_version => {
+            Some((table, cursor))
+                if changes.is_some() && cursor.schema_version == schema_version =>
+            {
                 (table, changes)
             }
             _ => match Schema::read(sql)? {
@@ -164,22 +168,22 @@ impl Query<'_> {
             )?,
             false => 0,
         };
-        let mut place = Place {
+        let mut cursor = Cursor {
             file: snapshot.file,
             schema_version,
             old_until: match known {
-                Some((_, place)) => place.old_until,
+                Some((_, cursor)) => cursor.old_until,
                 None if self.is_first_file => last_rowid,
                 None => -1,
             },
-            scanned: known.and_then(|(_, place)| place.scanned),
+            scanned: known.and_then(|(_, cursor)| cursor.scanned),
         };
 
         let mut reading = Reading::default();
         let mut ids = BTreeSet::from_iter(self.interest.asked.iter().map(|&id| id.to_owned()));
         if changes.is_none() {
             ids.extend(self.interest.open.iter().map(|&id| id.to_owned()));
-            place.scanned = table.has_rowids.then_some(i64::MIN);
+            cursor.scanned = table.has_rowids.then_some(i64::MIN);
         }
         let mut consider = |row: &rusqlite::Row<'_>| -> Result<()> {
             let status = row::status(row.get_ref(1)?);
@@ -200,21 +204,21 @@ impl Query<'_> {
             }
         }
         // A small table is done at once, as its rows could come and go before the next read.
-        if let Some(after) = place
+        if let Some(after) = cursor
             .scanned
             .filter(|_| self.scan || last_rowid < SLICE as i64)
         {
-            place.scanned = slice(sql, table, after, consider)?;
+            cursor.scanned = slice(sql, table, after, consider)?;
         }
 
         for id in ids {
-            let found = self.find(sql, table, &id, place.old_until)?;
+            let found = self.find(sql, table, &id, cursor.old_until)?;
             reading.rows.insert(id, found);
         }
-        if place.scanned.is_none() {
-            place.old_until = last_rowid;
+        if cursor.scanned.is_none() {
+            cursor.old_until = last_rowid;
         }
-        Ok(Ok((reading, place, new_table)))
+        Ok(Ok((reading, cursor, new_table)))
     }
 
     fn find(&self, sql: &Connection, table: &Table, id: &str, old_until: i64) -> Result<Found> {

@@ -213,11 +213,11 @@ impl Filter {
     }
 
     /// The keys that say where it acts, as one text that changes when they do.
-    pub fn places(&self) -> String {
-        let mut places = Vec::from_iter(self.workspaces.iter().map(Workspace::to_string));
-        places.extend(self.hosts.globs.texts().map(str::to_owned));
-        places.extend_from_slice(self.files.written());
-        places.join("\n")
+    pub fn scope(&self) -> String {
+        let mut keys = Vec::from_iter(self.workspaces.iter().map(Workspace::to_string));
+        keys.extend(self.hosts.globs.texts().map(str::to_owned));
+        keys.extend_from_slice(self.files.written());
+        keys.join("\n")
     }
 
     /// Whether `on` and `reason` let this event through.

@@ -57,7 +57,7 @@ impl Failures {
         let last_banner = earlier.and_then(|it| it.last_banner);
         let failure = Failure {
             site: site.clone(),
-            places: ending.hook.filter.places(),
+            scope: ending.hook.filter.scope(),
             conversation: event.conversation.clone(),
             state: HookState {
                 failure: Some(record.why.clone().unwrap_or_default()),
@@ -99,7 +99,7 @@ impl Failures {
     pub fn follow_config(&mut self, config: &Config, notices: &mut Notices, step: &mut Step) {
         let is_stale = |it: &Failure| {
             let hook = config.notified_hook(&it.site.hook);
-            hook.is_none_or(|hook| hook.filter.places() != it.places)
+            hook.is_none_or(|hook| hook.filter.scope() != it.scope)
         };
         self.forget_where(is_stale, notices, step);
     }
@@ -139,7 +139,7 @@ impl Failures {
 /// A run that the user has taken out of the config is no failure to them.
 fn is_still_wanted(ending: &Ending, config: &Config) -> bool {
     config.notified_hook(&ending.hook.key).is_some_and(|hook| {
-        hook.filter.places() == ending.hook.filter.places()
+        hook.filter.scope() == ending.hook.filter.scope()
             && !matches!(hook.choose(&ending.event), Choice::Skip(_))
     })
 }

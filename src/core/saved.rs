@@ -75,7 +75,8 @@ pub enum Kept {
 pub struct Failure {
     pub site: Site,
     /// Where the hook acted then. Once that has changed, it may never run here again.
-    pub places: String,
+    #[serde(rename = "places")]
+    pub scope: String,
     pub conversation: ConversationId,
     pub state: HookState,
     #[serde(skip)]

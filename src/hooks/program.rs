@@ -48,12 +48,10 @@ pub fn find(hook: &Hook, folder: Option<&Folder>, daemon_path: &OsStr) -> Result
     let cwd = folder.map_or(hook.folder.as_path(), Folder::path);
     let shown = |file: &Path| folder.map_or_else(|| show(file), |folder| folder.show(file));
     let is_path = name.as_encoded_bytes().contains(&b'/');
-    let places: Vec<PathBuf> = if !is_path {
+    let folders: Vec<PathBuf> = if !is_path {
         let own_path = hook.env.iter().find(|(name, _)| name == "PATH");
         let path = own_path.map_or(daemon_path, |(_, path)| OsStr::new(path));
-        env::split_paths(path)
-            .map(|place| cwd.join(place))
-            .collect()
+        env::split_paths(path).map(|it| cwd.join(it)).collect()
     } else if matches!(hook.cwd, Cwd::Workspace) {
         // A script beside the config is the user's own, and a workspace's file must not replace it.
         vec![hook.folder.clone(), cwd.to_owned()]
@@ -62,7 +60,7 @@ pub fn find(hook: &Hook, folder: Option<&Folder>, daemon_path: &OsStr) -> Result
     };
 
     let mut not_executable = None;
-    for file in places.iter().map(|place| place.join(name)) {
+    for file in folders.iter().map(|it| it.join(name)) {
         if !file.is_file() {
             continue;
         }

@@ -26,7 +26,7 @@ use crate::platform::session::Session;
 use crate::platform::signals::{self, Signal};
 use crate::sources::remote::Dial;
 use crate::sources::stdin;
-use crate::state::{Saved, StateDir, Store};
+use crate::state::{Saved, Saver, StateDir};
 use crate::text::count;
 
 pub struct Daemon {
@@ -39,7 +39,7 @@ pub struct Daemon {
     clients: Clients,
     signals: Receiver<Signal>,
     /// `None` in `demo`, which has no state folder.
-    store: Option<Store>,
+    saver: Option<Saver>,
     /// `Some` in the state folder's one daemon.
     instance: Option<Instance>,
     /// `Some` in `run --events -`.
@@ -67,8 +67,8 @@ impl Daemon {
         let signals = signals::listen()?;
         let instance = Instance::claim(&dir)?;
         dir.migrate_pause();
-        let (store, saved) = Store::of_daemon(dir, settings.data_dirs())?;
-        let mut daemon = Self::start(Role::Daemon, settings, Some(store), saved, session, signals)?;
+        let (saver, saved) = Saver::of_daemon(dir, settings.data_dirs())?;
+        let mut daemon = Self::start(Role::Daemon, settings, Some(saver), saved, session, signals)?;
         daemon.instance = Some(instance);
         Ok(daemon)
     }
@@ -76,11 +76,11 @@ impl Daemon {
     /// One that takes its events from standard input. `config_file` names its journal.
     pub fn relay(settings: Settings, dir: StateDir, config_file: &std::path::Path) -> Result<Self> {
         let signals = signals::listen()?;
-        let (store, saved) = Store::of_relay(dir, config_file)?;
+        let (saver, saved) = Saver::of_relay(dir, config_file)?;
         let mut daemon = Self::start(
             Role::Relay,
             settings,
-            Some(store),
+            Some(saver),
             saved,
             Session::default(),
             signals,
@@ -103,14 +103,14 @@ impl Daemon {
     fn start(
         role: Role,
         settings: Settings,
-        store: Option<Store>,
+        saver: Option<Saver>,
         saved: Saved,
         session: Session,
         signals: Receiver<Signal>,
     ) -> Result<Self> {
         std::sync::LazyLock::force(&OWN_PATH);
         let mut inputs = vec![Input::Kept(saved.kept)];
-        let files = Files::start(settings, role, store.as_ref(), saved.runs, &mut inputs)?;
+        let files = Files::start(settings, role, saver.as_ref(), saved.runs, &mut inputs)?;
         Ok(Self {
             core: Core::new(role, saved.conversations, saved.totals),
             inputs,
@@ -119,7 +119,7 @@ impl Daemon {
             files,
             clients: Clients::new(),
             signals,
-            store,
+            saver,
             instance: None,
             stdin: None,
             fault: None,
@@ -159,7 +159,7 @@ impl Daemon {
         while !self.core.is_done() {
             self.step(None);
         }
-        if let Some(mut store) = self.store.take() {
+        if let Some(mut saver) = self.saver.take() {
             let changes = self
                 .files
                 .feed
@@ -167,11 +167,11 @@ impl Daemon {
                 .into_iter()
                 .map(Change::Source)
                 .collect();
-            store.commit(Transaction {
+            saver.commit(Transaction {
                 changes,
                 ..Transaction::default()
             });
-            store.close();
+            saver.close();
             if self.core.owed_runs() > 0 {
                 info!(
                     "keeping {} for the next start",
@@ -225,14 +225,14 @@ impl Daemon {
             Some(stdin) if takes_events && !self.core.is_full() => stdin.clone(),
             _ => never(),
         };
-        let store = self
-            .store
+        let saver = self
+            .saver
             .as_ref()
-            .map_or_else(never, |store| store.wakeup().clone());
+            .map_or_else(never, |saver| saver.wakeup().clone());
         select! {
             recv(self.files.feed.wakeup()) -> _ => Wake::Poll,
             recv(timeout) -> _ => Wake::Poll,
-            recv(store) -> _ => Wake::Poll,
+            recv(saver) -> _ => Wake::Poll,
             recv(self.signals) -> signal => signal.map_or(Wake::Poll, Wake::Signal),
             recv(self.workers.answers) -> answer => answer.map_or(Wake::Poll, Wake::Input),
             recv(self.workers.link_news) -> news => news.map_or(Wake::Poll, Wake::Input),
@@ -246,7 +246,7 @@ impl Daemon {
             Wake::Poll => {}
             Wake::Signal(Signal::Reload) if self.takes_events() => {
                 self.files
-                    .reload(true, self.store.as_ref(), &mut self.inputs)
+                    .reload(true, self.saver.as_ref(), &mut self.inputs)
             }
             Wake::Signal(Signal::Reload) => {}
             Wake::Signal(Signal::Stop) => {
@@ -270,14 +270,14 @@ impl Daemon {
         }
         self.inputs.extend(self.workers.answers.try_iter());
         if self.takes_events() {
-            self.files.poll(self.store.as_ref(), &mut self.inputs);
+            self.files.poll(self.saver.as_ref(), &mut self.inputs);
         }
-        if let Some(store) = &mut self.store {
-            if let Some(pauses) = self.files.read_pauses(store.dir()) {
+        if let Some(saver) = &mut self.saver {
+            if let Some(pauses) = self.files.read_pauses(saver.dir()) {
                 self.inputs.insert(0, pauses);
             }
             if self.files.settings.is_loaded() {
-                store.set_history_days(self.files.settings.config().history_days);
+                saver.set_history_days(self.files.settings.config().history_days);
             }
         }
         for input in &self.inputs {
@@ -301,8 +301,8 @@ impl Daemon {
             .iter()
             .map(|(event, _)| Arc::clone(event))
             .collect();
-        if let Some(store) = &mut self.store {
-            store.commit(transaction);
+        if let Some(saver) = &mut self.saver {
+            saver.commit(transaction);
         }
         events
     }
@@ -311,7 +311,7 @@ impl Daemon {
         let workers = &mut self.workers;
         match action {
             Action::Start(start) => {
-                let unstarted = self.store.as_ref().map(Store::unstarted);
+                let unstarted = self.saver.as_ref().map(Saver::unstarted);
                 let config = self.files.settings.config();
                 workers.start_run(*start, config, unstarted.unwrap_or_default());
             }
@@ -342,8 +342,8 @@ impl Daemon {
                 remote,
                 private,
             } => {
-                let Some(store) = &self.store else { return };
-                workers.connect(connection, Dial::new(remote, private, store.contents()));
+                let Some(saver) = &self.saver else { return };
+                workers.connect(connection, Dial::new(remote, private, saver.contents()));
             }
             Action::Disconnect(connection) => workers.disconnect(connection),
             Action::LinkChanged(link) => workers::log_link(&link),
@@ -359,8 +359,8 @@ impl Daemon {
         if self.files.take_repair() {
             self.repair();
         }
-        if let Some(store) = &mut self.store {
-            store.after_commit();
+        if let Some(saver) = &mut self.saver {
+            saver.after_commit();
         }
     }
 
@@ -376,13 +376,13 @@ impl Daemon {
             ),
             Request::Overview { unless } => self.clients.add(unless, reply),
             Request::Sample(sample) => {
-                let Some(store) = &self.store else { return };
+                let Some(saver) = &self.saver else { return };
                 // The user may have saved the config a moment ago.
-                self.files.reload(false, Some(store), &mut self.inputs);
+                self.files.reload(false, Some(saver), &mut self.inputs);
                 clients::try_sample(
                     *sample,
                     &self.files.settings,
-                    store.dir().clone(),
+                    saver.dir().clone(),
                     session,
                     reply,
                 );
@@ -393,12 +393,12 @@ impl Daemon {
     fn repair(&mut self) {
         if let Some(Err(fault)) = self.instance.as_mut().map(Instance::repair) {
             error!("another daemon has the state folder now, so this one stops");
-            self.store = None;
+            self.saver = None;
             self.fault = Some(fault);
             self.inputs.push(Input::Stop);
         }
-        if let Some(store) = &mut self.store {
-            store.repair();
+        if let Some(saver) = &mut self.saver {
+            saver.repair();
         }
     }
 }

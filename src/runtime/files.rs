@@ -16,7 +16,7 @@ use crate::platform::paths::this_host;
 use crate::platform::watch::WatchKind;
 use crate::sources::local::Feed;
 use crate::sources::remote::Dial;
-use crate::state::{StateDir, Store};
+use crate::state::{Saver, StateDir};
 
 /// An editor saves in several steps. We read the config once it has been quiet for this long.
 const BEFORE_RELOAD: Duration = Duration::from_millis(100);
@@ -55,7 +55,7 @@ impl Files {
     pub fn start(
         settings: Settings,
         role: Role,
-        store: Option<&Store>,
+        saver: Option<&Saver>,
         owed: Vec<SavedRun>,
         inputs: &mut Vec<Input>,
     ) -> Result<Self> {
@@ -64,7 +64,7 @@ impl Files {
                 .file()
                 .map(|file| (WatchKind::File, file.to_owned())),
         );
-        if let Some(dir) = store.map(Store::dir) {
+        if let Some(dir) = saver.map(Saver::dir) {
             let files = [
                 dir.lock(),
                 control::socket_file(dir),
@@ -72,7 +72,7 @@ impl Files {
                 dir.pause_file(),
                 dir.visits_file(),
             ];
-            own_files.extend(files.map(|file| (WatchKind::Place, file)));
+            own_files.extend(files.map(|file| (WatchKind::Path, file)));
         }
         let mut files = Self {
             settings,
@@ -90,10 +90,10 @@ impl Files {
             ));
         }
         if files.settings.is_loaded() {
-            files.follow_config(store, inputs);
+            files.follow_config(saver, inputs);
         }
         files.feed.watch(files.settings.config().poll_interval)?;
-        files.note_own_files(store, inputs);
+        files.note_own_files(saver, inputs);
         Ok(files)
     }
 
@@ -105,17 +105,17 @@ impl Files {
     }
 
     /// Reads whatever has changed or is due.
-    pub fn poll(&mut self, store: Option<&Store>, inputs: &mut Vec<Input>) {
+    pub fn poll(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
         if self.reload_at.take_if(|at| *at <= Instant::now()).is_some() {
-            self.reload(false, store, inputs);
+            self.reload(false, saver, inputs);
         }
         let news = self.feed.poll();
         inputs.extend(news.updates.into_iter().map(Input::Update));
         inputs.push(Input::SourceState(news.changes));
-        self.note_progress(store, inputs);
+        self.note_progress(saver, inputs);
         inputs.extend(news.up_to_date.into_iter().map(Input::UpToDate));
         if self.feed.take_own_touched() {
-            self.note_own_files(store, inputs);
+            self.note_own_files(saver, inputs);
         }
     }
 
@@ -132,7 +132,7 @@ impl Files {
         self.repair_at.take_if(|at| *at <= Instant::now()).is_some()
     }
 
-    pub fn reload(&mut self, was_asked_for: bool, store: Option<&Store>, inputs: &mut Vec<Input>) {
+    pub fn reload(&mut self, was_asked_for: bool, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
         let watched = |it: &Settings| {
             (
                 it.is_loaded(),
@@ -150,7 +150,7 @@ impl Files {
             inputs.push(Input::ConfigFault(refusal));
         }
         if is_new {
-            self.follow_config(store, inputs);
+            self.follow_config(saver, inputs);
         }
         if watched(&self.settings) != watched_before {
             self.feed
@@ -161,9 +161,9 @@ impl Files {
         }
     }
 
-    fn follow_config(&mut self, store: Option<&Store>, inputs: &mut Vec<Input>) {
+    fn follow_config(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
         let config = self.settings.config();
-        let saved = store.map_or(&NOTHING_SAVED, Store::contents);
+        let saved = saver.map_or(&NOTHING_SAVED, Saver::contents);
         self.feed.read_private_fields(config.private_fields());
         if self.role != Role::Relay {
             self.feed.set_data_dirs(self.settings.data_dirs(), saved);
@@ -186,7 +186,7 @@ impl Files {
         }
     }
 
-    fn note_progress(&mut self, store: Option<&Store>, inputs: &mut Vec<Input>) {
+    fn note_progress(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
         if let Progress::ReadingNew { is_first } = self.progress
             && !self.feed.is_starting()
         {
@@ -209,25 +209,25 @@ impl Files {
             data_dirs: self.feed.data_dir_names(),
             open: open.collect(),
         });
-        let Some(store) = store else { return };
+        let Some(saver) = saver else { return };
         inputs.push(Input::SourceState(
-            self.feed.forget_others(store.contents()),
+            self.feed.forget_others(saver.contents()),
         ));
         inputs.push(Input::SourceState(self.feed.read_until()));
         if is_first {
-            inputs.push(Input::OnScreen(on_screen(store.dir())));
+            inputs.push(Input::OnScreen(on_screen(saver.dir())));
         }
     }
 
     /// The config, a visit or the state folder itself may have changed.
-    fn note_own_files(&mut self, store: Option<&Store>, inputs: &mut Vec<Input>) {
+    fn note_own_files(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
         let now = Instant::now();
         // With a short `poll_interval` it is never quiet, so a planned reload is not put off.
         if self.reload_at.is_none() || self.settings.config().poll_interval.is_none() {
             self.reload_at = Some(now + BEFORE_RELOAD);
         }
-        if let Some(store) = store {
-            inputs.push(Input::Visits(store.dir().visits()));
+        if let Some(saver) = saver {
+            inputs.push(Input::Visits(saver.dir().visits()));
             self.repair_at.get_or_insert(now + BEFORE_REPAIR);
         }
     }

@@ -35,7 +35,7 @@ pub struct Journal {
     /// Whether anything has changed since the file was last written anew.
     has_changed: bool,
     /// For each table, whether a row has been deleted since the last wipe.
-    has_leftovers: [bool; 2],
+    has_deleted_rows: [bool; 2],
     has_complained: bool,
 }
 
@@ -56,7 +56,7 @@ impl Journal {
             file: None,
             retry_at: Instant::now(),
             has_changed: false,
-            has_leftovers: [false; 2],
+            has_deleted_rows: [false; 2],
             has_complained: false,
         };
         journal.write_anew();
@@ -90,7 +90,7 @@ impl Journal {
         }
         self.has_changed = true;
         for key in dirty.iter().filter(|&key| !self.contents.contains_key(key)) {
-            self.has_leftovers[self.table_of(key)] = true;
+            self.has_deleted_rows[self.table_of(key)] = true;
         }
         match &self.file {
             Some(file) if file.write(self.rows(dirty.iter())).is_ok() => {}
@@ -114,14 +114,14 @@ impl Journal {
     }
 
     /// Has the next wipe take the old values of rows that were replaced, too.
-    pub fn note_leftovers(&mut self) {
-        self.has_leftovers = [true; 2];
+    pub fn note_replaced_rows(&mut self) {
+        self.has_deleted_rows = [true; 2];
     }
 
     /// Leaves nothing of what has been deleted, once the log is flushed. A delete zeroes its row,
     /// but a copy can stay where the row lay before a page was split.
     pub fn wipe(&mut self) {
-        let has_leftovers = mem::take(&mut self.has_leftovers);
+        let has_deleted_rows = mem::take(&mut self.has_deleted_rows);
         let Some(file) = &self.file else { return };
         let rewrite = |table: usize| {
             let keys = self.contents.keys();
@@ -131,7 +131,7 @@ impl Journal {
             }
             file.rewrite(table, self.rows(keys))
         };
-        let mut tables = (0..TABLES.len()).filter(|&table| has_leftovers[table]);
+        let mut tables = (0..TABLES.len()).filter(|&table| has_deleted_rows[table]);
         if tables.try_for_each(rewrite).is_err() {
             self.write_anew();
         }

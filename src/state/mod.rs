@@ -15,5 +15,5 @@ mod visits;
 
 pub use folder::{Claim, StateDir};
 pub use records::Saved;
-pub use saver::{Store, read_saved};
+pub use saver::{Saver, read_saved};
 pub use unstarted::Unstarted;

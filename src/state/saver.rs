@@ -25,7 +25,7 @@ use crate::model::saved_state::{self, SavedState};
 const WIPE_EVERY: Duration = Duration::from_secs(3600);
 const MAX_RELAYS: usize = 64;
 
-pub struct Store {
+pub struct Saver {
     dir: StateDir,
     journal: Journal,
     unstarted: Unstarted,
@@ -59,16 +59,16 @@ fn upgrade(contents: Contents, dir: &StateDir, data_dirs: &[PathBuf]) -> (SavedS
     }
 }
 
-impl Store {
+impl Saver {
     pub fn of_daemon(dir: StateDir, data_dirs: &[PathBuf]) -> io::Result<(Self, Saved)> {
         let contents = journal_reader::take_over(&dir, JOURNAL);
         let (journal, was_there) = upgrade(contents, &dir, data_dirs);
-        let (store, saved) = Self::start(dir, JOURNAL, journal)?;
+        let (saver, saved) = Self::start(dir, JOURNAL, journal)?;
         if !(was_there && saved.is_whole) {
             let owed = saved.runs.iter().map(|run| history_id(&run.event));
-            store.history.drop_pending_runs(owed.collect());
+            saver.history.drop_pending_runs(owed.collect());
         }
-        Ok((store, saved))
+        Ok((saver, saved))
     }
 
     /// Several relays can run at once. Each takes the first free journal of its config.
@@ -88,9 +88,9 @@ impl Store {
             Contents::NoFile => SavedState::new(),
             contents => upgrade(contents, &dir, &[]).0,
         };
-        let (mut store, saved) = Self::start(dir, &name, journal)?;
-        store.relay_lock = lock;
-        Ok((store, saved))
+        let (mut saver, saved) = Self::start(dir, &name, journal)?;
+        saver.relay_lock = lock;
+        Ok((saver, saved))
     }
 
     fn start(dir: StateDir, name: &str, contents: SavedState) -> io::Result<(Self, Saved)> {
@@ -117,7 +117,7 @@ impl Store {
             }
         }
         let unrecorded = VecDeque::from_iter(unsent.iter().map(|&(number, _)| number));
-        let store = Self {
+        let saver = Self {
             history: HistoryWriter::start(dir.clone())?,
             history_days: None,
             last_batch: unrecorded.back().copied().unwrap_or(0),
@@ -130,7 +130,7 @@ impl Store {
             wiped: Instant::now(),
             relay_lock: None,
         };
-        Ok((store, saved))
+        Ok((saver, saved))
     }
 
     pub fn dir(&self) -> &StateDir {
@@ -153,7 +153,7 @@ impl Store {
         if days == 0 {
             self.journal
                 .apply(records::without_history(self.contents()));
-            self.journal.note_leftovers();
+            self.journal.note_replaced_rows();
         }
         self.after_commit();
         // A relay shares the history, and leaves its pruning to the daemon if there is one.

@@ -21,7 +21,7 @@ pub struct Visit {
 
 /// The order of one look's visits.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum Rank {
     /// A subagent ends before its parent.
     EndingSubagent,
     /// A process leaves one conversation before it arrives in another.
@@ -58,7 +58,7 @@ impl Reader {
             let is_due = due.contains(&id);
             visits.extend(self.plan_visit(id, found, is_due, is_first_look));
         }
-        visits.sort_by_key(Visit::place);
+        visits.sort_by_key(Visit::rank);
         visits
     }
 
@@ -166,13 +166,13 @@ fn may_have_news(status: Status, time: Option<Timestamp>, floor: Timestamp) -> b
 }
 
 impl Visit {
-    fn place(&self) -> Place {
+    fn rank(&self) -> Rank {
         let is_held = self.lock.holder().is_some();
         match self.row.found().filter(|row| row.parent.is_some()) {
-            Some(row) if is_held && row.status == Status::Running => Place::RunningSubagent,
-            Some(_) => Place::EndingSubagent,
-            None if is_held => Place::Held,
-            None => Place::NotHeld,
+            Some(row) if is_held && row.status == Status::Running => Rank::RunningSubagent,
+            Some(_) => Rank::EndingSubagent,
+            None if is_held => Rank::Held,
+            None => Rank::NotHeld,
         }
     }
 }

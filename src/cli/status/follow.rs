@@ -30,7 +30,7 @@ pub fn run(options: &Options, state: &StateDir, form: &Form) -> Result<()> {
         state.pause_file(),
         state.visits_file(),
     ];
-    let mut feed = Feed::new(own_files.map(|file| (WatchKind::Place, file)).into());
+    let mut feed = Feed::new(own_files.map(|file| (WatchKind::Path, file)).into());
     let mut overview = Overview::from_journal(&mut feed, &settings, state);
     feed.watch(settings.config().poll_interval)?;
     overview.read_first(&mut feed);

@@ -61,7 +61,7 @@ impl Place {
             ),
             None => None,
         };
-        pane = pane.filter(|pane| !is_strangers(&**pane, started));
+        pane = pane.filter(|pane| !server_started_after_agy(&**pane, started));
         if let (None, Some(tty)) = (&pane, &tty) {
             pane = pane_of_another_kind(tty, survey);
         }
@@ -134,7 +134,7 @@ fn shell(terminal: &Terminal, survey: &Survey) -> Option<Tty> {
 }
 
 /// A new server on the same socket gives out the same ids, often on the same terminals.
-fn is_strangers(pane: &dyn Pane, agy_started: Option<Timestamp>) -> bool {
+fn server_started_after_agy(pane: &dyn Pane, agy_started: Option<Timestamp>) -> bool {
     pane.server()
         .is_some_and(|server| started_after(server, agy_started))
 }

@@ -34,7 +34,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const ATTACH_CHECKS: Duration = Duration::from_secs(3);
 /// A terminal answers what agy or the shell's prompt asks it at the end of a turn within this time.
 const TERMINALS_ANSWER: SignedDuration = SignedDuration::from_secs(1);
-/// The key that brings agy to the front can come this long before a look that still finds it behind.
+/// The longest delay between a key press and the change of focus.
 const SWITCH_TIME: SignedDuration = SignedDuration::from_secs(3);
 
 /// The caller, and its name for the watch.

@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_millis(20);
 
 pub struct ControlGroup(PathBuf);
 
-pub struct Leftover {
+pub struct Member {
     pid: Pid,
     name: String,
 }
@@ -36,7 +36,7 @@ impl ControlGroup {
     }
 
     /// Without this process, which a hook may have started.
-    pub fn leftovers(&self) -> Vec<Leftover> {
+    pub fn members(&self) -> Vec<Member> {
         let list = fs::read_to_string(self.0.join("cgroup.procs")).unwrap_or_default();
         let pids = list
             .lines()
@@ -44,7 +44,7 @@ impl ControlGroup {
             .map(Pid::from_raw);
         // A process of another namespace of pids is listed as 0.
         let others = pids.filter(|&pid| pid.as_raw() > 0 && pid != Pid::this());
-        others.filter_map(Leftover::of).collect()
+        others.filter_map(Member::of).collect()
     }
 
     /// Ends the daemon's helpers. What the user's hooks have started is theirs, and may be an
@@ -57,11 +57,11 @@ impl ControlGroup {
     }
 
     /// Returns those that have not ended in time.
-    fn await_helpers(&self) -> Vec<Leftover> {
+    fn await_helpers(&self) -> Vec<Member> {
         let limit = Instant::now() + PATIENCE;
         loop {
-            let mut helpers = self.leftovers();
-            helpers.retain(Leftover::is_ours);
+            let mut helpers = self.members();
+            helpers.retain(Member::is_ours);
             if helpers.is_empty() || Instant::now() >= limit {
                 return helpers;
             }
@@ -75,7 +75,7 @@ impl ControlGroup {
     }
 }
 
-impl Leftover {
+impl Member {
     fn of(pid: Pid) -> Option<Self> {
         let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
         let name = crate::text::printable(String::from_utf8_lossy(&name).trim_end());
@@ -95,7 +95,7 @@ fn program_name(pid: Pid) -> Option<String> {
     Some(name.trim_end_matches(" (deleted)").to_owned())
 }
 
-impl fmt::Display for Leftover {
+impl fmt::Display for Member {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} (pid {})", self.name, self.pid)
     }

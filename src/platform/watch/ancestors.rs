@@ -19,7 +19,7 @@ use crate::platform::threads;
 /// `IN_MASK_ADD`: two paths can name one folder, and each keeps its events.
 const ADD: Flags = Flags::from_bits_retain(0x2000_0000);
 
-pub struct Places(Arc<Shared>);
+pub struct Ancestors(Arc<Shared>);
 
 struct Shared {
     inotify: Inotify,
@@ -27,15 +27,15 @@ struct Shared {
     is_over: AtomicBool,
 }
 
-impl Places {
+impl Ancestors {
     pub fn start(inbox: Arc<Inbox>) -> io::Result<Self> {
         let shared = Arc::new(Shared {
             inotify: Inotify::init(InitFlags::IN_CLOEXEC)?,
             folders: Mutex::default(),
             is_over: AtomicBool::new(false),
         });
-        let places = Self(Arc::clone(&shared));
-        threads::start("places", move || {
+        let ancestors = Self(Arc::clone(&shared));
+        threads::start("ancestors", move || {
             while !shared.is_over.load(Ordering::Relaxed) {
                 match shared.inotify.read_events() {
                     Ok(events) => {
@@ -53,7 +53,7 @@ impl Places {
                 }
             }
         })?;
-        Ok(places)
+        Ok(ancestors)
     }
 
     /// Watches a folder's own move or removal, and with `entries` the coming and going of those.
@@ -75,7 +75,7 @@ impl Places {
     }
 }
 
-impl Drop for Places {
+impl Drop for Ancestors {
     /// The removal of a watch is an event, which wakes the thread.
     fn drop(&mut self) {
         self.0.is_over.store(true, Ordering::Relaxed);

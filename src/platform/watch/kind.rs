@@ -6,7 +6,7 @@ use notify::EventKindMask;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WatchKind {
     /// Only whether the path still leads to the same place.
-    Place,
+    Path,
     /// Writes to one file, or to its SQLite log or journal.
     File,
     /// Writes to the files of a folder. Their hints can be put off.
@@ -17,12 +17,12 @@ pub enum WatchKind {
 
 impl WatchKind {
     pub(super) fn mask(self) -> EventKindMask {
-        let places = EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME;
+        let moves = EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME;
         match self {
-            Self::Place => places,
+            Self::Path => moves,
             // With opens in the mask, our own reads would wake us for ever.
             Self::File | Self::BusyFolder => EventKindMask::CORE,
-            Self::Opens => places | EventKindMask::ALL_ACCESS,
+            Self::Opens => moves | EventKindMask::ALL_ACCESS,
         }
     }
 }

@@ -21,17 +21,17 @@ use nix::errno::Errno;
 use notify::{Config, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::platform::files;
-use ancestors::Places;
+use ancestors::Ancestors;
 pub use file_systems::raises_events;
 pub use inbox::Batch;
 use inbox::{Filter, Inbox, Target};
 pub use kind::WatchKind;
-use resolution::Route;
+use resolution::Resolution;
 
 pub struct Hints {
     inbox: Arc<Inbox>,
     wakeup: Receiver<()>,
-    places: Option<Places>,
+    ancestors: Option<Ancestors>,
     watchers: HashMap<WatchKind, RecommendedWatcher>,
     watched: BTreeSet<(WatchKind, PathBuf)>,
 }
@@ -42,7 +42,7 @@ impl Default for Hints {
         Self {
             inbox: Arc::new(Inbox::new(ring)),
             wakeup,
-            places: None,
+            ancestors: None,
             watchers: HashMap::new(),
             watched: BTreeSet::new(),
         }
@@ -99,25 +99,27 @@ impl Hints {
         }
         let (wanted, filter) = plan.watches(targets);
         self.inbox.mail().filter = filter;
-        if let Some(places) = &self.places {
-            places.clear();
+        if let Some(ancestors) = &self.ancestors {
+            ancestors.clear();
         }
-        let ancestors: BTreeSet<&Path> = plan
-            .routes
+        let above: BTreeSet<&Path> = plan
+            .resolutions
             .iter()
-            .flat_map(|route| &route.entries)
+            .flat_map(|resolution| &resolution.entries)
             .flat_map(|entry| entry.ancestors().skip(2))
             .filter(|folder| !folder.starts_with("/proc"))
             .collect();
-        for folder in ancestors {
+        for folder in above {
             // Only a rename far above goes unseen without this one, and a full kernel is named below.
-            let _ = self.places().and_then(|places| places.watch(folder, false));
+            let _ = self
+                .ancestors()
+                .and_then(|ancestors| ancestors.watch(folder, false));
         }
         for (watch_kind, path) in wanted {
             let result = match watch_kind {
-                WatchKind::Place => self
-                    .places()
-                    .and_then(|places| places.watch(&path, true))
+                WatchKind::Path => self
+                    .ancestors()
+                    .and_then(|ancestors| ancestors.watch(&path, true))
                     .map_err(notify::Error::io),
                 _ => self
                     .watcher(watch_kind)
@@ -131,12 +133,12 @@ impl Hints {
         Ok(())
     }
 
-    fn places(&mut self) -> io::Result<&Places> {
-        let places = match self.places.take() {
-            Some(places) => places,
-            None => Places::start(Arc::clone(&self.inbox))?,
+    fn ancestors(&mut self) -> io::Result<&Ancestors> {
+        let ancestors = match self.ancestors.take() {
+            Some(ancestors) => ancestors,
+            None => Ancestors::start(Arc::clone(&self.inbox))?,
         };
-        Ok(self.places.insert(places))
+        Ok(self.ancestors.insert(ancestors))
     }
 
     fn watcher(&mut self, watch_kind: WatchKind) -> notify::Result<&mut RecommendedWatcher> {
@@ -157,13 +159,16 @@ impl Hints {
 
 #[derive(PartialEq)]
 struct Plan {
-    routes: Vec<Route>,
+    resolutions: Vec<Resolution>,
 }
 
 impl Plan {
     fn new(targets: &[(WatchKind, PathBuf)]) -> Self {
         Self {
-            routes: targets.iter().map(|(_, path)| Route::of(path)).collect(),
+            resolutions: targets
+                .iter()
+                .map(|(_, path)| Resolution::of(path))
+                .collect(),
         }
     }
 
@@ -172,26 +177,30 @@ impl Plan {
         targets: &[(WatchKind, PathBuf)],
     ) -> (BTreeSet<(WatchKind, PathBuf)>, Filter) {
         let (mut wanted, mut filter) = (BTreeSet::new(), Filter::default());
-        for (index, ((watch_kind, path), route)) in targets.iter().zip(&self.routes).enumerate() {
+        for (index, ((watch_kind, path), resolution)) in
+            targets.iter().zip(&self.resolutions).enumerate()
+        {
             if path.starts_with("/proc") {
                 wanted.insert((*watch_kind, path.clone()));
                 filter.entries.insert(path.clone());
                 continue;
             }
-            for entry in &route.entries {
+            for entry in &resolution.entries {
                 filter
                     .entries
                     .extend(entry.ancestors().take(2).map(Path::to_owned));
                 wanted.extend(
                     entry
                         .parent()
-                        .map(|folder| (WatchKind::Place, folder.to_owned())),
+                        .map(|folder| (WatchKind::Path, folder.to_owned())),
                 );
             }
-            let place = route.end.as_deref().and_then(|end| match watch_kind {
-                WatchKind::Place => None,
+            let place = resolution.end.as_deref().and_then(|end| match watch_kind {
+                WatchKind::Path => None,
                 WatchKind::File => Some((end.parent()?, end.file_name())),
-                WatchKind::BusyFolder | WatchKind::Opens => route.is_folder.then_some((end, None)),
+                WatchKind::BusyFolder | WatchKind::Opens => {
+                    resolution.is_folder.then_some((end, None))
+                }
             });
             if let Some((folder, file)) = place {
                 wanted.insert((*watch_kind, folder.to_owned()));

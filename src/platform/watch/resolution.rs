@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 const MAX_LINKS: usize = 40;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Route {
-    /// Directory entries, by their real folders, whose coming or going changes the route: each
+pub struct Resolution {
+    /// Directory entries, by their real folders, whose coming or going changes the resolution: each
     /// symlink on the way, the first part that is missing, and the end.
     pub entries: Vec<PathBuf>,
     /// Where the path leads, if the folder there exists. The last part itself need not.
@@ -15,7 +15,7 @@ pub struct Route {
     pub is_folder: bool,
 }
 
-impl Route {
+impl Resolution {
     /// Follows an absolute path as the kernel would, dangling links and all.
     pub fn of(path: &Path) -> Self {
         let parts = |path: &Path| {
@@ -24,7 +24,7 @@ impl Route {
                 .map(|part| PathBuf::from(part.as_os_str()))
                 .collect::<Vec<_>>()
         };
-        let (mut route, mut here, mut rest) = (Self::default(), PathBuf::new(), parts(path));
+        let (mut resolution, mut here, mut rest) = (Self::default(), PathBuf::new(), parts(path));
         while let Some(part) = rest.pop() {
             if part.components().next() == Some(Component::ParentDir) {
                 here.pop();
@@ -32,20 +32,20 @@ impl Route {
             }
             let next = here.join(part);
             if let Ok(target) = fs::read_link(&next) {
-                route.entries.push(next);
-                if route.entries.len() > MAX_LINKS {
-                    return route;
+                resolution.entries.push(next);
+                if resolution.entries.len() > MAX_LINKS {
+                    return resolution;
                 }
                 rest.extend(parts(&target));
             } else if rest.is_empty() || next.is_dir() {
                 here = next;
             } else {
-                route.entries.push(next);
-                return route;
+                resolution.entries.push(next);
+                return resolution;
             }
         }
-        route.entries.push(here.clone());
-        (route.is_folder, route.end) = (here.is_dir(), Some(here));
-        route
+        resolution.entries.push(here.clone());
+        (resolution.is_folder, resolution.end) = (here.is_dir(), Some(here));
+        resolution
     }
 }

@@ -34,7 +34,7 @@ const WITHOUT_WATCHES: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 enum Target {
-    Place,
+    Path,
     Summaries(usize),
     Stores(usize),
     Locks(usize),
@@ -122,7 +122,7 @@ impl Feed {
         for (at, folder) in self.folders.iter().enumerate() {
             let layout = folder.reader.layout();
             targets.extend([
-                (Target::Place, (WatchKind::Place, layout.0.clone())),
+                (Target::Path, (WatchKind::Path, layout.0.clone())),
                 (Target::Summaries(at), (WatchKind::File, layout.summaries())),
                 (Target::Stores(at), (WatchKind::BusyFolder, layout.stores())),
                 (Target::Locks(at), (WatchKind::Opens, layout.presence())),
@@ -132,7 +132,7 @@ impl Feed {
                     .reader
                     .stray_locks()
                     .into_iter()
-                    .map(|lock| (Target::Place, (WatchKind::Opens, lock))),
+                    .map(|lock| (Target::Path, (WatchKind::Opens, lock))),
             );
         }
         targets.extend(
@@ -297,7 +297,7 @@ impl Feed {
                 Some(&Target::Stores(at)) => self.folders[at].reader.hint_store(name),
                 Some(&Target::Locks(at)) => self.folders[at].reader.hint_lock(name, !hint.closed),
                 Some(Target::Own) => self.own_touched = true,
-                Some(Target::Place) | None => {}
+                Some(Target::Path) | None => {}
             }
         }
         let poll_is_due = self.next_poll.is_some_and(|at| at <= now);

@@ -41,7 +41,7 @@ pub struct X11 {
     authority: Option<String>,
 }
 
-struct Screen {
+struct Client {
     connection: RustConnection,
     root: u32,
     size: (u16, u16),
@@ -68,43 +68,43 @@ impl Desktop for X11 {
     }
 
     fn state(&self, _: &[i32]) -> Result<State> {
-        let screen = Screen::open(self)?;
+        let client = Client::open(self)?;
         let asked = Timestamp::now();
-        let saver = screen.saver().ok();
+        let saver = client.saver().ok();
         let is_blank = saver.is_some_and(|saver| saver.state == u8::from(screensaver::State::ON));
         Ok(State {
-            windows: screen.windows()?,
+            windows: client.windows()?,
             has_all_windows: true,
             last_input: saver
                 .and_then(|saver| time_of_input(asked, saver.ms_since_user_input.into())),
-            is_covered: is_blank || screen.has_lock_window()?,
+            is_covered: is_blank || client.has_lock_window()?,
         })
     }
 
     fn raise(&self, window: &Window) -> Result<()> {
-        let screen = Screen::open(self)?;
+        let client = Client::open(self)?;
         let id = window.id.parse()?;
         // Some window managers do not leave their virtual desktop by themselves.
-        if let [desktop] = screen.numbers(id, screen.atoms._NET_WM_DESKTOP)?[..]
+        if let [desktop] = client.numbers(id, client.atoms._NET_WM_DESKTOP)?[..]
             && desktop != ALL_DESKTOPS
         {
-            screen.request(screen.root, screen.atoms._NET_CURRENT_DESKTOP, desktop)?;
+            client.request(client.root, client.atoms._NET_CURRENT_DESKTOP, desktop)?;
         }
-        screen.request(id, screen.atoms._NET_ACTIVE_WINDOW, FROM_A_PAGER)
+        client.request(id, client.atoms._NET_ACTIVE_WINDOW, FROM_A_PAGER)
     }
 
     fn activation_time(&self) -> Option<u32> {
-        let screen = Screen::open(self).ok()?;
-        let clock = screen.counter("SERVERTIME").ok()?;
-        let reply = screen.connection.sync_query_counter(clock).ok()?.reply();
+        let client = Client::open(self).ok()?;
+        let clock = client.counter("SERVERTIME").ok()?;
+        let reply = client.connection.sync_query_counter(clock).ok()?.reply();
         Some(reply.ok()?.counter_value.lo)
     }
 
     /// The user cannot change windows without input, so an alarm on the idle time tells all.
     fn listen(&self, wake: &Wake) -> Result<()> {
-        let mut screen = Screen::open(self)?;
-        let idle_time = screen.counter("IDLETIME")?;
-        screen.limit = None;
+        let mut client = Client::open(self)?;
+        let idle_time = client.counter("IDLETIME")?;
+        client.limit = None;
         let recently = sync::Int64 {
             hi: 0,
             lo: ACTIVITY_PAUSE.as_millis().try_into()?,
@@ -116,7 +116,7 @@ impl Desktop for X11 {
             .value(recently)
             .delta(sync::Int64::default())
             .events(1);
-        let connection = &screen.connection;
+        let connection = &client.connection;
         let alarm = connection.generate_id()?;
         loop {
             connection.sync_create_alarm(alarm, &settings)?.check()?;
@@ -154,7 +154,7 @@ fn authority_in(file: &[u8], host: &[u8], display: u16) -> Option<(Vec<u8>, Vec<
     }
 }
 
-impl Screen {
+impl Client {
     /// As `x11rb::connect`, but with a time limit and never over the network.
     fn open(x11: &X11) -> Result<Self> {
         let parsed = parse_display(Some(&x11.display))?;
