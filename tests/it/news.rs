@@ -4,6 +4,7 @@ use std::fs;
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::support::clock::{false_clock, set_clock};
 use crate::support::*;
 
 /// A stage whose conversation has just had a denied turn, and a copy of it that is yet to be written.
@@ -129,32 +130,14 @@ fn a_late_event_has_agys_own_time_in_its_field_and_in_the_history() {
     );
 }
 
-/// A daemon whose clock is ahead of the real one by what the file `offset` says, such as `+2h`.
+/// Only its wall clock is false.
 fn daemon_with_a_false_clock(world: &World) -> Running {
-    let preload = world
-        .program("faketime")
-        .args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])
-        .output()
-        .unwrap();
-    assert!(preload.status.success(), "{preload:?}");
     world.config(RECORDER);
     let mut daemon = world.command(&["run"]);
     daemon
-        .env(
-            "LD_PRELOAD",
-            String::from_utf8(preload.stdout).unwrap().trim(),
-        )
-        .env("FAKETIME_TIMESTAMP_FILE", world.path("offset"));
-    daemon.envs([
-        ("FAKETIME_NO_CACHE", "1"),
-        ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
-        ("NO_FAKE_STAT", "1"),
-    ]);
+        .envs(false_clock(world))
+        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
     world.start(&mut daemon)
-}
-
-fn set_clock(world: &World, offset: &str) {
-    fs::rename(world.write("next", offset), world.path("offset")).unwrap();
 }
 
 #[test]

@@ -44,8 +44,18 @@ pub struct Desktop {
 
 impl Desktop {
     pub fn start(world: &mut World) -> Self {
+        Self::start_with(world, &[])
+    }
+
+    /// With these variables for the display.
+    pub fn start_with(world: &mut World, variables: &[(&str, String)]) -> Self {
         let arguments = ["-displayfd", "1", "-nolisten", "tcp", "-noreset"];
-        let display = world.spawn(world.program("Xvfb").args(arguments));
+        let display = world.spawn(
+            world
+                .program("Xvfb")
+                .args(arguments)
+                .envs(variables.to_vec()),
+        );
         let bus = start_bus(world);
         world.env.extend([
             ("DISPLAY".into(), format!(":{}", first_line(&display))),

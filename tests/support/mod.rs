@@ -1,5 +1,6 @@
 //! The one harness of the black-box tests and the rigs.
 
+pub mod clock;
 pub mod desktop;
 pub mod probe;
 mod running;

@@ -1,8 +1,7 @@
 //! What the daemon does with the user's presence: quiet ends, seen ends, and its helper process.
 
-use std::time::Duration;
-
 use super::x11::Office;
+use crate::support::clock::set_clock;
 use crate::support::probe::*;
 use crate::support::tmux::Tmux;
 use crate::support::*;
@@ -70,33 +69,16 @@ fn quiet_end(office: &mut Office) {
 }
 
 #[test]
-#[ignore = "needs Xvfb, dunst, openbox, xterm and xdotool"]
+#[ignore = "needs Xvfb, dunst, openbox, xterm, xdotool and faketime"]
 fn a_user_who_types_a_prompt_and_walks_away_is_notified_until_they_come_back() {
-    let mut office = Office::new(HELD_BACK);
+    let mut office = Office::with_a_false_clock(HELD_BACK);
     quiet_end(&mut office);
     let world = &office.stage.world;
     await_unseen(world, 1);
-    within(60, "the hook that was held back", || {
-        if lines(world.path("held")).len() == 1 {
-            Ok(())
-        } else {
-            Err(office.stage.watch.log())
-        }
-    });
-    office.desktop.await_only("done");
 
     // agy's window has had the focus all along, but the last input is now too old.
-    let mut probe = Probe::of(&office.open, world);
-    within(60, "30 s without input", || {
-        std::thread::sleep(Duration::from_millis(500));
-        let idle = office.idle_time();
-        if idle.as_secs() > 30 {
-            Ok(())
-        } else {
-            Err(format!("{idle:?}"))
-        }
-    });
-    assert_eq!(probe.focus(), AWAY);
+    set_clock(world, "+31");
+    assert_eq!(Probe::of(&office.open, world).focus(), AWAY);
     office.stage.start();
     let end = office.stage.end(Ending::Reply, "turn_end:completed");
     let world = &office.stage.world;

@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use futures_lite::StreamExt;
 use x11rb::connection::Connection;
-use x11rb::protocol::screensaver;
 use x11rb::protocol::xproto::{AtomEnum, ConnectionExt, CreateWindowAux, PropMode, WindowClass};
 use x11rb::wrapper::ConnectionExt as _;
 use zbus::{MessageStream, Variant, block_on};
 
+use crate::support::clock::{false_clock, set_clock};
 use crate::support::desktop::Desktop;
 use crate::support::probe::*;
 use crate::support::*;
 
+const XTERM: &str = "xterm -title agys -e";
 /// A window whose child, `script`, makes the terminal for a command. Keys reach it through a pipe.
 const EDITOR: &str = r#"#!/bin/bash
 mkfifo keys
@@ -34,14 +35,26 @@ pub struct Office {
 
 impl Office {
     pub fn new(config: &str) -> Self {
-        Self::inside(config, "xterm -title agys -e")
+        Self::inside(config, XTERM)
+    }
+
+    /// Its display counts the time without input by the clock of [`set_clock`].
+    pub fn with_a_false_clock(config: &str) -> Self {
+        let mut world = World::new();
+        set_clock(&world, "+0");
+        let clock = false_clock(&world);
+        let desktop = Desktop::start_with(&mut world, &clock);
+        Self::on(desktop, world, config, XTERM)
     }
 
     fn inside(config: &str, terminal: &str) -> Self {
         let mut world = World::new();
+        Self::on(Desktop::start(&mut world), world, config, terminal)
+    }
+
+    fn on(desktop: Desktop, mut world: World, config: &str, terminal: &str) -> Self {
         install_key_reader(&world);
         world.executable("bin/editor", EDITOR);
-        let desktop = Desktop::start(&mut world);
         // One private bus plays the system's too.
         let bus = variable(&world, "DBUS_SESSION_BUS_ADDRESS");
         world.env.push(("DBUS_SYSTEM_BUS_ADDRESS".into(), bus));
@@ -115,13 +128,6 @@ impl Office {
         let change =
             x11.change_property32(PropMode::REPLACE, window, name, AtomEnum::CARDINAL, &[pid]);
         change.unwrap().check().unwrap();
-    }
-
-    pub fn idle_time(&self) -> Duration {
-        let display = variable(&self.stage.world, "DISPLAY");
-        let (x11, number) = x11rb::connect(Some(&display)).unwrap();
-        let info = screensaver::query_info(&x11, x11.setup().roots[number].root);
-        Duration::from_millis(info.unwrap().reply().unwrap().ms_since_user_input.into())
     }
 
     fn probe(&self) -> Probe {
