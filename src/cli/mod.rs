@@ -50,8 +50,7 @@ enum Command {
     /// Run the daemon in the foreground: watch agy, notify you and run your hooks
     ///
     /// It reloads the config when you save it and on SIGHUP, and keeps the old one if the new has a
-    /// mistake. It sends READY=1 to $NOTIFY_SOCKET once it has read agy's files. A second daemon
-    /// for one state folder exits 1.
+    /// mistake. It sends READY=1 to $NOTIFY_SOCKET. A second daemon for one state folder exits 1.
     ///
     /// On SIGTERM or SIGINT it starts queued hooks for 3 more seconds, and gives each 5 to end. The
     /// rest run at the next start.
@@ -68,13 +67,11 @@ enum Command {
     Check,
     /// List the conversations, with those that need you first
     ///
-    /// Each is waiting, running or idle, with what agy asks, the tool that it runs, or how its last
-    /// turn ended and whether that is unseen. With a daemon it also lists the links, and the hooks
-    /// that run or have failed. A running hook appears after a second, or a workspace hook at once.
+    /// Each is waiting, running or idle. A daemon adds the links, the hooks that have failed, and
+    /// those that run: a workspace hook at once, and any other after a second.
     ///
-    /// Two more states stay listed for up to 7 days. `unreachable`: its link was lost during a
-    /// turn. `closed`: agy has left it, and you have not seen an end that came by a crash, or
-    /// during a restart or an outage.
+    /// Two more states are listed for up to 7 days. `unreachable`: its link was lost during a turn.
+    /// `closed`: agy crashed, or finished while nobody watched, and you have not seen that.
     Status(status::Arguments),
     /// Go to the agy that needs you: a command for a key binding
     ///
@@ -90,19 +87,17 @@ enum Command {
     Wait(wait::Arguments),
     /// Show a sample notification, or run your hooks on a sample event
     ///
-    /// The hooks run inside the daemon if there is one, and their output is shown here. Each runs
-    /// once, in turn and with no delay, whatever a pause, min_duration, after, repeat or
-    /// unless_focused says. Exits 1 if a hook or the notification fails, or if a hook calls `test`.
+    /// The hooks run inside the daemon if there is one: once each and at once, whatever a pause,
+    /// min_duration or unless_focused says. Exits 1 if one fails, or calls `test`.
     ///
     /// The sample's workspace is an empty temporary folder. Workspace hooks, and hooks whose cwd is
-    /// in a git checkout, are only shown, as they would run from the current folder.
+    /// in a git checkout, are only shown.
     Test(test::Arguments),
     /// Show recent events, and why each hook ran, failed or was skipped
     History(history::Arguments),
     /// Check the whole set-up, and say how to mend each fault
     ///
-    /// Run it in agy's terminal, to learn whether focus and jump work there. It also reads your
-    /// latest 20 conversations, and counts their turns and dialogs by reason. Its output has no
+    /// Run it in agy's terminal, to learn whether focus and jump work there. Its output has no
     /// titles or prompts, so it is safe in a bug report. Exits 1 if something is broken.
     Doctor,
     /// Show the event on standard input as a notification: a command for a hook
@@ -117,9 +112,9 @@ enum Command {
     Notify,
     /// Skip your hooks and the notifications for a while, or only the notifications
     ///
-    /// Hooks with ignore_pause still run. A pause outlasts a restart, and events are still
-    /// recorded. When it ends, each dialog that still waits gets its notification and hooks.
-    /// Repeats and hooks with after = "reset" go on too, and the other skipped hooks never run.
+    /// It outlasts a restart, and events are still recorded. When it ends, each dialog that still
+    /// waits gets its notification and hooks. Repeats and hooks with after = "reset" go on too, and
+    /// the other skipped hooks never run.
     Pause(pause::Arguments),
     /// End any pause, and say how many runs of your hooks it skipped
     Resume,

@@ -3,6 +3,9 @@
 //! A life is planned as timed writes together with the truth. The reader is at times stalled, so
 //! that reads merge, and at times restarted from what it saved. Only the clock and the locks are
 //! false. `played` takes the same lives through the real binary.
+//!
+//! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` vary it. `FULL_SIZE=1` makes every case, not one in
+//! eight, write as much as the engine.
 
 mod checks;
 mod daemon;
