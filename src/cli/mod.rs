@@ -71,7 +71,7 @@ enum Command {
     /// those that run: a workspace hook at once, and any other after a second.
     ///
     /// Two more states are listed for up to 7 days. `unreachable`: its link was lost during a turn.
-    /// `closed`: agy crashed, or finished while nobody watched, and you have not seen that.
+    /// `closed`: agy exited in mid-turn or while the daemon was away, and its end is unseen.
     Status(status::Arguments),
     /// Go to the agy that needs you: a command for a key binding
     ///
