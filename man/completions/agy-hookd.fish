@@ -28,7 +28,7 @@ complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -l config -d 'The conf
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -l data-dir -d 'agy\'s data directory, instead of the running daemon\'s or the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -s h -l help -d 'Print help'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -s V -l version -d 'Print version'
-complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "run" -d 'Run the daemon in the foreground: watch agy, notify you and run your hooks'
+complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "run" -d 'Run the daemon in the foreground'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "watch" -d 'Print events as they happen, and run nothing'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "demo" -d 'Play a short scripted conversation, and show its events and hooks'
 complete -c agy-hookd -n "__fish_agy_hookd_needs_command" -f -a "init" -d 'Write a config with examples to uncomment, unless you have one'
@@ -148,7 +148,7 @@ complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand manual" -s h -l help
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand completions" -l config -d 'The config, instead of the running daemon\'s or $XDG_CONFIG_HOME/agy-hookd/config.toml' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand completions" -l data-dir -d 'agy\'s data directory, instead of the running daemon\'s or the config\'s; repeat it for several' -r -F
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "run" -d 'Run the daemon in the foreground: watch agy, notify you and run your hooks'
+complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "run" -d 'Run the daemon in the foreground'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "watch" -d 'Print events as they happen, and run nothing'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "demo" -d 'Play a short scripted conversation, and show its events and hooks'
 complete -c agy-hookd -n "__fish_agy_hookd_using_subcommand help; and not __fish_seen_subcommand_from run watch demo init check status jump wait test history doctor notify pause resume import service manual completions help" -f -a "init" -d 'Write a config with examples to uncomment, unless you have one'

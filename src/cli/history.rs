@@ -92,7 +92,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     } else if ids.is_empty() {
         writeln!(
             out,
-            "no events yet. They are recorded while the daemon runs, which `agy-hookd doctor` checks"
+            "no events yet. agy's are recorded while the daemon runs, which `agy-hookd doctor` checks; samples from `test` are not"
         )?;
     }
     // The built-in ones show in the list, like a hook.

@@ -47,10 +47,11 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the daemon in the foreground: watch agy, notify you and run your hooks
+    /// Run the daemon in the foreground
     ///
-    /// It reloads the config when you save it and on SIGHUP, and keeps the old one if the new has a
-    /// mistake. It sends READY=1 to $NOTIFY_SOCKET. A second daemon for one state folder exits 1.
+    /// It reloads the config when you save it and on SIGHUP, unless it has a mistake. It sends
+    /// READY=1 to $NOTIFY_SOCKET once it has read agy's files. A second daemon for one state folder
+    /// exits 1.
     ///
     /// On SIGTERM or SIGINT it starts queued hooks for 3 more seconds, and gives each 5 to end. The
     /// rest run at the next start.
@@ -67,8 +68,8 @@ enum Command {
     Check,
     /// List the conversations, with those that need you first
     ///
-    /// Each is waiting, running or idle. A daemon adds the links, the hooks that have failed, and
-    /// those that run: a workspace hook at once, and any other after a second.
+    /// Each is waiting, running or idle. With a daemon it adds links, failed hooks and running ones
+    /// (workspace hooks at once, others after a second).
     ///
     /// Two more states are listed for up to 7 days. `unreachable`: its link was lost during a turn.
     /// `closed`: agy exited in mid-turn or while the daemon was away, and its end is unseen.
@@ -82,16 +83,16 @@ enum Command {
     /// Wait until the running turn on this machine, or the next one, ends
     ///
     /// Exits 0 if it completed, 3 if denied, 4 if interrupted, 5 for any other reason, and 124 on a
-    /// timeout. An id or a folder that does not exist is an error. While a subagent runs, the wait
-    /// goes on to the turn that its end starts, or for 3 seconds past it.
+    /// timeout. An unknown id or folder is an error. If a subagent still runs, it also waits for a
+    /// turn that starts within 3 seconds of that subagent's end.
     Wait(wait::Arguments),
     /// Show a sample notification, or run your hooks on a sample event
     ///
-    /// The hooks run inside the daemon if there is one: once each and at once, whatever a pause,
-    /// min_duration or unless_focused says. Exits 1 if one fails, or calls `test`.
+    /// Hooks run inside the daemon if there is one: once each, without delay, whatever a pause,
+    /// min_duration or unless_focused says. Exits 1 if anything fails, or a hook calls `test`.
     ///
-    /// The sample's workspace is an empty temporary folder. Workspace hooks, and hooks whose cwd is
-    /// in a git checkout, are only shown.
+    /// The sample is not recorded, and its workspace is an empty temporary folder. Workspace hooks,
+    /// and those whose cwd is in a git checkout, are only shown, for the current folder.
     Test(test::Arguments),
     /// Show recent events, and why each hook ran, failed or was skipped
     History(history::Arguments),

@@ -18,8 +18,7 @@ use crate::text::count;
 pub struct Arguments {
     /// Silence only the notifications, and let your hooks run
     ///
-    /// This includes a hook that is exactly `agy-hookd notify`. A failed hook, a lost remote and a
-    /// quota that is back are notified when the pause ends.
+    /// A failed hook, a lost remote and a quota that is back are notified when the pause ends.
     #[arg(long)]
     notifications: bool,
     /// For how long, such as 30m or 2h; without it, until `resume`

@@ -1,5 +1,8 @@
 //! Decides everything, and does nothing: inputs and the time go in, and effects come out. There is
 //! no file, clock, thread or process here, so `tests/it/core_simulation` can play crashes and outages.
+//!
+//! A step's work grows with what has changed, and not with what waits. `status`, notifications and
+//! delayed runs all go by the conversations here, and never by the history.
 
 mod closed;
 mod conversations;
