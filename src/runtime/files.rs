@@ -1,5 +1,6 @@
 //! Turns this machine's files into the core's inputs: agy's, the config, the pause and the visits.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use log::info;
 
 use super::control;
 use super::settings::Settings;
+use crate::config::{self, Config};
 use crate::core::{Input, Role, SavedRun, Shown};
 use crate::desktop::record::{self, Record};
 use crate::model::Pauses;
@@ -107,7 +109,7 @@ impl Files {
     /// Reads whatever has changed or is due.
     pub fn poll(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
         if self.reload_at.take_if(|at| *at <= Instant::now()).is_some() {
-            self.reload(false, saver, inputs);
+            self.reload_if_quiet(saver, inputs);
         }
         let news = self.feed.poll();
         inputs.extend(news.updates.into_iter().map(Input::Update));
@@ -133,6 +135,32 @@ impl Files {
     }
 
     pub fn reload(&mut self, was_asked_for: bool, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
+        if let Some(read) = self.settings.read() {
+            self.adopt(read, was_asked_for, saver, inputs);
+        }
+    }
+
+    /// A save can begin just as a reload is due. The emptied file would then end all delayed runs.
+    fn reload_if_quiet(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
+        let Some(read) = self.settings.read() else {
+            return;
+        };
+        let age = |file: &Path| file.metadata().ok()?.modified().ok()?.elapsed().ok();
+        match self.settings.file().and_then(age) {
+            Some(age) if age < BEFORE_RELOAD => {
+                self.reload_at = Some(Instant::now() + BEFORE_RELOAD)
+            }
+            _ => self.adopt(read, false, saver, inputs),
+        }
+    }
+
+    fn adopt(
+        &mut self,
+        read: Result<Config, config::Error>,
+        was_asked_for: bool,
+        saver: Option<&Saver>,
+        inputs: &mut Vec<Input>,
+    ) {
         let watched = |it: &Settings| {
             (
                 it.is_loaded(),
@@ -143,7 +171,7 @@ impl Files {
         let watched_before = watched(&self.settings);
         let refusal_before = self.settings.refusal().map(str::to_owned);
         self.reload_at = None;
-        let is_new = self.settings.reload(was_asked_for);
+        let is_new = self.settings.adopt(read, was_asked_for);
 
         let refusal = self.settings.refusal().map(str::to_owned);
         if refusal != refusal_before {

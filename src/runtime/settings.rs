@@ -64,17 +64,17 @@ impl Settings {
         }
     }
 
-    /// Returns whether another config is in force now. A reload that `was_asked_for` always logs its result.
-    pub(super) fn reload(&mut self, was_asked_for: bool) -> bool {
-        let Some(origin) = &self.origin else {
-            return false;
-        };
+    /// The file as it is now. `None` if there is none to reload from.
+    pub(super) fn read(&self) -> Option<Result<Config, Error>> {
+        let mut origin = self.origin.clone()?;
         // A file that has gone is a fault, and no wish for the defaults.
-        let origin = Origin {
-            is_explicit: origin.is_explicit || self.config.file.is_some(),
-            ..origin.clone()
-        };
-        match origin.load() {
+        origin.is_explicit |= self.config.file.is_some();
+        Some(origin.load())
+    }
+
+    /// Returns whether another config is in force now. A reload that `was_asked_for` always logs its result.
+    pub(super) fn adopt(&mut self, read: Result<Config, Error>, was_asked_for: bool) -> bool {
+        match read {
             Ok(config)
                 if !was_asked_for && self.refusal.is_none() && config.has_text_of(&self.config) =>
             {

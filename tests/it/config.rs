@@ -586,3 +586,34 @@ fn the_configs_that_earlier_releases_wrote_give_the_same_runs() {
         );
     }
 }
+
+#[test]
+fn a_reload_that_falls_due_in_the_middle_of_a_save_waits_for_its_end() {
+    use std::time::{Duration, Instant};
+
+    // With this interval a reload is due all the time.
+    let config = "poll_interval = '10ms'\n[[hook]]\non = 'waiting'\nrun = 'true'\n";
+    until("a save with no pause in it", || {
+        let world = World::new();
+        let daemon = world.daemon(config);
+        let (began, mut longest) = (Instant::now(), Duration::ZERO);
+        let mut last = began;
+        while began.elapsed() < Duration::from_millis(300) {
+            world.config("# half saved");
+            longest = longest.max(std::mem::replace(&mut last, Instant::now()).elapsed());
+        }
+        world.config(config.replace("waiting", "turn_end"));
+        longest = longest.max(last.elapsed());
+        daemon.await_log("reloaded: 1 hook");
+        if longest > Duration::from_millis(40) {
+            return Err(format!("a pause of {longest:?}"));
+        }
+        assert_eq!(
+            daemon.log().matches("reloaded").count(),
+            1,
+            "{}",
+            daemon.log()
+        );
+        Ok(())
+    });
+}
