@@ -46,7 +46,7 @@ pub enum Input {
     /// What an earlier daemon owed. It follows the first config.
     OwedRuns(Vec<SavedRun>),
     /// What an earlier daemon left on the screen.
-    OnScreen(Vec<Shown>),
+    StillShown(Vec<Shown>),
     Pauses(Pauses),
 
     /// Answers `Action::FollowSymlinks`.

@@ -241,7 +241,7 @@ impl Parts {
                 }
                 self.conversations.watch_unseen(step);
             }
-            Input::OnScreen(all) => {
+            Input::StillShown(all) => {
                 for shown in all {
                     self.notices.adopt(&shown.topic);
                     self.conversations.take_over(shown, step);

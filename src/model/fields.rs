@@ -13,7 +13,6 @@ use crate::text;
 #[derive(Debug)]
 pub struct Field {
     pub name: &'static str,
-
     pub(super) get: fn(&Event) -> Option<Value<'_>>,
     /// Takes it from a line of JSON.
     pub(super) set: fn(&mut Event, Member) -> serde_json::Result<()>,

@@ -4,7 +4,6 @@ pub mod checkout;
 pub mod children;
 pub mod clock;
 pub mod files;
-
 pub mod lasting;
 mod output;
 pub mod paths;

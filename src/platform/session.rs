@@ -23,6 +23,8 @@ use super::threads::Worker;
 const FRESH: Duration = Duration::from_millis(50);
 /// Nothing waits for a question that is older than this.
 const TIMEOUT: Duration = Duration::from_secs(2);
+/// A manager that has taken longer is not asked again for this long. A question then fails, too.
+const AFTER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Variables that start so are the session's. The rest, such as `PATH`, stay as the unit has them.
 const PREFIXES: [&str; 21] = [
@@ -140,7 +142,8 @@ fn refresh(mut bus: Bus, (manager, answered): &(Mutex<Manager>, Condvar)) {
         Err(why) => log::debug!("cannot ask systemd for the desktop's variables: {why:#}"),
     }
     manager.bus = Some(bus);
-    manager.fresh_until = Instant::now() + FRESH;
+    let was_slow = manager.asked.elapsed() > TIMEOUT;
+    manager.fresh_until = Instant::now() + if was_slow { AFTER_TIMEOUT } else { FRESH };
     answered.notify_all();
 }
 
@@ -148,8 +151,8 @@ fn refresh(mut bus: Bus, (manager, answered): &(Mutex<Manager>, Condvar)) {
 struct Bus {
     socket: PathBuf,
     connection: Option<Connection>,
-    /// The variables that we got from the manager at our start. One that the unit sets is not the
-    /// manager's to unset.
+    /// The variables for which the manager has had our own value. Any other is the unit's, and not
+    /// the manager's to unset.
     inherited: BTreeSet<String>,
 }
 
@@ -176,7 +179,9 @@ impl Bus {
 
 fn connect(socket: &Path) -> Result<Connection> {
     let builder = Builder::unix_stream(UnixStream::connect(socket)?);
-    Ok(zbus::block_on(builder.build())?)
+    Ok(zbus::block_on(
+        builder.method_timeout(AFTER_TIMEOUT).build(),
+    )?)
 }
 
 fn ask(bus: &Connection) -> Result<Variables> {

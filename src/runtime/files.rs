@@ -243,7 +243,7 @@ impl Files {
         ));
         inputs.push(Input::SourceState(self.feed.read_until()));
         if is_first {
-            inputs.push(Input::OnScreen(on_screen(saver.dir())));
+            inputs.push(Input::StillShown(still_shown(saver.dir())));
         }
     }
 
@@ -261,7 +261,7 @@ impl Files {
     }
 }
 
-fn on_screen(dir: &StateDir) -> Vec<Shown> {
+fn still_shown(dir: &StateDir) -> Vec<Shown> {
     let here = format!("{} ", this_host().unwrap_or_default());
     let shown = |(topic, up): (String, Record)| Shown {
         is_local_dialog: up.is_dialog && topic.starts_with(&here),

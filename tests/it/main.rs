@@ -6,7 +6,6 @@ mod commands;
 mod config;
 mod core_simulation;
 mod delays_and_pauses;
-
 mod dialogs;
 mod facts;
 mod faults;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::finding::Finding::{Ok as Fine, Warn};
 use super::finding::Findings;
-
 use crate::config::Config;
 use crate::desktop::abilities;
 use crate::desktop::bus::{self, BUS_VARIABLE};

@@ -15,7 +15,6 @@ use anyhow::Result;
 
 use super::options::{InForce, Options};
 use crate::config::Config;
-
 use crate::console::{Palette, Tone, describe_pauses};
 use crate::platform::paths;
 use crate::runtime::Settings;

@@ -119,7 +119,7 @@ impl Runs {
         if is_in_the_way(&run, at) {
             return self.supersede(run, step);
         }
-        // The branch is read aside, and may have come after the event.
+        // The branch is read on another thread, and may have come after the event.
         if run.event.branch.is_none()
             && let Some(now) = at
                 .conversations

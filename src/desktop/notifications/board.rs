@@ -34,11 +34,11 @@ pub struct Post {
     pub serials: Vec<Serial>,
     /// Its summary and its body.
     pub text: (String, String),
-    pub handle: Handle,
+    pub id: PostId,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Handle {
+pub enum PostId {
     /// Nothing can be done with it until the server has replied with its id, however long that takes.
     Sent(CallId),
     Up(u32),
@@ -73,7 +73,7 @@ impl Board {
             let post = board.posts.entry(entry.key.clone()).or_insert(Post {
                 serials: Vec::new(),
                 text: Default::default(),
-                handle: Handle::Up(id),
+                id: PostId::Up(id),
             });
             post.serials.push(entry.serial);
             board.entries.insert(entry.serial, entry);
@@ -84,7 +84,7 @@ impl Board {
     pub fn records(&self) -> Records {
         let mut ids = HashMap::new();
         for post in self.posts.values() {
-            if let Handle::Up(id) = post.handle {
+            if let PostId::Up(id) = post.id {
                 ids.extend(post.serials.iter().map(|serial| (serial, id)));
             }
         }
@@ -127,13 +127,13 @@ impl Board {
         }
     }
 
-    pub fn post_mut(&mut self, handle: Handle) -> Option<&mut Post> {
-        self.posts.values_mut().find(|post| post.handle == handle)
+    pub fn post_mut(&mut self, id: PostId) -> Option<&mut Post> {
+        self.posts.values_mut().find(|post| post.id == id)
     }
 
     /// Returns the notes that it was for.
-    pub fn remove_post(&mut self, handle: Handle) -> Vec<Serial> {
-        let removed = self.posts.extract_if(.., |_, post| post.handle == handle);
+    pub fn remove_post(&mut self, id: PostId) -> Vec<Serial> {
+        let removed = self.posts.extract_if(.., |_, post| post.id == id);
         removed.flat_map(|(_, post)| post.serials).collect()
     }
 

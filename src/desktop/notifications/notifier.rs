@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 use super::banners::{self, Banner};
-use super::board::{Board, Handle, Post};
+use super::board::{Board, Post, PostId};
 use super::connection::{Connection, News, Report};
 use super::entry::{Entry, Key, Serial, Stage};
 use super::note::{Delivery, Note, NoteKind};
@@ -67,7 +67,7 @@ impl Notifier {
         if let Some(address) = address.filter(|address| !self.connection.is_at(address)) {
             if let Some(server) = self.connection.server() {
                 for post in self.board.posts.values() {
-                    if let Handle::Up(id) = post.handle {
+                    if let PostId::Up(id) = post.id {
                         server.close(id);
                     }
                 }
@@ -118,8 +118,8 @@ impl Notifier {
             None => {}
             Some(News::ServerLost) => self.board.lose_server(),
             Some(News::Shown { call, id }) => {
-                if let Some(post) = self.board.post_mut(Handle::Sent(call)) {
-                    post.handle = Handle::Up(id);
+                if let Some(post) = self.board.post_mut(PostId::Sent(call)) {
+                    post.id = PostId::Up(id);
                     let serials = post.serials.clone();
                     self.board.set_stage(&serials, &Stage::Shown);
                     self.unanswered_in_a_row = 0;
@@ -179,12 +179,12 @@ impl Notifier {
     }
 
     fn note_failed(&mut self, call: CallId, next: &Stage) {
-        let serials = self.board.remove_post(Handle::Sent(call));
+        let serials = self.board.remove_post(PostId::Sent(call));
         self.board.set_stage(&serials, next);
     }
 
     fn try_next_server(&mut self, call: CallId) {
-        if self.board.post_mut(Handle::Sent(call)).is_none() {
+        if self.board.post_mut(PostId::Sent(call)).is_none() {
             return;
         }
         self.unanswered_in_a_row += 1;
@@ -201,7 +201,7 @@ impl Notifier {
     /// Elsewhere only the user's own settings close it, and those are respected.
     fn note_closed(&mut self, id: u32, by_user: bool) {
         let is_accident = !by_user && self.connection.server().is_some_and(Server::is_gnome);
-        let closed = self.board.remove_post(Handle::Up(id));
+        let closed = self.board.remove_post(PostId::Up(id));
         self.board.retain(|entry| {
             !closed.contains(&entry.serial) || (is_accident && entry.note.is_lasting)
         });
@@ -209,7 +209,7 @@ impl Notifier {
 
     /// A click is for the first note that has a terminal to go to, or else for the first.
     fn follow_click(&mut self, id: u32) {
-        let Some(post) = self.board.post_mut(Handle::Up(id)) else {
+        let Some(post) = self.board.post_mut(PostId::Up(id)) else {
             return;
         };
         let serials = post.serials.clone();
@@ -235,7 +235,7 @@ impl Notifier {
         // Most desktops close what was clicked. Closed by us, the rest of a group goes up again.
         if let Some(server) = self.connection.server().filter(|_| serials.len() > 1) {
             server.close(id);
-            self.board.remove_post(Handle::Up(id));
+            self.board.remove_post(PostId::Up(id));
         }
         let token = self.token.take().filter(|(its, _)| *its == id);
         if note.terminal.is_known() {
@@ -253,7 +253,7 @@ fn close_inherited(board: &mut Board, server: &Server, errands: &Errands) {
         _ => None,
     });
     for id in Vec::from_iter(ended) {
-        board.remove_post(Handle::Up(id));
+        board.remove_post(PostId::Up(id));
         let server = server.clone();
         errands.spawn(move || {
             for _ in 0..INHERITED_TRIES {
@@ -277,8 +277,8 @@ fn update_screen(board: &mut Board, server: &Server) {
     posts.retain(|key, post| {
         let banner = banners.iter().find(|banner| banner.key == *key);
         let stays = is_inherited(key) || banner.is_some_and(|it| can_become(post, it, server));
-        match post.handle {
-            Handle::Up(id) if !stays => server.close(id),
+        match post.id {
+            PostId::Up(id) if !stays => server.close(id),
             _ => return true,
         }
         false
@@ -289,7 +289,7 @@ fn update_screen(board: &mut Board, server: &Server) {
         let replaces = match posts.get(&banner.key) {
             None if has_room() => None,
             Some(Post {
-                handle: Handle::Up(id),
+                id: PostId::Up(id),
                 serials: shown,
                 ..
             }) if *shown != serials => Some(*id),
@@ -304,7 +304,7 @@ fn update_screen(board: &mut Board, server: &Server) {
             let post = Post {
                 serials,
                 text,
-                handle: Handle::Sent(call),
+                id: PostId::Sent(call),
             };
             posts.insert(banner.key.clone(), post);
         }

@@ -5,7 +5,9 @@ use std::fs::{self, DirEntry};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use super::processes::{all_pids, stat};
+use nix::unistd::{Pid, getpgid};
+
+use super::processes::{all_pids, start_ticks, stat};
 
 /// Whether a group that was sent SIGSTOP has one of these files open for writing, or has a thread
 /// that still runs and so may open one. The files are real paths, and none is touched.
@@ -19,13 +21,14 @@ pub fn may_be_writing(group: i32, files: &HashSet<PathBuf>) -> bool {
     members(group).any(|pid| entries(pid, "task").any(runs) || entries(pid, "fd").any(writes))
 }
 
-/// A zombie does not count: in a container nobody may ever reap it.
+/// Whether one still runs, or may. A zombie does not count: in a container nobody may ever reap it.
 pub fn has_live_member(group: i32) -> bool {
-    members(group).any(|pid| stat(pid).is_some_and(|it| !it.is_exiting))
+    let cannot_look = all_pids().next().is_none();
+    cannot_look || members(group).any(|pid| start_ticks(pid).is_some())
 }
 
 fn members(group: i32) -> impl Iterator<Item = i32> {
-    all_pids().filter(move |&pid| stat(pid).is_some_and(|it| it.group == group))
+    all_pids().filter(move |&pid| getpgid(Some(Pid::from_raw(pid))) == Ok(Pid::from_raw(group)))
 }
 
 fn runs(thread: DirEntry) -> bool {

@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_millis(20);
 
 pub struct ControlGroup(PathBuf);
 
-pub struct Member {
+pub struct Survivor {
     pid: Pid,
     name: String,
 }
@@ -36,7 +36,7 @@ impl ControlGroup {
     }
 
     /// Without this process, which a hook may have started.
-    pub fn members(&self) -> Vec<Member> {
+    pub fn survivors(&self) -> Vec<Survivor> {
         let list = fs::read_to_string(self.0.join("cgroup.procs")).unwrap_or_default();
         let pids = list
             .lines()
@@ -44,11 +44,11 @@ impl ControlGroup {
             .map(Pid::from_raw);
         // A process of another namespace of pids is listed as 0.
         let others = pids.filter(|&pid| pid.as_raw() > 0 && pid != Pid::this());
-        others.filter_map(Member::of).collect()
+        others.filter_map(Survivor::of).collect()
     }
 
-    /// Ends the daemon's helpers. What the user's hooks have started is theirs, and may be an
-    /// editor or an agy, so it is left alone.
+    /// Ends the processes of our own program. Whatever else the user's hooks have started may be an
+    /// editor or an agy, and is left alone.
     pub fn end_helpers(&self) {
         for helper in self.await_helpers() {
             let _ = kill(helper.pid, Signal::SIGKILL);
@@ -57,11 +57,11 @@ impl ControlGroup {
     }
 
     /// Returns those that have not ended in time.
-    fn await_helpers(&self) -> Vec<Member> {
+    fn await_helpers(&self) -> Vec<Survivor> {
         let limit = Instant::now() + PATIENCE;
         loop {
-            let mut helpers = self.members();
-            helpers.retain(Member::is_ours);
+            let mut helpers = self.survivors();
+            helpers.retain(Survivor::is_ours);
             if helpers.is_empty() || Instant::now() >= limit {
                 return helpers;
             }
@@ -75,7 +75,7 @@ impl ControlGroup {
     }
 }
 
-impl Member {
+impl Survivor {
     fn of(pid: Pid) -> Option<Self> {
         let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
         let name = crate::text::printable(String::from_utf8_lossy(&name).trim_end());
@@ -95,7 +95,7 @@ fn program_name(pid: Pid) -> Option<String> {
     Some(name.trim_end_matches(" (deleted)").to_owned())
 }
 
-impl fmt::Display for Member {
+impl fmt::Display for Survivor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} (pid {})", self.name, self.pid)
     }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::control_group::{ControlGroup, Member};
+use super::control_group::{ControlGroup, Survivor};
 use super::manager::{SEE_LOG, UNIT, systemctl, unit_file};
 use super::unit;
 use crate::platform::paths::show;
@@ -57,8 +57,14 @@ fn command(verb: &str) -> Result<()> {
 /// What [`uninstall`] has done.
 pub enum Removal {
     NotInstalled,
-    Stopped { file: PathBuf, members: Vec<Member> },
-    NotStopped { file: PathBuf, why: String },
+    Stopped {
+        file: PathBuf,
+        survivors: Vec<Survivor>,
+    },
+    NotStopped {
+        file: PathBuf,
+        why: String,
+    },
 }
 
 /// `after_stop` is called once an installed service has been told to stop, while the daemon's
@@ -88,7 +94,7 @@ pub fn uninstall(after_stop: impl FnOnce()) -> Result<Removal> {
         _ if !was_installed => Removal::NotInstalled,
         Ok(_) => Removal::Stopped {
             file,
-            members: group.iter().flat_map(ControlGroup::members).collect(),
+            survivors: group.iter().flat_map(ControlGroup::survivors).collect(),
         },
         Err(why) => Removal::NotStopped { file, why },
     })
@@ -98,16 +104,16 @@ impl fmt::Display for Removal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotInstalled => write!(f, "the service is not installed"),
-            Self::Stopped { file, members } => {
+            Self::Stopped { file, survivors } => {
                 write!(
                     f,
                     "stopped the service and removed {}. The config and the history stay",
                     show(file)
                 )?;
-                if members.is_empty() {
+                if survivors.is_empty() {
                     return Ok(());
                 }
-                let names = Vec::from_iter(members.iter().map(Member::to_string));
+                let names = Vec::from_iter(survivors.iter().map(Survivor::to_string));
                 write!(
                     f,
                     "\nwhat your hooks left in the background still runs, and systemd lists the unit until it ends: {}",

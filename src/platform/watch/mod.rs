@@ -195,14 +195,14 @@ impl Plan {
                         .map(|folder| (WatchKind::Path, folder.to_owned())),
                 );
             }
-            let place = resolution.end.as_deref().and_then(|end| match watch_kind {
+            let watched = resolution.end.as_deref().and_then(|end| match watch_kind {
                 WatchKind::Path => None,
                 WatchKind::File => Some((end.parent()?, end.file_name())),
                 WatchKind::BusyFolder | WatchKind::Opens => {
                     resolution.is_folder.then_some((end, None))
                 }
             });
-            if let Some((folder, file)) = place {
+            if let Some((folder, file)) = watched {
                 wanted.insert((*watch_kind, folder.to_owned()));
                 filter
                     .targets

@@ -34,7 +34,8 @@ const WITHOUT_WATCHES: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 enum Target {
-    Path,
+    /// It gives no hints, and any change to it is a rescan.
+    OnlyRescans,
     Summaries(usize),
     Stores(usize),
     Locks(usize),
@@ -122,7 +123,7 @@ impl Feed {
         for (at, folder) in self.folders.iter().enumerate() {
             let layout = folder.reader.layout();
             targets.extend([
-                (Target::Path, (WatchKind::Path, layout.0.clone())),
+                (Target::OnlyRescans, (WatchKind::Path, layout.0.clone())),
                 (Target::Summaries(at), (WatchKind::File, layout.summaries())),
                 (Target::Stores(at), (WatchKind::BusyFolder, layout.stores())),
                 (Target::Locks(at), (WatchKind::Opens, layout.presence())),
@@ -132,7 +133,7 @@ impl Feed {
                     .reader
                     .stray_locks()
                     .into_iter()
-                    .map(|lock| (Target::Path, (WatchKind::Opens, lock))),
+                    .map(|lock| (Target::OnlyRescans, (WatchKind::Opens, lock))),
             );
         }
         targets.extend(
@@ -297,7 +298,7 @@ impl Feed {
                 Some(&Target::Stores(at)) => self.folders[at].reader.hint_store(name),
                 Some(&Target::Locks(at)) => self.folders[at].reader.hint_lock(name, !hint.closed),
                 Some(Target::Own) => self.own_touched = true,
-                Some(Target::Path) | None => {}
+                Some(Target::OnlyRescans) | None => {}
             }
         }
         let poll_is_due = self.next_poll.is_some_and(|at| at <= now);

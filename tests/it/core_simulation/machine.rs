@@ -150,7 +150,7 @@ impl<'a> Machine<'a> {
                 .as_ref()
                 .is_some_and(|it| it.kind == Kind::Waiting && it.conversation.is_local()),
         };
-        self.give(Input::OnScreen(self.screen.iter().map(shown).collect()));
+        self.give(Input::StillShown(self.screen.iter().map(shown).collect()));
     }
 
     pub fn reload(&mut self, setup: Setup) {

@@ -41,9 +41,10 @@ pub struct X11 {
     authority: Option<String>,
 }
 
-struct Client {
+/// A display's root window, with our connection to it.
+struct Root {
     connection: RustConnection,
-    root: u32,
+    id: u32,
     size: (u16, u16),
     atoms: Atoms,
     limit: Option<TimeLimit>,
@@ -68,43 +69,43 @@ impl Desktop for X11 {
     }
 
     fn state(&self, _: &[i32]) -> Result<State> {
-        let client = Client::open(self)?;
+        let root = Root::open(self)?;
         let asked = Timestamp::now();
-        let saver = client.saver().ok();
+        let saver = root.saver().ok();
         let is_blank = saver.is_some_and(|saver| saver.state == u8::from(screensaver::State::ON));
         Ok(State {
-            windows: client.windows()?,
+            windows: root.windows()?,
             has_all_windows: true,
             last_input: saver
                 .and_then(|saver| time_of_input(asked, saver.ms_since_user_input.into())),
-            is_covered: is_blank || client.has_lock_window()?,
+            is_covered: is_blank || root.has_lock_window()?,
         })
     }
 
     fn raise(&self, window: &Window) -> Result<()> {
-        let client = Client::open(self)?;
+        let root = Root::open(self)?;
         let id = window.id.parse()?;
         // Some window managers do not leave their virtual desktop by themselves.
-        if let [desktop] = client.numbers(id, client.atoms._NET_WM_DESKTOP)?[..]
+        if let [desktop] = root.numbers(id, root.atoms._NET_WM_DESKTOP)?[..]
             && desktop != ALL_DESKTOPS
         {
-            client.request(client.root, client.atoms._NET_CURRENT_DESKTOP, desktop)?;
+            root.request(root.id, root.atoms._NET_CURRENT_DESKTOP, desktop)?;
         }
-        client.request(id, client.atoms._NET_ACTIVE_WINDOW, FROM_A_PAGER)
+        root.request(id, root.atoms._NET_ACTIVE_WINDOW, FROM_A_PAGER)
     }
 
     fn activation_time(&self) -> Option<u32> {
-        let client = Client::open(self).ok()?;
-        let clock = client.counter("SERVERTIME").ok()?;
-        let reply = client.connection.sync_query_counter(clock).ok()?.reply();
+        let root = Root::open(self).ok()?;
+        let clock = root.counter("SERVERTIME").ok()?;
+        let reply = root.connection.sync_query_counter(clock).ok()?.reply();
         Some(reply.ok()?.counter_value.lo)
     }
 
     /// The user cannot change windows without input, so an alarm on the idle time tells all.
     fn listen(&self, wake: &Wake) -> Result<()> {
-        let mut client = Client::open(self)?;
-        let idle_time = client.counter("IDLETIME")?;
-        client.limit = None;
+        let mut root = Root::open(self)?;
+        let idle_time = root.counter("IDLETIME")?;
+        root.limit = None;
         let recently = sync::Int64 {
             hi: 0,
             lo: ACTIVITY_PAUSE.as_millis().try_into()?,
@@ -116,7 +117,7 @@ impl Desktop for X11 {
             .value(recently)
             .delta(sync::Int64::default())
             .events(1);
-        let connection = &client.connection;
+        let connection = &root.connection;
         let alarm = connection.generate_id()?;
         loop {
             connection.sync_create_alarm(alarm, &settings)?.check()?;
@@ -154,7 +155,7 @@ fn authority_in(file: &[u8], host: &[u8], display: u16) -> Option<(Vec<u8>, Vec<
     }
 }
 
-impl Client {
+impl Root {
     /// As `x11rb::connect`, but with a time limit and never over the network.
     fn open(x11: &X11) -> Result<Self> {
         let parsed = parse_display(Some(&x11.display))?;
@@ -170,12 +171,12 @@ impl Client {
         let connection =
             RustConnection::connect_to_stream_with_auth_info(stream, number, method, secret)?;
         let screen = connection.setup().roots.get(number).context("no screen")?;
-        let root = screen.root;
+        let id = screen.root;
         let size = (screen.width_in_pixels, screen.height_in_pixels);
         let atoms = Atoms::new(&connection)?.reply()?;
         Ok(Self {
             connection,
-            root,
+            id,
             size,
             atoms,
             limit: Some(limit),
@@ -183,7 +184,7 @@ impl Client {
     }
 
     fn windows(&self) -> Result<Vec<Window>> {
-        let active = self.numbers(self.root, self.atoms._NET_ACTIVE_WINDOW)?;
+        let active = self.numbers(self.id, self.atoms._NET_ACTIVE_WINDOW)?;
         // A window may close while we ask.
         let window = |id: u32| {
             let pid = self.numbers(id, self.atoms._NET_WM_PID).ok()?;
@@ -195,18 +196,18 @@ impl Client {
                 is_active: active.first() == Some(&id),
             })
         };
-        let ids = self.numbers(self.root, self.atoms._NET_CLIENT_LIST)?;
+        let ids = self.numbers(self.id, self.atoms._NET_CLIENT_LIST)?;
         Ok(ids.into_iter().filter_map(window).collect())
     }
 
     fn saver(&self) -> Result<screensaver::QueryInfoReply> {
-        Ok(self.connection.screensaver_query_info(self.root)?.reply()?)
+        Ok(self.connection.screensaver_query_info(self.id)?.reply()?)
     }
 
     /// Locks such as i3lock and slock announce nothing. They put a window that bypasses the window
     /// manager over the whole screen, and leave the active window as it was.
     fn has_lock_window(&self) -> Result<bool> {
-        let bottom_to_top = self.connection.query_tree(self.root)?.reply()?.children;
+        let bottom_to_top = self.connection.query_tree(self.id)?.reply()?.children;
         let mut shown = 0;
         for &id in bottom_to_top.iter().rev() {
             let Ok(window) = self.connection.get_window_attributes(id)?.reply() else {
@@ -232,7 +233,7 @@ impl Client {
 
     /// Some window managers make their own frames bypass them, and one may fill the screen.
     fn is_frame(&self, id: u32) -> Result<bool> {
-        let managed = self.numbers(self.root, self.atoms._NET_CLIENT_LIST)?;
+        let managed = self.numbers(self.id, self.atoms._NET_CLIENT_LIST)?;
         let children = self.connection.query_tree(id)?.reply()?.children;
         Ok(children.iter().any(|child| managed.contains(child)))
     }
@@ -247,9 +248,7 @@ impl Client {
     fn request(&self, about: u32, what: u32, value: u32) -> Result<()> {
         let request = ClientMessageEvent::new(32, about, what, [value, 0, 0, 0, 0]);
         let mask = EventMask::SUBSTRUCTURE_REDIRECT | EventMask::SUBSTRUCTURE_NOTIFY;
-        let sent = self
-            .connection
-            .send_event(false, self.root, mask, request)?;
+        let sent = self.connection.send_event(false, self.id, mask, request)?;
         Ok(sent.check()?)
     }
 
