@@ -16,8 +16,8 @@ use crate::state::StateDir;
 #[derive(Default)]
 pub struct Overview {
     conversations: BTreeMap<ConversationId, Conversation>,
-    links: Vec<LinkState>,
-    hooks: Vec<HookState>,
+    pub links: Vec<LinkState>,
+    pub hooks: Vec<HookState>,
 }
 
 pub fn warn_of_no_daemon(state: &StateDir) {
@@ -152,14 +152,6 @@ impl Overview {
 
     pub fn conversations(&self) -> impl Iterator<Item = &Conversation> {
         self.conversations.values()
-    }
-
-    pub fn links(&self) -> &[LinkState] {
-        &self.links
-    }
-
-    pub fn hooks(&self) -> &[HookState] {
-        &self.hooks
     }
 
     pub fn is_reachable(&self, id: &ConversationId) -> bool {

@@ -176,7 +176,7 @@ impl Awaited<'_> {
         // An agy that works in ~ holds every project, and must not answer for one that has its own.
         let is_nearer =
             |other: &Event| distance_up(folder, other).is_some_and(|other| other < distance);
-        self.id.is_some() || !open_conversations(feed).iter().any(is_nearer)
+        self.id.is_some() || !feed.open_pairs().iter().any(is_nearer)
     }
 }
 
@@ -205,21 +205,14 @@ fn real_folder(path: &Path) -> Result<PathBuf> {
     Ok(real(&folder))
 }
 
-/// The latest opening event of each.
-fn open_conversations(feed: &Feed) -> Vec<Event> {
-    let all = feed.all_open().into_iter();
-    all.filter_map(|mut open| open.snapshot.pairs.pop())
-        .collect()
-}
-
 fn has_running_subagent(end: &Event, feed: &Feed) -> bool {
-    let open = open_conversations(feed);
+    let open = feed.open_pairs();
     open.iter()
         .any(|it| it.parent().as_ref() == Some(&end.conversation))
 }
 
 fn is_open(id: &str, feed: &Feed) -> bool {
-    let open = open_conversations(feed);
+    let open = feed.open_pairs();
     open.iter().any(|event| event.conversation.is_called(id))
 }
 

@@ -18,7 +18,7 @@ use zbus::{Connection, DynamicType, Message, MessageStream, OwnedVariant, Type, 
 use super::time_limit::{TIMEOUT, TimeLimit};
 use crate::platform::{paths, socket};
 
-pub const BUS_VARIABLE: &str = "DBUS_SESSION_BUS_ADDRESS";
+const BUS_VARIABLE: &str = "DBUS_SESSION_BUS_ADDRESS";
 pub const BUS: &str = "org.freedesktop.DBus";
 
 /// By address. Every new connection wakes many programs on its bus, so each is kept.

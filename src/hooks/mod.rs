@@ -10,4 +10,4 @@ mod run;
 
 pub use invocation::{Launch, preview};
 pub use program::find_program;
-pub use run::{Running, start};
+pub use run::start;

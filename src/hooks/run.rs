@@ -3,7 +3,6 @@
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use super::folder::Folder;
 use super::invocation::{Invocation, Launch};
@@ -14,28 +13,16 @@ use crate::platform::supervise::{Ending, Exit, Handle, Started, Supervisor};
 use crate::platform::threads::Worker;
 use crate::text;
 
-/// A run that has been started. Dropping this does not stop it.
-pub struct Running(Option<Handle>);
-
-impl Running {
-    /// Gives the run this long at most. Then it is stopped as at its timeout.
-    pub fn stop_within(&self, grace: Duration) {
-        if let Some(handle) = &self.0 {
-            handle.stop_within(grace);
-        }
-    }
-}
-
-/// Returns at once, and touches no path.
+/// Returns at once, and touches no path. Dropping the handle does not stop the run.
 ///
 /// `before_spawn` is called on another thread, as the last thing before the command starts.
 /// `on_end` is called exactly once, at most 8 s after the hook's timeout. That is on another thread,
-/// unless the system has no thread or descriptor left: then it is called before this returns.
+/// unless the system has no thread or descriptor left: then it is called before this returns `None`.
 pub fn start(
     launch: Launch,
     before_spawn: impl FnOnce() + Send + 'static,
     on_end: impl FnOnce(Record) + Send + 'static,
-) -> Running {
+) -> Option<Handle> {
     let report = Report {
         hook: Arc::clone(&launch.hook),
         name: launch.name.clone(),
@@ -48,12 +35,12 @@ pub fn start(
     match Worker::take().and_then(|worker| Ok((worker, Supervisor::start(timeout, start)?))) {
         Ok((worker, (supervisor, handle))) => {
             worker.run(move || on_end(report.record(supervisor.wait())));
-            Running(Some(handle))
+            Some(handle)
         }
         Err(error) => {
             let why = program::explain("the hook", &error);
             on_end(Record::new(&report.name, Outcome::Failed, Some(&why)));
-            Running(None)
+            None
         }
     }
 }

@@ -32,7 +32,8 @@ pub struct Update {
 }
 
 /// In the order in which they need the user.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     Waiting,
     Running,
@@ -42,12 +43,7 @@ pub enum State {
 
 impl State {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::Running => "running",
-            Self::Idle => "idle",
-            Self::Closed => "closed",
-        }
+        self.into()
     }
 
     pub fn is_in_turn(self) -> bool {

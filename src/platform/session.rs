@@ -114,14 +114,6 @@ impl Session {
         manager.variables.clone()
     }
 
-    pub fn variable(&self, name: &str) -> Option<String> {
-        let mut variables = self.variables().into_iter();
-        match variables.find(|(known, _)| known == name) {
-            Some((_, value)) => Some(value).filter(|value| !value.is_empty()),
-            None => env::var(name).ok(),
-        }
-    }
-
     /// Gives a command the session's variables, in place of those that we were started with.
     pub fn apply(&self, command: &mut Command) {
         for (name, value) in self.variables() {

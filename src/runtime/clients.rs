@@ -10,7 +10,7 @@ use super::control::{About, Overview, PROTOCOL, Response, Sample};
 use super::sample;
 use super::settings::Settings;
 use crate::core::Core;
-use crate::desktop::bus::BUS_VARIABLE;
+use crate::desktop::bus;
 use crate::model::{Conversation, Event, HookState, LinkState, Seen, StoredConversation};
 use crate::platform::session::Session;
 use crate::platform::stdio::QueuedStderr;
@@ -108,7 +108,7 @@ pub fn describe_daemon(
     };
     // If no thread can be had, the client is hung up on.
     let _ = threads::run(move || {
-        about.bus_address = session.variable(BUS_VARIABLE);
+        about.bus_address = bus::find(&session.variables());
         let _ = reply.try_send(Response::About(about));
     });
 }

@@ -108,7 +108,7 @@ pub fn run(
         select! {
             recv(ended) -> record => records.extend(record),
             recv(signals) -> _ => {
-                running.stop_within(Duration::ZERO);
+                running.iter().for_each(|it| it.stop_within(Duration::ZERO));
                 records.extend(ended.recv());
                 break;
             }

@@ -13,9 +13,10 @@ use super::notes;
 use crate::config::{Config, Hook};
 use crate::core::{Input, RunId, Start};
 use crate::desktop::Desktop;
-use crate::hooks::{self, Launch, Running};
+use crate::hooks::{self, Launch};
 use crate::model::{ConversationId, Event, Kind, LinkState, Terminal};
 use crate::platform::session::Session;
+use crate::platform::supervise::Handle;
 use crate::sources::remote::{Connection, Dial, LinkNews};
 use crate::state::{StateDir, Unstarted};
 
@@ -28,7 +29,7 @@ pub struct Workers {
     answer: Sender<Input>,
     link_sender: Sender<Input>,
     lookups: Lookups,
-    commands: HashMap<RunId, Running>,
+    commands: HashMap<RunId, Handle>,
     connections: HashMap<u64, Connection>,
 }
 
@@ -68,7 +69,9 @@ impl Workers {
             return notes::show_event(&self.desktop, launch, &config.notifications, on_end);
         }
         let run = start.run.clone();
-        let running = hooks::start(launch, move || unstarted.unmark(&run), on_end);
+        let Some(running) = hooks::start(launch, move || unstarted.unmark(&run), on_end) else {
+            return;
+        };
         if let Some(grace) = start.grace {
             running.stop_within(grace);
         }

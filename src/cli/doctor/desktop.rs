@@ -6,7 +6,7 @@ use super::finding::Finding::{Ok as Fine, Warn};
 use super::finding::Findings;
 use crate::config::Config;
 use crate::desktop::abilities;
-use crate::desktop::bus::{self, BUS_VARIABLE};
+use crate::desktop::bus;
 use crate::desktop::notifications::server::Server;
 use crate::platform::threads;
 use crate::runtime::control::About;
@@ -14,13 +14,11 @@ use crate::runtime::control::About;
 /// A desktop can hang, and we must not.
 const DESKTOP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The one on the daemon's bus, or else on ours.
+/// The one on the daemon's bus, or with no daemon on ours.
 pub fn server(daemon: Option<&About>) -> Option<Server> {
-    let daemons_bus = daemon.and_then(|about| about.bus_address.clone());
-    let variables = Vec::from_iter(daemons_bus.map(|address| (BUS_VARIABLE.to_owned(), address)));
-    threads::within(DESKTOP_TIMEOUT, move || {
-        Server::at(&bus::find(&variables)?).ok()
-    })
+    let address = daemon.map(|about| about.bus_address.clone());
+    let ask = move || Server::at(&address.unwrap_or_else(|| bus::find(&[]))?).ok();
+    threads::within(DESKTOP_TIMEOUT, ask)
 }
 
 pub fn notifications(config: &Config, server: Option<&Server>) -> Findings {

@@ -117,11 +117,7 @@ pub fn sysctl(name: &str) -> String {
 
 fn locks(feed: &mut Feed, data_dirs: &[PathBuf]) -> Finding {
     feed.first_look();
-    let open: Vec<_> = feed
-        .all_open()
-        .into_iter()
-        .filter_map(|mut open| open.snapshot.pairs.pop())
-        .collect();
+    let open = feed.open_pairs();
     let has_owner = |id: &String| {
         open.iter()
             .any(|pair| pair.conversation.id == *id && pair.terminal.pid.is_some())

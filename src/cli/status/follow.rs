@@ -64,7 +64,7 @@ pub fn run(options: &Options, state: &StateDir, form: &Form) -> Result<()> {
             .next_end()
             .map(|end| between(Some(Timestamp::now()), Some(end)).unwrap_or_default());
         let pause_end = pause_left.and_then(|left| Instant::now().checked_add(left));
-        let check = (!overview.links().is_empty()).then_some(next_check);
+        let check = (!overview.links.is_empty()).then_some(next_check);
         overview.apply(feed.wait(pause_end.into_iter().chain(check).min()).updates);
         if feed.take_own_touched() {
             overview.note_visits(&state.visits());
@@ -88,7 +88,7 @@ fn check_daemon(state: &StateDir, overview: &mut Overview) {
     match control::overview(state, None) {
         Ok(daemon) => overview.add_daemons(daemon),
         Err(error) => {
-            if overview.links().iter().any(|link| link.is_up) {
+            if overview.links.iter().any(|link| link.is_up) {
                 warn!("{error}");
             }
             overview.note_frozen_daemon(&error.to_string());

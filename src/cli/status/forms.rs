@@ -53,13 +53,13 @@ impl Form {
         now: Timestamp,
     ) -> String {
         let notes = || {
-            let hooks = overview.hooks().iter().map(describe_hook);
-            let links = overview.links().iter().map(|link| link.describe(now));
+            let hooks = overview.hooks.iter().map(describe_hook);
+            let links = overview.links.iter().map(|link| link.describe(now));
             hooks.chain(links).chain(describe_pauses(pauses))
         };
         let count = |total: &str| match total {
             "failed" => overview
-                .hooks()
+                .hooks
                 .iter()
                 .filter(|it| it.failure.is_some())
                 .count(),

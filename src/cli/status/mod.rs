@@ -74,7 +74,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     warn_of_no_daemon(&state);
     let now = Timestamp::now();
     if !matches!(form, Form::List) {
-        for link in overview.links().iter().filter(|link| !link.is_up) {
+        for link in overview.links.iter().filter(|link| !link.is_up) {
             warn!("{}", link.describe(now));
         }
     }

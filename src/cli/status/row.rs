@@ -90,7 +90,7 @@ impl Row {
                 && (is_in_workspace || hook.event.conversation.id == event.conversation.id)
         };
         Self {
-            hooks: overview.hooks().iter().filter(is_here).cloned().collect(),
+            hooks: overview.hooks.iter().filter(is_here).cloned().collect(),
             is_unreachable: state.is_in_turn() && !overview.is_reachable(&event.conversation),
             event,
             state,

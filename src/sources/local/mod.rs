@@ -330,6 +330,13 @@ impl Feed {
         open
     }
 
+    /// The innermost opening event of each open conversation.
+    pub fn open_pairs(&self) -> Vec<Event> {
+        let all = self.all_open().into_iter();
+        all.filter_map(|mut open| open.snapshot.pairs.pop())
+            .collect()
+    }
+
     /// The data directories, as a [`ConversationId`] names them.
     pub fn data_dir_names(&self) -> BTreeSet<String> {
         self.folders
