@@ -72,8 +72,7 @@ fn spawn(
     }
     let input = invocation.input();
     let logging = invocation.logging();
-    before_spawn();
-    Started::spawn(&mut command, &input, Some(logging))
+    Started::spawn(&mut command, &input, Some(logging), before_spawn)
         .map(|started| started.rewriting(invocation.files()))
         .map_err(|error| program::explain(&folder.show(Path::new(command.get_program())), &error))
         .map_err(Ending::NotStarted)

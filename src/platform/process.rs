@@ -34,7 +34,7 @@ impl Exit {
 
 /// Runs a short command to its end, or kills it at the time limit.
 pub fn run(command: &mut Command, timeout: Duration) -> io::Result<Exit> {
-    let started = Started::spawn(command, "", None)?;
+    let started = Started::spawn(command, "", None, || {})?;
     let (supervisor, _) = Supervisor::start(timeout, |_| Ok(started))?;
     let exit = supervisor.without_grace().wait();
     let status = match exit.ending {

@@ -98,7 +98,13 @@ enum Message {
 
 impl Started {
     /// Starts `command` with `input` on its stdin. Its output is kept, and may be logged.
-    pub fn spawn(command: &mut Command, input: &str, logging: Option<Logging>) -> io::Result<Self> {
+    /// `before_spawn` is called as the last thing before that.
+    pub fn spawn(
+        command: &mut Command,
+        input: &str,
+        logging: Option<Logging>,
+        before_spawn: impl FnOnce(),
+    ) -> io::Result<Self> {
         // Unlike a pipe, a file in memory cannot block us.
         let stdin = File::from(memfd_create("event", MFdFlags::MFD_CLOEXEC)?);
         stdin.write_all_at(input.as_bytes(), 0)?;
@@ -108,7 +114,9 @@ impl Started {
             .stdin(stdin)
             .stdout(writer.try_clone()?)
             .stderr(writer);
-        let child = without_terminal(command).spawn();
+        without_terminal(command);
+        before_spawn();
+        let child = command.spawn();
         // `command` must not keep the pipe open.
         command
             .stdin(Stdio::null())
