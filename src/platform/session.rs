@@ -23,8 +23,8 @@ use super::threads::Worker;
 const FRESH: Duration = Duration::from_millis(50);
 /// Nothing waits for a question that is older than this.
 const TIMEOUT: Duration = Duration::from_secs(2);
-/// A manager that has taken longer is not asked again for this long. A question then fails, too.
-const AFTER_TIMEOUT: Duration = Duration::from_secs(30);
+/// After this long a question is given up, so that the next can be asked.
+const GIVE_UP: Duration = Duration::from_secs(30);
 
 /// Variables that start so are the session's. The rest, such as `PATH`, stay as the unit has them.
 const PREFIXES: [&str; 21] = [
@@ -134,8 +134,7 @@ fn refresh(mut bus: Bus, (manager, answered): &(Mutex<Manager>, Condvar)) {
         Err(why) => log::debug!("cannot ask systemd for the desktop's variables: {why:#}"),
     }
     manager.bus = Some(bus);
-    let was_slow = manager.asked.elapsed() > TIMEOUT;
-    manager.fresh_until = Instant::now() + if was_slow { AFTER_TIMEOUT } else { FRESH };
+    manager.fresh_until = Instant::now() + FRESH;
     answered.notify_all();
 }
 
@@ -171,9 +170,7 @@ impl Bus {
 
 fn connect(socket: &Path) -> Result<Connection> {
     let builder = Builder::unix_stream(UnixStream::connect(socket)?);
-    Ok(zbus::block_on(
-        builder.method_timeout(AFTER_TIMEOUT).build(),
-    )?)
+    Ok(zbus::block_on(builder.method_timeout(GIVE_UP).build())?)
 }
 
 fn ask(bus: &Connection) -> Result<Variables> {

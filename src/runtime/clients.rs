@@ -120,7 +120,9 @@ pub fn try_sample(
     session: Session,
     reply: Sender<Response>,
 ) {
-    let config = Arc::clone(settings.config());
+    // The user may have saved it a moment ago, too late for a reload.
+    let newest = settings.read().and_then(Result::ok);
+    let config = newest.map_or_else(|| Arc::clone(settings.config()), Arc::new);
     let _ = threads::run(move || {
         let (event, signals) = (sample.event.into(), crossbeam_channel::never());
         let records = sample::run(&config, &sample.hooks, &event, dir, &session, &signals);

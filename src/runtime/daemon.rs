@@ -245,8 +245,7 @@ impl Daemon {
         match wake {
             Wake::Poll => {}
             Wake::Signal(Signal::Reload) if self.takes_events() => {
-                self.files
-                    .reload(true, self.saver.as_ref(), &mut self.inputs)
+                self.files.reload_now(self.saver.as_ref(), &mut self.inputs)
             }
             Wake::Signal(Signal::Reload) => {}
             Wake::Signal(Signal::Stop) => {
@@ -377,8 +376,6 @@ impl Daemon {
             Request::Overview { unless } => self.clients.add(unless, reply),
             Request::Sample(sample) => {
                 let Some(saver) = &self.saver else { return };
-                // The user may have saved the config a moment ago.
-                self.files.reload(false, Some(saver), &mut self.inputs);
                 clients::try_sample(
                     *sample,
                     &self.files.settings,

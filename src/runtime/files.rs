@@ -1,6 +1,5 @@
 //! Turns this machine's files into the core's inputs: agy's, the config, the pause and the visits.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +13,7 @@ use crate::core::{Input, Role, SavedRun, Shown};
 use crate::desktop::record::{self, Record};
 use crate::model::Pauses;
 use crate::model::saved_state::SavedState;
+use crate::platform::files::Stamp;
 use crate::platform::paths::this_host;
 use crate::platform::watch::WatchKind;
 use crate::sources::local::Feed;
@@ -34,7 +34,8 @@ pub struct Files {
     owed: Option<Vec<SavedRun>>,
     progress: Progress,
     pauses: Pauses,
-    reload_at: Option<Instant>,
+    /// When to reload, and what the config's file must still be then.
+    reload: Option<(Instant, Option<Stamp>)>,
     repair_at: Option<Instant>,
 }
 
@@ -83,7 +84,7 @@ impl Files {
             owed: Some(owed),
             progress: Progress::CaughtUp,
             pauses: Pauses::default(),
-            reload_at: None,
+            reload: None,
             repair_at: None,
         };
         if role == Role::Daemon {
@@ -100,7 +101,8 @@ impl Files {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        [self.feed.deadline(), self.reload_at, self.repair_at]
+        let reload_at = self.reload.map(|(at, _)| at);
+        [self.feed.deadline(), reload_at, self.repair_at]
             .into_iter()
             .flatten()
             .min()
@@ -108,8 +110,14 @@ impl Files {
 
     /// Reads whatever has changed or is due.
     pub fn poll(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
-        if self.reload_at.take_if(|at| *at <= Instant::now()).is_some() {
-            self.reload_if_quiet(saver, inputs);
+        if let Some((_, planned_for)) = self.reload.take_if(|(at, _)| *at <= Instant::now()) {
+            let read = self.settings.read();
+            // A save can begin just now, and the emptied file would end all delayed runs.
+            if self.settings.stamp() == planned_for {
+                self.adopt(read, false, saver, inputs);
+            } else {
+                self.plan_reload();
+            }
         }
         let news = self.feed.poll();
         inputs.extend(news.updates.into_iter().map(Input::Update));
@@ -134,33 +142,28 @@ impl Files {
         self.repair_at.take_if(|at| *at <= Instant::now()).is_some()
     }
 
-    pub fn reload(&mut self, was_asked_for: bool, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
-        if let Some(read) = self.settings.read() {
-            self.adopt(read, was_asked_for, saver, inputs);
-        }
+    pub fn reload_now(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
+        self.adopt(self.settings.read(), true, saver, inputs);
     }
 
-    /// A save can begin just as a reload is due. The emptied file would then end all delayed runs.
-    fn reload_if_quiet(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
-        let Some(read) = self.settings.read() else {
-            return;
-        };
-        let age = |file: &Path| file.metadata().ok()?.modified().ok()?.elapsed().ok();
-        match self.settings.file().and_then(age) {
-            Some(age) if age < BEFORE_RELOAD => {
-                self.reload_at = Some(Instant::now() + BEFORE_RELOAD)
-            }
-            _ => self.adopt(read, false, saver, inputs),
+    fn plan_reload(&mut self) {
+        let stamp = self.settings.stamp();
+        if self
+            .reload
+            .is_none_or(|(_, planned_for)| planned_for != stamp)
+        {
+            self.reload = Some((Instant::now() + BEFORE_RELOAD, stamp));
         }
     }
 
     fn adopt(
         &mut self,
-        read: Result<Config, config::Error>,
+        read: Option<Result<Config, config::Error>>,
         was_asked_for: bool,
         saver: Option<&Saver>,
         inputs: &mut Vec<Input>,
     ) {
+        let Some(read) = read else { return };
         let watched = |it: &Settings| {
             (
                 it.is_loaded(),
@@ -170,7 +173,7 @@ impl Files {
         };
         let watched_before = watched(&self.settings);
         let refusal_before = self.settings.refusal().map(str::to_owned);
-        self.reload_at = None;
+
         let is_new = self.settings.adopt(read, was_asked_for);
 
         let refusal = self.settings.refusal().map(str::to_owned);
@@ -249,14 +252,10 @@ impl Files {
 
     /// The config, a visit or the state folder itself may have changed.
     fn note_own_files(&mut self, saver: Option<&Saver>, inputs: &mut Vec<Input>) {
-        let now = Instant::now();
-        // With a short `poll_interval` it is never quiet, so a planned reload is not put off.
-        if self.reload_at.is_none() || self.settings.config().poll_interval.is_none() {
-            self.reload_at = Some(now + BEFORE_RELOAD);
-        }
+        self.plan_reload();
         if let Some(saver) = saver {
             inputs.push(Input::Visits(saver.dir().visits()));
-            self.repair_at.get_or_insert(now + BEFORE_REPAIR);
+            self.repair_at.get_or_insert(Instant::now() + BEFORE_REPAIR);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use log::{error, info, warn};
 
 use crate::config::{Config, Error, Origin};
+use crate::platform::files::Stamp;
 
 pub struct Settings {
     config: Arc<Config>,
@@ -62,6 +63,11 @@ impl Settings {
         } else {
             &self.data_dirs
         }
+    }
+
+    /// It changes with each write. `None` if there is no file.
+    pub(super) fn stamp(&self) -> Option<Stamp> {
+        Stamp::of(&self.file()?.metadata().ok()?).ok()
     }
 
     /// The file as it is now. `None` if there is none to reload from.

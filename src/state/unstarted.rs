@@ -1,4 +1,4 @@
-//! Marks the runs that the journal has as started, until their commands really start.
+//! Marks the runs that the journal has as started, until just before their commands start.
 //!
 //! The journal is written first, so that no command starts twice. A command then starts on another
 //! thread, a moment later. If the daemon is killed in between, the mark proves that the run is still owed.
