@@ -8,7 +8,7 @@ pub mod app_entry;
 pub mod bus;
 mod callers;
 mod errands;
-pub mod focus;
+mod focus;
 mod handle;
 pub mod helper;
 mod jump;

@@ -108,7 +108,9 @@ pub fn run(
         select! {
             recv(ended) -> record => records.extend(record),
             recv(signals) -> _ => {
-                running.iter().for_each(|it| it.stop_within(Duration::ZERO));
+                if let Some(running) = &running {
+                    running.stop_within(Duration::ZERO);
+                }
                 records.extend(ended.recv());
                 break;
             }

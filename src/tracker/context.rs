@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::observation::{
-    FormerHolder, Lock, Mark, Mode, Observation, Process, Row, RowRead, Store, StoreView, higher,
+    FormerHolder, Lock, Mark, Mode, Observation, Process, Row, RowRead, Store, StoreView,
 };
 use super::steps::TurnSteps;
 use super::timer::{LAG, LATE};
@@ -128,7 +128,7 @@ impl<'a> Context<'a> {
     /// The date of a change that left no time of its own, such as a crash: the last sign of life
     /// before it, which may be our own last read.
     pub fn date_after(&self, last_sign: Option<Timestamp>) -> Moment {
-        self.date(higher(last_sign, self.gap_began()))
+        self.date(last_sign.max(self.gap_began()))
     }
 
     /// When a pair began. `None` if nobody was watching, and agy has recorded no time.

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::dialogs::Dialogs;
 use super::end::{self, Decision};
 use super::observation::{
-    Lock, LoggedDeny, Mark, Observation, Process, Row, Selection, Status, StoreView, higher,
+    Lock, LoggedDeny, Mark, Observation, Process, Row, Selection, Status, StoreView,
 };
 use super::outbox::{Conclusions, Outbox};
 use super::owner::{Owner, Pair};
@@ -542,7 +542,7 @@ impl Conversation {
         } else {
             view.last_execution
         };
-        self.mark.execution = higher(window.after_execution, used);
+        self.mark.execution = window.after_execution.max(used);
         self.move_mark(steps, context);
         self.window = Some(Window::new(steps.end(), self.mark.execution));
     }

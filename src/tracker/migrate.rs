@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::conversation::Conversation;
-use super::observation::{Mark, PAGE, Progress, higher};
+use super::observation::{Mark, PAGE, Progress};
 use super::start::Rest;
 use super::steps::SeenSoFar;
 use super::stored::{
@@ -120,7 +120,7 @@ fn migrate(text: &str, read_until: Timestamp, now: Timestamp) -> Option<StoredCo
 impl OldCursor {
     fn next_step(&self) -> Option<i64> {
         let counted = self.counted.filter(|_| !self.unsure);
-        let used_up = higher(self.floor, counted).map(|step| step.max(self.spent));
+        let used_up = self.floor.max(counted).map(|step| step.max(self.spent));
         self.next_step.or(used_up)
     }
 }

@@ -244,23 +244,6 @@ pub struct LoggedDeny {
     pub call: Call,
 }
 
-/// Whether `value` is known, and is higher than `other` if that is known too.
-pub(crate) fn exceeds<T: Ord>(value: Option<T>, other: Option<T>) -> bool {
-    match (value, other) {
-        (Some(value), Some(other)) => value > other,
-        (Some(_), None) => true,
-        (None, _) => false,
-    }
-}
-
-/// The higher of two values, or the one that is known.
-pub(crate) fn higher<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
-    match (one, other) {
-        (Some(one), Some(other)) => Some(one.max(other)),
-        (one, other) => one.or(other),
-    }
-}
-
 impl Mark {
     /// For a store that has not been read: the steps that were made after this time are news.
     pub fn at(time: Timestamp) -> Self {
@@ -296,15 +279,15 @@ impl Lock {
 }
 
 impl Progress {
-    /// Whether the count or the time is higher than `other`'s.
+    /// Whether the count or the time is higher than `other`'s. An unknown one is the lowest.
     pub fn passes(self, other: Self) -> bool {
-        exceeds(self.steps, other.steps) || exceeds(self.modified, other.modified)
+        self.steps > other.steps || self.modified > other.modified
     }
 
     pub fn highest(self, other: Self) -> Self {
         Self {
-            steps: higher(self.steps, other.steps),
-            modified: higher(self.modified, other.modified),
+            steps: self.steps.max(other.steps),
+            modified: self.modified.max(other.modified),
         }
     }
 }

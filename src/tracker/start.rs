@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
-use super::observation::{Lock, Mark, Progress, Row, Status, StepKind, exceeds};
+use super::observation::{Lock, Mark, Progress, Row, Status, StepKind};
 use super::owner::Owner;
 use super::steps::TurnSteps;
 use crate::model::Reason;
@@ -20,7 +20,7 @@ impl Rest {
     pub fn after(earlier: Option<Self>, row: &Row) -> Self {
         let earlier = earlier.unwrap_or_default().progress;
         // Fewer steps at a newer time are a rewind. Another agy's copy would be older.
-        let is_newer = exceeds(row.progress.modified, earlier.modified);
+        let is_newer = row.progress.modified > earlier.modified;
         Self {
             is_running: row.status == Status::Running,
             progress: match is_newer {
@@ -78,21 +78,21 @@ impl Evidence<'_> {
     fn is_row_stale(&self) -> bool {
         let is_new = self.context.is_row_new();
         if let Some(rest) = self.rest {
-            let is_old_copy = is_new && exceeds(rest.progress.steps, self.row.progress.steps);
+            let is_old_copy = is_new && rest.progress.steps > self.row.progress.steps;
             return is_old_copy || (rest.is_running && !self.row.progress.passes(rest.progress));
         }
         match self.context.lock() {
             Lock::Free | Lock::Abandoned => true,
-            Lock::NoFile => is_new && exceeds(self.row.progress.steps, Some(0)),
+            Lock::NoFile => is_new && self.row.progress.steps > Some(0),
             Lock::Held(holder) | Lock::HeldForParent(holder) => {
-                let has_steps = exceeds(self.mark.step, Some(0));
-                has_steps && exceeds(holder.started, Some(self.mark.time))
+                let has_steps = self.mark.step > Some(0);
+                has_steps && holder.started > Some(self.mark.time)
             }
         }
     }
 
     fn has_count_risen(&self) -> bool {
-        let has_risen = |rest: Rest| exceeds(self.row.progress.steps, rest.progress.steps);
+        let has_risen = |rest: Rest| self.row.progress.steps > rest.progress.steps;
         let is_idle = self.row.status == Status::Idle;
         is_idle && self.rest.is_some_and(has_risen) && self.owner.has_open_pair()
     }

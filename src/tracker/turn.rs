@@ -1,7 +1,7 @@
 //! One announced turn: what its row has said, and what we saw of its steps.
 
 use super::context::Context;
-use super::observation::{Call, Progress, Row, Status, StepKind, StepState, exceeds, higher};
+use super::observation::{Call, Progress, Row, Status, StepKind, StepState};
 use super::owner::Owner;
 use super::steps::{SeenSoFar, TurnSteps};
 use crate::model::moment::{Moment, Steady};
@@ -134,7 +134,7 @@ impl Turn {
     /// can show in the store under the last turn's IDLE, which counts none of its steps.
     fn has_stopped_for_good(&self, steps: &TurnSteps, owner: &Owner) -> bool {
         let count = self.stop().and_then(|stop| stop.progress.steps);
-        let is_last_turns = steps.first().is_some_and(|it| !exceeds(count, Some(it.at)));
+        let is_last_turns = steps.first().is_some_and(|it| count <= Some(it.at));
         self.believes_stop(steps, owner) && !is_last_turns
     }
 
@@ -147,7 +147,7 @@ impl Turn {
             }
         }
         if is_idle {
-            self.seen.rested_at = higher(self.seen.rested_at, row.progress.steps);
+            self.seen.rested_at = self.seen.rested_at.max(row.progress.steps);
         }
         self.phase = Phase::Stopped(Stop {
             at: context.now(),

@@ -187,16 +187,7 @@ fn memory_is_bounded_whatever_a_header_claims() {
         wal.set_len(1 << 36).unwrap();
     }
     stage.watch.await_log_count("cannot read", 2);
-    let status = read(format!("/proc/{}/status", stage.watch.child.id()));
-    let peak_kb: u64 = status
-        .split("VmHWM:")
-        .nth(1)
-        .unwrap()
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap();
+    let peak_kb = stage.watch.memory_kb("VmHWM");
     assert!(peak_kb < 64 * 1024, "{peak_kb} kB");
 }
 

@@ -183,12 +183,6 @@ fn killed_long_ago(world: &World, count: usize) -> Vec<Script> {
     all
 }
 
-fn heap_kb(watch: &Running) -> u64 {
-    let status = read(format!("/proc/{}/status", watch.child.id()));
-    let line = status.split_once("RssAnon:").unwrap().1;
-    line.split_whitespace().next().unwrap().parse().unwrap()
-}
-
 #[test]
 fn conversations_that_were_killed_in_mid_turn_are_not_read_and_take_little_memory() {
     let heap_with = |count| {
@@ -199,7 +193,10 @@ fn conversations_that_were_killed_in_mid_turn_are_not_read_and_take_little_memor
         let reads = read(world.path("trace")).matches("killed-").count();
         let status = world.command(&["status"]).env("RUST_LOG", "debug").output();
         let log = String::from_utf8(status.unwrap().stderr).unwrap();
-        (heap_kb(&watch), reads + log.matches("killed-").count())
+        (
+            watch.memory_kb("RssAnon"),
+            reads + log.matches("killed-").count(),
+        )
     };
     let (small_heap, _) = heap_with(1);
     let (large_heap, reads) = heap_with(1200);

@@ -109,6 +109,13 @@ impl Running {
         self.signal(Signal::SIGCONT);
     }
 
+    /// A figure from `/proc/PID/status`, such as `VmHWM`.
+    pub fn memory_kb(&self, key: &str) -> u64 {
+        let status = read(format!("/proc/{}/status", self.child.id()));
+        let (_, rest) = status.split_once(&format!("{key}:")).unwrap();
+        rest.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     pub fn tasks(&self) -> Vec<PathBuf> {
         fs::read_dir(format!("/proc/{}/task", self.child.id()))
             .unwrap()

@@ -10,7 +10,7 @@ use super::agenda::When;
 use super::record::Record;
 use crate::agy::summaries::{Found, Interest, Reading};
 use crate::platform::files;
-use crate::tracker::observation::{Lock, Mode, Row, RowRead, Status, exceeds};
+use crate::tracker::observation::{Lock, Mode, Row, RowRead, Status};
 
 /// A conversation whose lock and row have been read.
 pub struct Visit {
@@ -154,8 +154,7 @@ impl Reader {
                 .last_write(&self.layout, id)
                 .is_some_and(is_after_floor)
         };
-        exceeds(row.progress.modified, Some(floor))
-            || (row.status == Status::Running && was_written())
+        row.progress.modified > Some(floor) || (row.status == Status::Running && was_written())
     }
 }
 

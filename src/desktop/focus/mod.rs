@@ -4,14 +4,14 @@
 //! drawn by a terminal program (`terminals`) in a window on a desktop (`desktops`). A `route` is
 //! one such chain, and a `sight` is what it tells about the user. Each question can take seconds.
 
-pub(super) mod desktops;
-pub(super) mod panes;
+pub mod desktops;
+pub mod panes;
 mod prompts;
-pub(super) mod route;
+pub mod route;
 pub mod seat;
 mod sight;
-pub(super) mod survey;
+pub mod survey;
 mod terminals;
-pub(super) mod tty;
+pub mod tty;
 pub mod watching;
-pub(super) mod window;
+pub mod window;

@@ -119,11 +119,7 @@ fn a_far_end_that_never_ends_its_batch_costs_little_memory() {
     let script = format!("mkdir ~/once || exit; {endless}");
     let daemon = linked_to(&laptop, &script);
     daemon.await_log("more than a box can have to say");
-    let mib = |key: &str| {
-        let status = read(format!("/proc/{}/status", daemon.child.id()));
-        let kib = status.split(key).nth(1).unwrap().split_whitespace().next();
-        kib.unwrap().parse::<usize>().unwrap() >> 10
-    };
-    assert!(mib("VmHWM:") < 100, "{} MiB", mib("VmHWM:"));
-    until_true("the memory to be given back", || mib("RssAnon:") < 10);
+    let mib = |key| daemon.memory_kb(key) >> 10;
+    assert!(mib("VmHWM") < 100, "{} MiB", mib("VmHWM"));
+    until_true("the memory to be given back", || mib("RssAnon") < 10);
 }
