@@ -14,11 +14,6 @@ use nix::errno::Errno;
 /// `EX_CONFIG` in sysexits.h.
 const BAD_CONFIG: u8 = 78;
 
-/// One heap for all threads. The C library gives each its own, and with use those come to 2 MB.
-/// Its lock can be held at a `fork`, so nothing may allocate between that and the `exec`.
-#[global_allocator]
-static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
-
 fn main() -> ExitCode {
     let result = Cli::parse().run();
     QueuedStderr::drain();
