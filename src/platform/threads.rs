@@ -1,6 +1,7 @@
 //! Starts threads, and keeps a few between short jobs.
 //!
-//! A new thread takes a tenth of a millisecond, and one event has several jobs.
+//! A new thread takes a tenth of a millisecond, and the allocator gives it a heap of its own that is
+//! never freed. One event has several jobs, so they go to the same few threads each time.
 
 use std::io;
 use std::thread::{self, JoinHandle};
